@@ -1,0 +1,119 @@
+"""The real agents, headless. They approve every tool call, so they run only where loopback is the only network."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from .environment import ROOT, clean_env, loopback_only, need
+
+NATIVE = {"gemini": "gemini", "claude": "messages", "codex": "responses", "opencode": "chat"}
+AGENTS = tuple(NATIVE)
+BIN = ROOT / "tests/npm/node_modules/.bin"
+QUIET = {
+    "gemini": {"GEMINI_CLI_NO_RELAUNCH": "true"},
+    "claude": {
+        "IS_SANDBOX": "1",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "DISABLE_AUTOUPDATER": "1",
+        "DISABLE_TELEMETRY": "1",
+    },
+    "codex": {},
+    "opencode": {
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        "OPENCODE_DISABLE_MODELS_FETCH": "1",
+        "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+        "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+    },
+}
+GEMINI_SETTINGS = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+}
+
+
+def need_agent(name):
+    need(shutil.which("node") and (BIN / name).exists(), f"Node and {name}: run `npm ci` in tests/npm")
+    need(loopback_only(), "loopback as the only network, which scripts/test arranges on Linux")
+
+
+def agent_env(name, home, gemini_settings=None):
+    """A clean environment with the agent on PATH and telemetry off, but no base URL, key or login."""
+    need_agent(name)
+    env = clean_env(home) | QUIET[name]
+    env["PATH"] = os.pathsep.join([str(BIN), env["PATH"], str(Path(shutil.which("node")).parent)])
+    if name == "gemini":
+        settings = Path(home, ".gemini/settings.json")
+        settings.parent.mkdir(exist_ok=True)
+        settings.write_text(json.dumps(GEMINI_SETTINGS | (gemini_settings or {})))
+    return env
+
+
+def agent_argv(name, prompt, model=None, args=()):
+    """The headless command, with no base URL."""
+    options = [*(["--model", model] if model else []), *args]
+    match name:
+        case "gemini":
+            return ["gemini", "--approval-mode", "yolo", "--skip-trust", *options, "-p", prompt]
+        case "claude":
+            return ["claude", "-p", prompt, "--dangerously-skip-permissions", *options]
+        case "codex":
+            quiet = ["-c", "analytics.enabled=false", "-c", "check_for_update_on_startup=false"]
+            unconfined = ["--skip-git-repo-check", "--sandbox", "danger-full-access"]
+            return ["codex", "exec", *unconfined, *quiet, *options, prompt]
+        case "opencode":
+            return ["opencode", "run", "--auto", *options, prompt]
+
+
+def wiring(name, base_url, model, key):
+    """The variables, arguments and model name that point an agent at a server."""
+    match name:
+        case "gemini":
+            return {"GOOGLE_GEMINI_BASE_URL": base_url, "GEMINI_API_KEY": key}, [], model
+        case "claude":
+            return {"ANTHROPIC_BASE_URL": base_url, "ANTHROPIC_API_KEY": key}, [], model
+        case "codex":
+            provider = f'{{name="lab",base_url="{base_url}/v1",env_key="LAB_KEY",wire_api="responses"}}'
+            return {"LAB_KEY": key}, ["-c", "model_provider=lab", "-c", f"model_providers.lab={provider}"], model
+        case "opencode":
+            model = model or "scripted"
+            provider = {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": {"baseURL": f"{base_url}/v1", "apiKey": key},
+                "models": {model: {"modalities": {"input": ["text", "image"], "output": ["text"]}}},
+            }
+            config = {"share": "disabled", "provider": {"lab": provider}}
+            return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}, [], f"lab/{model}"
+
+
+def run_agent(name, base_url, prompt, cwd, model=None, *, args=(), env=None, key="dummy-key", timeout=180):
+    """Run to the end in a new HOME. `base_url` has no /v1. Without a model Gemini CLI asks its classifier first."""
+    variables, wired, model = wiring(name, base_url, model, key)
+    with tempfile.TemporaryDirectory(prefix="home-", ignore_cleanup_errors=True) as home:
+        api_key_login = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        variables = agent_env(name, home, api_key_login) | variables | (env or {})
+        return run_command(agent_argv(name, prompt, model, [*wired, *args]), cwd, variables, timeout)
+
+
+def run_command(argv, cwd, env, timeout=180):
+    """Like subprocess.run, but nothing that the command started outlives it, and a timeout keeps the output."""
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        process = subprocess.Popen(
+            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+        )
+        try:
+            process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            os.write(err.fileno(), f"\n[killed after {timeout} s]".encode())
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        out.seek(0)
+        err.seek(0)
+        output = [file.read().decode(errors="replace") for file in (out, err)]
+        return subprocess.CompletedProcess(argv, process.wait(), *output)

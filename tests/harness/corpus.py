@@ -1,0 +1,28 @@
+"""Exchanges recorded from real providers. They are other projects' material, so they stay outside the repository."""
+
+import json
+import os
+from pathlib import Path
+
+from .environment import need
+from .replies import Raw
+
+
+class Exchange(dict):
+    """One corpus file: `dialect`, `provider`, `stream`, `tags`, `request`, `response`, `expect`, and its `name`."""
+
+    def reply(self):
+        response = self["response"]
+        return Raw(response["body"], response["status"], response["content_type"])
+
+
+def load_corpus(*dialects):
+    """The exchanges of these dialects, or of all. Without the corpus it skips the calling test or module."""
+    folder = os.environ.get("SHIMTAP_TEST_CORPUS")
+    files = sorted(Path(folder).glob("*/*.json")) if folder else []
+    need(files, "the corpus: set SHIMTAP_TEST_CORPUS to its folder")
+    return [
+        Exchange(json.loads(file.read_bytes()), name=f"{file.parent.name}/{file.stem}")
+        for file in files
+        if not dialects or file.parent.name in dialects
+    ]
