@@ -1,0 +1,40 @@
+"""OpenAI chat completions, as spoken by most providers and local servers."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from shims import openai
+from shims.chat.decode import decode
+from shims.chat.encode import encode
+from shims.chat.patch import patch
+from shims.chat.reader import ChatReader
+from shims.chat.writer import ChatWriter
+from shims.dialect import Dialect, Route
+from shims.fit import NameRule
+
+_PATH = "/chat/completions"
+
+
+def _route(path: str, query: Mapping[str, str]) -> Route | None:
+    return Route("generate", "/v1" + _PATH) if path.endswith(_PATH) else None
+
+
+DIALECT = Dialect(
+    name="chat",
+    vendor="openai",
+    route=_route,
+    decode=decode,
+    writer=ChatWriter,
+    error=openai.error,
+    model_entry=openai.model_entry,
+    model_list=openai.model_list,
+    overflow_mark=openai.OVERFLOW_CODE.encode(),
+    vendor_url=openai.vendor_url,
+    endpoint=partial(openai.endpoint, generate=_PATH),
+    key_header="authorization",
+    names=NameRule(64),
+    encode=encode,
+    reader=ChatReader,
+    knobs={name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")},
+    patch=patch,
+)

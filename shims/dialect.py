@@ -1,0 +1,90 @@
+"""What a dialect must offer. Each folder beside this file builds one `Dialect`; `registry` lists them."""
+
+import re
+from collections.abc import Callable, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from shims.fit import NameRule
+from shims.framing import Shape
+from shims.model import Failure, Json, Request
+from shims.notes import Notes
+from shims.profile import Profile
+from shims.reader import Reader
+from shims.writer import Writer
+
+RouteKind = Literal["generate", "count", "models", "other"]
+
+VERSION_SEGMENT = re.compile(r"/v\d+(?:(?:alpha|beta)\d*)?(?=/|$)")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    kind: RouteKind
+    path: str = ""  # from the version segment on; any base path before it is the client's own business
+    model: str = ""  # where the path names it
+    shape: Shape | None = None  # where the path decides it
+
+    def shape_for(self, stream: bool) -> Shape:
+        return self.shape or ("sse" if stream else "whole")
+
+
+@dataclass(frozen=True, slots=True)
+class Counting:
+    """A dialect's token-count route."""
+
+    field: str  # of the answer
+    body: Callable[[Json, str], Json]  # from a generation request and the model
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dialect:
+    name: str
+    vendor: str  # dialects of one vendor share their other routes
+
+    # As the client's dialect.
+    route: Callable[[str, Mapping[str, str]], Route | None]  # from a POST's path and query
+    decode: Callable[[Json, Route, Notes], Request]
+    writer: type[Writer]
+    error: Callable[[Failure], tuple[int, Json]]
+    model_entry: Callable[[str], Json]
+    model_list: Callable[[list[str]], Json]
+    overflow_mark: bytes  # what its agents look for to know that the context is full
+    overflow_in_stream: bool = False  # they look for it in a stream's events, not in an HTTP error
+    error_stands_alone: bool = False  # an error in mid-stream is noticed only in a network read of its own
+    body_secrets: Callable[[Json], list[str]] = lambda doc: []
+
+    # As the upstream's dialect.
+    vendor_url: Callable[[Route], str]
+    endpoint: Callable[[str, Route], str]  # the path and query, from the base URL's path
+    key_header: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    names: NameRule
+    encode: Callable[[Request, Profile, Notes], Json]
+    reader: type[Reader]
+    knobs: Mapping[str, str]  # the sampling fields that it has: our name, and its own
+    knob_holder: Callable[[Json], MutableMapping[str, Any]] = lambda doc: doc  # copies whatever it reaches into
+    counting: Counting | None = None
+
+    # As both. `patch` gets a shallow copy of the client's JSON, and the reasoning state that must not go on.
+    model_field: str = "model"  # empty if the path names the model
+    patch: Callable[[Json, Profile, Callable[[str], bool], Notes], None]
+
+
+def versioned_tail(path: str) -> str:
+    """A path from its last version segment on, or all of it if it has none."""
+    starts = [match.start() for match in VERSION_SEGMENT.finditer(path)]
+    return path[starts[-1] :] if starts else path
+
+
+def unversioned(path: str) -> str:
+    match = VERSION_SEGMENT.match(path)
+    return path[match.end() :] if match else path
+
+
+def clamp_cap(holder: MutableMapping[str, Any], key: str, profile: Profile, notes: Notes) -> None:
+    """Lower the output cap in a client's own JSON to the profile's limit."""
+    cap, limit = holder.get(key), profile.max_output_tokens
+    if limit and type(cap) is int and cap > limit:
+        holder[key] = limit
+        notes.add("clamped", f"output cap from {cap} to {limit}")

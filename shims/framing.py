@@ -1,0 +1,95 @@
+"""Cut a reply body into frames, wherever the network cut it into reads.
+
+The first byte tells the shape: `{` is one JSON document, `[` a streamed JSON array, and anything else an event
+stream. All work is on bytes, and lines end at CR or LF only, so U+2028 and split characters need no care. A frame
+keeps its raw bytes, so that a tap can pass whole frames and add its own between them.
+"""
+
+import re
+from typing import Literal
+
+from shims.jsonio import Malformed, dumps
+from shims.model import Json
+
+Shape = Literal["whole", "sse", "array"]
+Frame = tuple[bytes, bytes]  # raw bytes, and the payload in them (empty for a comment)
+
+MAX_FRAME_BYTES = 32 * 2**20
+
+_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
+_STRUCTURE = re.compile(rb'\\.?|["{}]', re.DOTALL)
+_LEADING = b" \t\r\n\xef\xbb\xbf"  # white space and a byte-order mark
+
+
+class Framer:
+    def __init__(self) -> None:
+        self.shape: Shape | None = None
+        self._buffer = bytearray()
+        self._scanned = 0  # so that a large frame in small reads is searched once
+        self._depth = 0
+        self._in_string = False
+
+    def feed(self, data: bytes) -> list[Frame]:
+        self._buffer += data
+        if self.shape is None and (first := data.lstrip(_LEADING)[:1]):
+            self.shape = "whole" if first == b"{" else "array" if first == b"[" else "sse"
+        frames = self._events() if self.shape == "sse" else self._elements() if self.shape == "array" else []
+        if len(self._buffer) > MAX_FRAME_BYTES:
+            raise Malformed(f"one event is larger than the limit of {MAX_FRAME_BYTES >> 20} MiB")
+        return frames
+
+    def close(self) -> list[Frame]:
+        """What is left at the end: a whole document, or a last frame that lacks its terminator."""
+        raw = bytes(self._buffer)
+        self._buffer.clear()
+        if not raw:
+            return []
+        if self.shape == "sse":
+            return [(raw, _payload(raw))]
+        return [(raw, raw.lstrip(_LEADING) if self.shape == "whole" else raw.strip(_LEADING + b"[],"))]
+
+    def _events(self) -> list[Frame]:
+        buffer, start = self._buffer, max(self._scanned - 3, 0)
+        if buffer.find(b"\r", start) < 0:
+            end = buffer.rfind(b"\n\n", start)
+            raws = [raw + b"\n\n" for raw in bytes(buffer[:end]).split(b"\n\n")] if end >= 0 else []
+        else:
+            ends = [match.end() for match in _BLANK_LINE.finditer(buffer, start)]
+            raws = [bytes(buffer[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
+        del buffer[: sum(map(len, raws))]
+        self._scanned = len(buffer)
+        return [(raw, _payload(raw)) for raw in raws]
+
+    def _elements(self) -> list[Frame]:
+        frames, start, scanned = [], 0, len(self._buffer)
+        for match in _STRUCTURE.finditer(self._buffer, self._scanned):
+            token = match[0]
+            if token == b"\\":  # the escaped byte is in the next read
+                scanned = match.start()
+            elif token == b'"':
+                self._in_string = not self._in_string
+            elif token in (b"{", b"}") and not self._in_string:
+                self._depth += 1 if token == b"{" else -1
+                if self._depth == 0:
+                    raw, start = bytes(self._buffer[start : match.end()]), match.end()
+                    frames.append((raw, raw.lstrip(_LEADING + b"[,")))
+        del self._buffer[:start]
+        self._scanned = scanned - start
+        return frames
+
+
+def _payload(raw: bytes) -> bytes:
+    lines = raw.lstrip(_LEADING).splitlines()
+    if len(lines) == 2 and not lines[1] and lines[0].startswith(b"data:"):
+        return lines[0][5:].strip()
+    if lines and lines[0].startswith(b"{"):  # Gemini sends an error as bare JSON
+        return b"\n".join(lines).strip()
+    return b"\n".join(line[5:] for line in lines if line.startswith(b"data:")).strip()
+
+
+def data_event(doc: Json) -> bytes:
+    return b"data: %b\n\n" % dumps(doc)
+
+
+def named_event(doc: Json) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (doc["type"].encode(), dumps(doc))

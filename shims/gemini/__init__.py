@@ -1,0 +1,78 @@
+"""Google's generateContent, on the Gemini API and on Vertex."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from shims.dialect import VERSION_SEGMENT, Counting, Dialect, Route, unversioned, versioned_tail
+from shims.fit import NameRule
+from shims.gemini.decode import KNOBS, decode
+from shims.gemini.encode import encode
+from shims.gemini.patch import generation_config, patch
+from shims.gemini.reader import GeminiReader
+from shims.gemini.writer import GeminiWriter, error
+from shims.model import Json
+
+_METHODS = ("generateContent", "streamGenerateContent", "countTokens")
+
+
+def _route(path: str, query: Mapping[str, str]) -> Route | None:
+    # The model comes unescaped and may hold both "/" and ":".
+    resource, _, method = path.rpartition(":")
+    collection, found, model = resource.partition("/models/")
+    if not (found and model and method in _METHODS):
+        return None
+    prefix = versioned_tail(collection) if VERSION_SEGMENT.search(collection) else "/v1beta"
+    if method == "streamGenerateContent":
+        return Route("generate", prefix, model, "sse" if query.get("alt") == "sse" else "array")
+    return Route("count" if method == "countTokens" else "generate", prefix, model, "whole")
+
+
+def _vendor_url(route: Route) -> str:
+    vertex = "/publishers/" in route.path or "/projects/" in route.path
+    return "https://aiplatform.googleapis.com" if vertex else "https://generativelanguage.googleapis.com"
+
+
+def _endpoint(base: str, route: Route) -> str:
+    if not VERSION_SEGMENT.search(base):
+        base += route.path or "/v1beta"
+    elif "/publishers/" not in base or route.kind == "other":
+        base += unversioned(route.path)
+    if route.kind in ("models", "other"):
+        return base if route.path else f"{base}/models"
+    streamed = {"sse": "streamGenerateContent?alt=sse", "array": "streamGenerateContent"}
+    method = "countTokens" if route.kind == "count" else streamed.get(route.shape or "", "generateContent")
+    return f"{base}/models/{quote(route.model.removeprefix('models/'), safe='/:@')}:{method}"
+
+
+def _count_body(doc: Json, model: str) -> Json:
+    return {"generateContentRequest": {"model": f"models/{model}", **doc}}
+
+
+def _model_entry(name: str) -> Json:
+    return {"name": f"models/{name}", "displayName": name, "supportedGenerationMethods": list(_METHODS)}
+
+
+DIALECT = Dialect(
+    name="gemini",
+    vendor="google",
+    route=_route,
+    decode=decode,
+    writer=GeminiWriter,
+    error=error,
+    model_entry=_model_entry,
+    model_list=lambda names: {"models": [_model_entry(name) for name in names]},
+    overflow_mark=b"exceeds the maximum number of tokens",
+    error_stands_alone=True,
+    vendor_url=_vendor_url,
+    endpoint=_endpoint,
+    key_header="x-goog-api-key",
+    names=NameRule(128, re.compile(r"[^a-zA-Z0-9_.:-]|^[^a-zA-Z_]")),
+    encode=encode,
+    reader=GeminiReader,
+    knobs=KNOBS,
+    knob_holder=generation_config,
+    counting=Counting("totalTokens", _count_body),
+    model_field="",
+    patch=patch,
+)

@@ -1,0 +1,189 @@
+"""A Gemini client's request, into the normalized model."""
+
+from shims import fields, media
+from shims.dialect import Route
+from shims.gemini.spelling import PLACEHOLDER_SIGNATURE, SIGNATURE, camel, json_schema, section, sections
+from shims.jsonio import Malformed, dumps_text
+from shims.model import (
+    Json,
+    Media,
+    Output,
+    Part,
+    Reasoning,
+    Request,
+    Seal,
+    Text,
+    Thinking,
+    Tool,
+    ToolCall,
+    ToolChoice,
+    ToolResult,
+)
+from shims.notes import Notes
+from shims.schemas import for_arguments
+
+KNOBS = {
+    "temperature": "temperature",
+    "top_p": "topP",
+    "seed": "seed",
+    "top_k": "topK",
+    "frequency_penalty": "frequencyPenalty",
+    "presence_penalty": "presencePenalty",
+}
+_KNOWN = {"model", "contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "cachedContent"}
+_KNOWN_CONFIG = {
+    *KNOBS.values(),
+    *("maxOutputTokens", "stopSequences", "thinkingConfig", "candidateCount"),
+    *("responseMimeType", "responseSchema", "responseJsonSchema"),
+}
+_PROVIDER_FILES = ("gs://", "files/", "https://generativelanguage.googleapis.com/")
+
+
+def decode(doc: Json, route: Route, notes: Notes) -> Request:
+    doc = camel(doc)
+    doc = section(doc, "generateContentRequest") or doc  # countTokens may wrap a whole request
+    if doc.get("contents") is None:
+        raise Malformed("the request needs 'contents'")
+    config = section(doc, "generationConfig")
+    notes.drop_unknown(doc, _KNOWN)
+    notes.drop_unknown(config, _KNOWN_CONFIG, "generationConfig.")
+    if (fields.integer(config, "candidateCount") or 1) > 1:
+        notes.add("clamped", "candidateCount to 1")
+    request = Request(
+        model=route.model,
+        system=_system(doc),
+        tool_choice=_tool_choice(section(section(doc, "toolConfig"), "functionCallingConfig")),
+        output=_output(config, notes),
+        thinking=_thinking(section(config, "thinkingConfig")),
+        sampling=fields.sampling(config, KNOBS),
+        max_tokens=fields.integer(config, "maxOutputTokens"),
+        stop=fields.strings(config, "stopSequences"),
+        stream=route.shape != "whole",
+        provider_state="cachedContent" if doc.get("cachedContent") else "",
+    )
+    for tool in sections(doc, "tools"):
+        request.tools += [_tool(spec) for spec in sections(tool, "functionDeclarations")]
+        request.hosted_tools += [key for key in tool if key != "functionDeclarations" and tool[key] is not None]
+    _Contents(request, notes).add_all(sections(doc, "contents"))
+    return request
+
+
+def _system(doc: Json) -> list[str]:
+    if isinstance(doc.get("systemInstruction"), str):
+        return [doc["systemInstruction"]]
+    contents = sections(doc, "systemInstruction")
+    return [fields.string(part, "text") for content in contents for part in sections(content, "parts")]
+
+
+def _tool(spec: Json) -> Tool:
+    schema = for_arguments(json_schema(spec, "parametersJsonSchema", "parameters"))
+    return Tool(fields.required(spec, "name", "a function declaration"), fields.string(spec, "description"), schema)
+
+
+def _tool_choice(config: Json) -> ToolChoice | None:
+    mode, names = fields.string(config, "mode").upper(), tuple(fields.strings(config, "allowedFunctionNames"))
+    if mode == "NONE":
+        return ToolChoice("none")
+    return ToolChoice("required" if mode == "ANY" else "auto", names) if mode else None
+
+
+def _output(config: Json, notes: Notes) -> Output | None:
+    mime = fields.string(config, "responseMimeType")
+    schema = json_schema(config, "responseJsonSchema", "responseSchema")
+    if mime == "application/json" or (schema and not mime):
+        return Output(schema or None)
+    if mime not in ("", "text/plain"):
+        notes.add("dropped", f"the demand for {mime} output")
+    return None
+
+
+def _thinking(config: Json) -> Thinking | None:
+    if not config:
+        return None
+    budget, level = fields.integer(config, "thinkingBudget"), fields.string(config, "thinkingLevel").lower()
+    effort = "none" if budget == 0 else "" if level.endswith("unspecified") else level
+    return Thinking(effort, budget if budget and budget > 0 else None, bool(config.get("includeThoughts")))
+
+
+def seal_of(part: Json) -> Seal | None:
+    signature = fields.string(part, "thoughtSignature")
+    return Seal(SIGNATURE, signature) if signature and signature != PLACEHOLDER_SIGNATURE else None
+
+
+def media_of(part: Json) -> Media | None:
+    if blob := section(part, "inlineData"):
+        data = media.standard_base64(fields.string(blob, "data"))
+        mime = fields.string(blob, "mimeType") or "application/octet-stream"
+        return Media(mime, data, name=fields.string(blob, "displayName"))
+    if file := section(part, "fileData"):
+        uri = fields.required(file, "fileUri", "fileData")
+        mime = fields.string(file, "mimeType") or media.guess_mime(uri, "application/octet-stream")
+        return Media(mime, file_id=uri) if uri.startswith(_PROVIDER_FILES) else Media(mime, url=uri)
+    return None
+
+
+class _Contents:
+    """Ids are optional in Gemini. A call without one is named for its position, and answered first in, first out."""
+
+    def __init__(self, request: Request, notes: Notes) -> None:
+        self._request = request
+        self._notes = notes
+        self._calls = 0
+        self._unanswered: list[ToolCall] = []
+
+    def add_all(self, contents: list[Json]) -> None:
+        was_model = False
+        for content in contents:
+            role, parts = fields.string(content, "role"), sections(content, "parts")
+            is_model = role in ("model", "assistant") or (not role and any("functionCall" in part for part in parts))
+            if is_model and not was_model:
+                self._unanswered = []
+            read = [item for part in parts for item in self._parts(part)]
+            self._pair([item for item in read if isinstance(item, ToolResult)])
+            self._request.add("assistant" if is_model else "system" if role == "system" else "user", read)
+            was_model = is_model
+
+    def _parts(self, part: Json) -> list[Part]:
+        seal = seal_of(part) if "thoughtSignature" in part else None
+        if spec := section(part, "functionCall"):
+            call_id = fields.string(spec, "id") or f"call_{self._calls}"
+            name = fields.required(spec, "name", "a functionCall")
+            call = ToolCall(call_id, name, fields.json_text(spec, "args") or "{}", seal=seal)
+            self._calls += 1
+            self._unanswered.append(call)
+            return [call]
+        if spec := section(part, "functionResponse"):
+            return [_result(spec)]
+        if part.get("thought"):
+            return [Reasoning(fields.string(part, "text"), seal=seal)]
+        sealed: list[Part] = [Reasoning("", seal=seal)] if seal else []
+        if part.get("text") is not None:
+            return [Text(fields.string(part, "text")), *sealed]
+        if attached := media_of(part):
+            return [attached, *sealed]
+        self._notes.drop_unknown(part, ("thoughtSignature", "thought"), "parts[].")
+        return sealed
+
+    def _pair(self, results: list[ToolResult]) -> None:
+        unmatched = []
+        for result in results:  # ids first, so that a result without one cannot take another's call
+            if not self._claim(result, [call for call in self._unanswered if call.id == result.call_id]):
+                unmatched.append(result)
+        for result in unmatched:
+            self._claim(result, [call for call in self._unanswered if call.name == result.name])
+
+    def _claim(self, result: ToolResult, candidates: list[ToolCall]) -> bool:
+        if candidates:
+            result.call_id = candidates[0].id
+            self._unanswered.remove(candidates[0])
+        return bool(candidates)
+
+
+def _result(spec: Json) -> ToolResult:
+    response = spec.get("response")
+    is_error = type(response) is dict and bool(response.get("error"))
+    if type(response) is dict and len(response) == 1 and ("output" in response or "error" in response):
+        [response] = response.values()
+    text = response if type(response) is str else "" if response is None else dumps_text(response)
+    attached = [item for part in sections(spec, "parts") if (item := media_of(part))]
+    return ToolResult(fields.string(spec, "id"), [Text(text), *attached], is_error, fields.string(spec, "name"))

@@ -1,0 +1,137 @@
+"""A fitted request, for a Gemini upstream."""
+
+import re
+
+from shims import fields, media
+from shims.fit import arguments_object
+from shims.gemini.spelling import PLACEHOLDER_SIGNATURE, SIGNATURE
+from shims.model import Json, Media, Message, Reasoning, Request, Text, Tool, ToolCall, ToolResult
+from shims.notes import Notes
+from shims.profile import Profile
+
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_MAX_STOPS = 5
+
+
+def encode(request: Request, profile: Profile, notes: Notes) -> Json:
+    version = re.search(r"gemini-(\d{1,3})", request.model)
+    generation = int(version[1]) if version else None
+    contents = _Contents(generation, notes)
+    choice, output = request.tool_choice, request.output
+    calling = choice and fields.present(mode=_MODES[choice.mode], allowedFunctionNames=list(choice.names))
+    if request.parallel_calls is False:
+        notes.add("dropped", "the ban on parallel tool calls, which Gemini has no field for")
+    if any(tool.strict for tool in request.tools):
+        notes.add("dropped", "strict mode of tools")
+    if len(request.stop) > _MAX_STOPS:
+        notes.add("clamped", f"stop sequences to the first {_MAX_STOPS}")
+    return fields.present(
+        systemInstruction=request.system and {"parts": [{"text": text} for text in request.system]},
+        tools=request.tools and [{"functionDeclarations": [_tool(tool) for tool in request.tools]}],
+        contents=[contents.of(turn) for turn in request.messages],
+        toolConfig=calling and {"functionCallingConfig": calling},
+        generationConfig=fields.present(
+            maxOutputTokens=request.max_tokens,
+            stopSequences=request.stop[:_MAX_STOPS],
+            responseMimeType=output and "application/json",
+            responseJsonSchema=output and output.schema,
+            thinkingConfig=_thinking(request, generation, profile, notes),
+        ),
+    )
+
+
+def _tool(tool: Tool) -> Json:
+    # `parameters` takes a small subset of JSON Schema; this field takes all of it.
+    return {**fields.present(name=tool.name, description=tool.description), "parametersJsonSchema": tool.schema}
+
+
+def _thinking(request: Request, generation: int | None, profile: Profile, notes: Notes) -> Json | None:
+    thinking = request.thinking
+    if thinking is None:
+        return None
+    if "thinking" in profile.refused:
+        notes.add("dropped", "the thinking settings, which this model refuses")
+        return None
+    if thinking.off:
+        return {"thinkingBudget": 0}
+    if (generation or 0) >= 3 and thinking.effort:
+        return fields.present(includeThoughts=thinking.shown, thinkingLevel=thinking.level.upper())
+    budget = thinking.tokens and min(thinking.tokens, 24576)  # the most that every 2.5 model takes
+    if thinking.budget and budget != thinking.budget:
+        notes.add("clamped", f"thinking budget from {thinking.budget} to {budget}")
+    return fields.present(includeThoughts=thinking.shown, thinkingBudget=budget)
+
+
+class _Contents:
+    def __init__(self, generation: int | None, notes: Notes) -> None:
+        self._legacy = generation is not None and generation < 3
+        self._takes_ids = generation is not None and generation >= 3
+        self._notes = notes
+        self._sent_ids: set[str] = set()
+
+    def of(self, turn: Message) -> Json:
+        if turn.role == "assistant":
+            return {"role": "model", "parts": self._model_parts(turn)}
+        results = turn.results
+        beside = [item for result in results for item in result.media if not self._nests(item)]
+        said = [*beside, *(part for part in turn.parts if isinstance(part, Text | Media))]
+        return {"role": "user", "parts": [*map(self._response, results), *map(self._part, said)]}
+
+    def _model_parts(self, turn: Message) -> list[Json]:
+        parts: list[Json] = []
+        for part in turn.parts:
+            seal = part.seal if isinstance(part, Reasoning | ToolCall) else None
+            signed = {"thoughtSignature": seal.data} if seal and seal.kind == SIGNATURE else {}
+            if isinstance(part, ToolCall):
+                parts.append({"functionCall": self._call(part, turn.native), **signed})
+            elif isinstance(part, Text | Media):
+                parts.append(self._part(part))
+            elif isinstance(part, Reasoning) and not signed:
+                self._notes.add("dropped", "earlier reasoning text, which this upstream does not take back")
+            elif isinstance(part, Reasoning) and part.text:
+                parts.append({"text": part.text, "thought": True, **signed})
+            elif parts and parts[-1].keys() <= {"text", "inlineData"}:  # it was issued on the part before it
+                parts[-1].update(signed)
+            else:
+                parts.append({"text": "", **signed})
+        first = next((part for part in parts if "functionCall" in part), None)
+        if first and "thoughtSignature" not in first and not self._legacy:
+            first["thoughtSignature"] = PLACEHOLDER_SIGNATURE
+            self._notes.add("added", "Google's placeholder signature on tool calls that have none")
+        return parts
+
+    def _call(self, call: ToolCall, native: bool) -> Json:
+        out = {"name": call.name, "args": arguments_object(call, self._notes)}
+        # Newer models refuse parallel calls without ids, and older ones refuse ids.
+        if call.upstream_id or (self._takes_ids and not native):
+            self._sent_ids.add(call.id)
+            return {"id": call.id, **out}
+        return out
+
+    def _response(self, result: ToolResult) -> Json:
+        # Never parsed, even if it is JSON: Gemini would read a "$ref" in it as a pointer to an attached part.
+        response = {"error" if result.is_error else "output": result.text}
+        return {
+            "functionResponse": fields.present(
+                id=result.call_id if result.call_id in self._sent_ids else None,
+                name=result.name,
+                response=response,
+                parts=[self._part(item) for item in result.media if self._nests(item)],
+            )
+        }
+
+    def _nests(self, item: Media) -> bool:
+        return not self._legacy and bool(item.data) and (media.is_image(item) or item.mime == "application/pdf")
+
+    def _part(self, part: Text | Media) -> Json:
+        if isinstance(part, Text):
+            return {"text": part.text}
+        if part.file_id:
+            return self._part(media.as_text(part, self._notes))
+        return media_part(part)
+
+
+def media_part(item: Media) -> Json:
+    if item.data:
+        return {"inlineData": {"mimeType": item.mime, "data": item.data}}
+    return {"fileData": {"mimeType": item.mime, "fileUri": item.url or item.file_id}}

@@ -1,0 +1,90 @@
+"""JSON in and out: msgspec for speed, and the standard library for lone surrogates, which agents do send."""
+
+import json
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+MAX_DEPTH = 128
+
+T = TypeVar("T")
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Malformed(ValueError):
+    """Input that does not follow its format. The message names the cause."""
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def loads(data: bytes | str) -> Any:
+    try:
+        try:
+            return _decode(data)
+        except ValueError:
+            return json.loads(data, parse_constant=_refuse_constant)
+    except ValueError as error:
+        raise Malformed(f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def loads_bounded(data: bytes | str) -> Any:
+    """Parse JSON that will be walked or written again, refusing depth that would exhaust the stack there."""
+    doc = loads(data)
+    level = [doc] if isinstance(doc, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if type(node) is dict else node)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return doc
+    raise _too_deep()
+
+
+def _too_deep() -> Malformed:
+    return Malformed(f"JSON is nested deeper than the limit of {MAX_DEPTH} levels")
+
+
+def loads_as(data: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (ValueError, RecursionError):
+        try:
+            return msgspec.convert(loads(data), shape)
+        except msgspec.ValidationError as error:
+            raise Malformed(str(error)) from None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        return text.encode("utf-8", "backslashreplace")  # writes a lone surrogate as its JSON escape
+
+
+def dumps_text(value: Any) -> str:
+    return dumps(value).decode()
+
+
+def parse_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that `text` spells, or None."""
+    try:
+        value = loads_bounded(text) if text.count("{") + text.count("[") > MAX_DEPTH else loads(text)
+    except Malformed:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def canonical(arguments: str) -> str:
+    """Tool arguments in one spelling, since clients write them out again in their own."""
+    value = parse_object(arguments or "{}")
+    return arguments if value is None else json.dumps(value, ensure_ascii=False, sort_keys=True)

@@ -1,0 +1,66 @@
+"""Anthropic Messages."""
+
+from collections.abc import Mapping
+
+from shims import fields
+from shims.dialect import Counting, Dialect, Route, unversioned
+from shims.fit import NameRule
+from shims.messages.decode import KNOBS, decode
+from shims.messages.encode import encode
+from shims.messages.patch import patch
+from shims.messages.reader import MessagesReader
+from shims.messages.writer import OVERFLOW_WORDS, MessagesWriter, error
+from shims.model import Json
+
+_PATHS = {"generate": "/messages", "count": "/messages/count_tokens", "models": "/models"}
+_COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking")
+
+
+def _route(path: str, query: Mapping[str, str]) -> Route | None:
+    if path.endswith(_PATHS["count"]):
+        return Route("count", "/v1" + _PATHS["count"], shape="whole")
+    if path.endswith(_PATHS["generate"]) and "/threads/" not in path:  # OpenAI's threads have messages too
+        return Route("generate", "/v1" + _PATHS["generate"])
+    return None
+
+
+def _endpoint(base: str, route: Route) -> str:
+    base = base.removesuffix(_PATHS["generate"]).removesuffix("/v1")
+    return f"{base}/v1{unversioned(route.path) or _PATHS[route.kind]}"
+
+
+def _model_entry(name: str) -> Json:
+    return {"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+
+
+def _model_list(names: list[str]) -> Json:
+    first, last = (names[0], names[-1]) if names else (None, None)
+    return {"data": [_model_entry(name) for name in names], "has_more": False, "first_id": first, "last_id": last}
+
+
+def _body_secrets(doc: Json) -> list[str]:
+    return [fields.string(server, "authorization_token") for server in fields.objects(doc, "mcp_servers")]
+
+
+DIALECT = Dialect(
+    name="messages",
+    vendor="anthropic",
+    route=_route,
+    decode=decode,
+    writer=MessagesWriter,
+    error=error,
+    model_entry=_model_entry,
+    model_list=_model_list,
+    overflow_mark=OVERFLOW_WORDS.encode(),
+    body_secrets=_body_secrets,
+    vendor_url=lambda route: "https://api.anthropic.com",
+    endpoint=_endpoint,
+    key_header="x-api-key",
+    headers={"anthropic-version": "2023-06-01"},
+    names=NameRule(64),
+    encode=encode,
+    reader=MessagesReader,
+    knobs=KNOBS,
+    counting=Counting("input_tokens", lambda doc, model: {key: doc[key] for key in _COUNTED if key in doc}),
+    patch=patch,
+)

@@ -1,0 +1,36 @@
+"""The few changes to a Messages request that goes to a Messages upstream."""
+
+from collections.abc import Callable
+
+from shims import fields
+from shims.dialect import clamp_cap
+from shims.messages.decode import reasoning_of
+from shims.model import Json
+from shims.notes import Notes
+from shims.profile import Profile
+
+
+def patch(doc: Json, profile: Profile, foreign: Callable[[str], bool], notes: Notes) -> None:
+    clamp_cap(doc, "max_tokens", profile, notes)
+    thinking, cap = fields.obj(doc, "thinking"), profile.max_output_tokens
+    if cap and (fields.integer(thinking, "budget_tokens") or 0) >= cap:
+        doc["thinking"] = {**thinking, "budget_tokens": cap - 1}
+        notes.add("clamped", f"thinking budget to {cap - 1}")
+
+    def welcome(block: Json) -> bool:
+        if block.get("type") not in ("thinking", "redacted_thinking"):
+            return True
+        seal = reasoning_of(block).seal
+        return not foreign(seal.data) if seal else not profile.signature_required
+
+    messages = []
+    for message in fields.objects(doc, "messages"):
+        blocks = fields.blocks(message, "content")
+        kept = list(filter(welcome, blocks))
+        if len(kept) == len(blocks):
+            messages.append(message)
+            continue
+        notes.add("dropped", "reasoning state that this upstream did not issue")
+        if kept:
+            messages.append({**message, "content": kept})
+    doc["messages"] = messages

@@ -1,0 +1,39 @@
+"""The account of what was changed on a call's way through."""
+
+from collections.abc import Container, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from shims.model import Json
+
+NoteKind = Literal["added", "clamped", "dropped", "estimated", "forced", "renamed", "repaired", "replayed", "unread"]
+
+
+class Note(Struct, frozen=True):
+    kind: NoteKind
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.text}"
+
+
+class Notes:
+    """Notes in order, each once: a long history would otherwise repeat one for every turn."""
+
+    def __init__(self) -> None:
+        self._notes: dict[tuple[NoteKind, str], None] = {}
+
+    def add(self, kind: NoteKind, text: str) -> None:
+        self._notes[kind, text] = None
+
+    def extend(self, other: "Notes") -> None:
+        self._notes.update(other._notes)
+
+    def drop_unknown(self, doc: Json, known: Container[str], prefix: str = "") -> None:
+        for key, value in doc.items():
+            if key not in known and value is not None:
+                self.add("dropped", f"field {prefix}{key}")
+
+    def __iter__(self) -> Iterator[Note]:
+        return (Note(kind, text) for kind, text in self._notes)

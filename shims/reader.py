@@ -1,0 +1,158 @@
+"""What reading a reply means in every dialect: when a tool call is whole, and how a reply may end.
+
+A dialect's reader reports what it sees through `_emit`, `_open_call`, `_stop` and `_fail`. The rules that keep a
+failure from looking like success are applied here, once.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from shims import failures
+from shims.jsonio import Malformed, loads, loads_bounded, parse_object
+from shims.model import Content, End, Failure, Json, Seal, Stop, ToolCall, Usage
+from shims.notes import Notes
+from shims.profile import Profile
+
+
+@dataclass(slots=True)
+class OpenCall:
+    id: str
+    name: str
+    fragments: list[str] = field(default_factory=list)
+    seal: Seal | None = None
+
+    def whole(self, *, empty_is_whole: bool) -> ToolCall | None:
+        arguments = "".join(self.fragments)
+        if empty_is_whole and arguments.strip() in ("", "null"):
+            arguments = "{}"
+        if self.name and arguments.rstrip().endswith("}") and parse_object(arguments) is not None:
+            return ToolCall(self.id, self.name, arguments, seal=self.seal)
+        return None
+
+
+class Reader(ABC):
+    STOPS: ClassVar[Mapping[str, Stop]]  # a reason that is not listed is an error
+
+    def __init__(self, profile: Profile, notes: Notes) -> None:
+        self.closing = False  # the upstream has said why it stopped; usage may still follow
+        self.done = False  # nothing more is to come
+        self.failure: Failure | None = None
+        self.only_usage = False  # the last payload held usage and nothing else
+        self._profile = profile
+        self._notes = notes
+        self._events: list[Content] = []
+        self._calls: list[OpenCall] = []
+        self._called = False
+        self._raw_stop = ""
+        self._raw_usage: Json = {}
+        self._model = ""
+        self._response_id = ""
+
+    def read(self, payload: bytes, *, whole: bool = False) -> list[Content]:
+        """The events in one frame's payload. Raises `Malformed` if it is not this dialect."""
+        self.only_usage = False
+        if self.done or not payload:
+            return []
+        if payload == b"[DONE]":
+            self._sentinel()
+        else:
+            doc = loads(payload) if len(payload) < 500 else loads_bounded(payload)  # a short one cannot nest deeply
+            if type(doc) is not dict:
+                raise Malformed("an event is not a JSON object")
+            if whole:
+                self._whole(doc)
+            else:
+                self._event(doc)
+        events, self._events = self._events, []
+        return events
+
+    def close(self, broken: Failure | None = None) -> tuple[list[Content], End]:
+        """The last events and the end. `broken` says why the bytes stopped, if they did not just end."""
+        self._flush()
+        stop = self._meaning(self._raw_stop)
+        failure = self.failure
+        if failure is None and not (self.done or (self.closing and (broken is None or broken.kind == "cut"))):
+            failure = broken or Failure(502, "the upstream's reply ended before it was complete", "cut")
+        if failure is None and stop == "error":
+            failure = Failure(502, f"the model stopped with {self._raw_stop}", code=self._raw_stop)
+
+        finished = failure is None and stop in ("end", "tool_calls")
+        for call in self._calls:
+            if whole := call.whole(empty_is_whole=finished):
+                self._deliver(whole)
+                continue
+            self._notes.add("dropped", f"call of {call.name or 'a tool'}: its arguments are cut off or not JSON")
+            if finished:
+                message = f"the model's call of {call.name or 'a tool'} has arguments that are not a JSON object"
+                failure = Failure(502, message, code="malformed_tool_call")
+
+        if finished:
+            stop = "tool_calls" if self._called else "end"
+        end = End("error" if failure else stop, None, failure, self._raw_stop, None, self._model, self._response_id)
+        if self._raw_usage:
+            usage = self._usage(self._raw_usage)
+            end.usage, end.raw_usage = None if usage == Usage() else usage, self._raw_usage
+        return self._events, end
+
+    @abstractmethod
+    def _event(self, doc: Json) -> None: ...
+
+    @abstractmethod
+    def _whole(self, doc: Json) -> None: ...
+
+    @abstractmethod
+    def _usage(self, raw: Json) -> Usage: ...
+
+    def _meaning(self, raw_stop: str) -> Stop:
+        return self.STOPS.get(raw_stop, "error") if raw_stop else "end"
+
+    def _sentinel(self) -> None:
+        """`[DONE]` came. Only chat gives it a meaning, but gateways add it to every dialect."""
+        self.done = self.closing
+
+    def _flush(self) -> None:
+        """Emit whatever is held back, because the reply is over."""
+        return
+
+    def _emit(self, event: Content) -> None:
+        if self._calls:
+            self._release()
+        self._events.append(event)
+
+    def _open_call(self, call_id: str, name: str) -> OpenCall:
+        self._release()
+        self._calls.append(OpenCall(call_id, name))
+        return self._calls[-1]
+
+    def _release(self) -> None:
+        """Pass on, in order, the calls that are whole. Fragments of several may be arriving in turns."""
+        while self._calls and (call := self._calls[0].whole(empty_is_whole=False)):
+            del self._calls[0]
+            self._deliver(call)
+
+    def _deliver(self, call: ToolCall) -> None:
+        self._called = True
+        self._events.append(call)
+
+    def _count(self, raw: Json) -> None:
+        """Counts are cumulative, so the last word on each field stands. A zero is a placeholder, not a revision."""
+        for key, value in raw.items():
+            if value is not None and (value != 0 or key not in self._raw_usage):
+                self._raw_usage[key] = value
+
+    def _stop(self, raw: str) -> None:
+        self._raw_stop, self.closing = raw, True
+
+    def _fail(self, doc: Json) -> None:
+        self.failure, self.done = failures.from_doc(doc), True
+
+    def _skip(self, what: str) -> None:
+        self._notes.add("dropped", f"{what} in the reply, which only the upstream's own dialect has")
+
+
+def details(raw: Json, key: str) -> Json:
+    """A nested usage object, or an empty one."""
+    value = raw.get(key)
+    return value if type(value) is dict else {}

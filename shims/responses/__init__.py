@@ -1,0 +1,53 @@
+"""OpenAI Responses, as spoken by Codex."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from shims import fields, openai
+from shims.dialect import Counting, Dialect, Route
+from shims.fit import NameRule
+from shims.model import Json
+from shims.responses.decode import KNOBS, decode
+from shims.responses.encode import encode
+from shims.responses.patch import patch
+from shims.responses.reader import ResponsesReader
+from shims.responses.writer import ResponsesWriter
+
+_PATH = "/responses"
+_COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "text")
+
+
+def _route(path: str, query: Mapping[str, str]) -> Route | None:
+    if path.endswith(f"{_PATH}/input_tokens"):
+        return Route("count", f"/v1{_PATH}/input_tokens", shape="whole")
+    return Route("generate", "/v1" + _PATH) if path.endswith(_PATH) else None
+
+
+def _body_secrets(doc: Json) -> list[str]:
+    servers = [tool for tool in fields.objects(doc, "tools") if tool.get("type") == "mcp"]
+    values = [value for tool in servers for value in (tool.get("authorization"), *fields.obj(tool, "headers").values())]
+    return [value.removeprefix("Bearer ") for value in values if isinstance(value, str)]
+
+
+DIALECT = Dialect(
+    name="responses",
+    vendor="openai",
+    route=_route,
+    decode=decode,
+    writer=ResponsesWriter,
+    error=openai.error,
+    model_entry=openai.model_entry,
+    model_list=openai.model_list,
+    overflow_mark=openai.OVERFLOW_CODE.encode(),
+    overflow_in_stream=True,
+    body_secrets=_body_secrets,
+    vendor_url=openai.vendor_url,
+    endpoint=partial(openai.endpoint, generate=_PATH),
+    key_header="authorization",
+    names=NameRule(64),
+    encode=encode,
+    reader=ResponsesReader,
+    knobs=KNOBS,
+    counting=Counting("input_tokens", lambda doc, model: {key: doc[key] for key in _COUNTED if key in doc}),
+    patch=patch,
+)

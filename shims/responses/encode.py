@@ -1,0 +1,124 @@
+"""A fitted request, for a Responses upstream. Nothing is stored there: the whole history goes each time."""
+
+from shims import fields, media, schemas
+from shims.fit import flagged_text
+from shims.model import Json, Media, Message, Reasoning, Request, Text, Tool, ToolCall, ToolResult
+from shims.notes import Notes
+from shims.profile import Profile
+from shims.responses.decode import ENCRYPTED
+
+_MIN_CAP = 16
+
+
+def encode(request: Request, profile: Profile, notes: Notes) -> Json:
+    items: list[Json] = []
+    for turn in request.messages:
+        items += _assistant(turn, notes) if turn.role == "assistant" else _user(turn, notes)
+    output_format = _format(request, items, profile, notes)
+    if request.stop:
+        notes.add("dropped", "stop sequences, which Responses has no field for")
+    cap = request.max_tokens and max(request.max_tokens, _MIN_CAP)
+    if cap != request.max_tokens:
+        notes.add("clamped", f"output cap from {request.max_tokens} to {cap}, the least that Responses takes")
+    choice = request.tool_choice
+    named = {"type": "function", "name": choice.names[0]} if choice and choice.names else None
+    return fields.present(
+        model=request.model,
+        instructions="\n\n".join(request.system),
+        tools=[_tool(tool) for tool in request.tools],
+        input=items,
+        tool_choice=named or (choice and choice.mode),
+        parallel_tool_calls=request.parallel_calls,
+        text=fields.present(format=output_format),
+        reasoning=_reasoning(request, profile, notes),
+        max_output_tokens=cap,
+        store=False,
+        include=["reasoning.encrypted_content"],
+        stream=request.stream or None,
+    )
+
+
+def _tool(tool: Tool) -> Json:
+    # Unless told otherwise, Responses makes a tool strict, and the model then fills in every optional argument.
+    named = fields.present(name=tool.name, description=tool.description)
+    return {"type": "function", **named, "parameters": tool.schema, "strict": tool.strict}
+
+
+def _format(request: Request, items: list[Json], profile: Profile, notes: Notes) -> Json | None:
+    output = request.output
+    if output is None:
+        return None
+    if output.schema and "json_schema" not in profile.refused:
+        return {"type": "json_schema", "name": output.name, "schema": output.schema, "strict": output.strict}
+    # JSON mode is refused unless the input itself asks for JSON.
+    items.insert(0, {"type": "message", "role": "system", "content": schemas.as_instruction(output)})
+    notes.add("added", "the demand for JSON, in words, to the system prompt")
+    return {"type": "json_object"}
+
+
+def _reasoning(request: Request, profile: Profile, notes: Notes) -> Json | None:
+    thinking = request.thinking
+    if thinking is None:
+        return None
+    if thinking.level != thinking.effort:
+        notes.add("clamped", f"reasoning effort from {thinking.effort or thinking.budget} to {thinking.level}")
+    summary = "auto" if thinking.shown and not thinking.off and "summary" not in profile.refused else None
+    return fields.present(effort=thinking.level, summary=summary)
+
+
+def _assistant(turn: Message, notes: Notes) -> list[Json]:
+    items: list[Json] = []
+    for part in turn.parts:
+        if isinstance(part, ToolCall):
+            arguments = part.arguments or "{}"
+            items.append({"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments})
+        elif isinstance(part, Text | Media):
+            text = part if isinstance(part, Text) else media.as_text(part, notes)
+            phase = fields.present(phase=text.phase if turn.native else None)
+            items.append({"type": "message", "role": "assistant", "content": text.text, **phase})
+        elif isinstance(part, Reasoning):
+            if turn.native and part.seal and part.seal.kind == ENCRYPTED and (part.seal.data or part.form == "content"):
+                items.append(reasoning_item(part, part.seal.id))
+            else:  # a bare id points at a stored item, and we store none
+                notes.add("dropped", "earlier reasoning that has no encrypted content from this upstream")
+    while items[-1]["type"] == "reasoning":  # refused without the item that it led to
+        items.pop()
+    return items
+
+
+def reasoning_item(part: Reasoning, item_id: str) -> Json:
+    raw = part.form == "content" and part.seal is not None
+    blob = part.seal.data if part.seal and part.seal.kind == ENCRYPTED else None
+    return {
+        "type": "reasoning",
+        "summary": [{"type": "summary_text", "text": part.text}] if part.text and not raw else [],
+        **fields.present(
+            id=item_id, content=[{"type": "reasoning_text", "text": part.text}] if raw else None, encrypted_content=blob
+        ),
+    }
+
+
+def _user(turn: Message, notes: Notes) -> list[Json]:
+    items = [_output(result, notes) for result in turn.results]
+    if content := [_block(part, notes) for part in turn.parts if isinstance(part, Text | Media)]:
+        items.append({"type": "message", "role": "user", "content": content})
+    return items
+
+
+def _output(result: ToolResult, notes: Notes) -> Json:
+    text = flagged_text(result)
+    parts: list[Text | Media] = [Text(text), *result.media] if text else [*result.media]
+    output = [_block(part, notes) for part in parts] if result.media else text
+    return {"type": "function_call_output", "call_id": result.call_id, "output": output}
+
+
+def _block(part: Text | Media, notes: Notes) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if media.is_image(part) and not part.file_id:
+        return {"type": "input_image", "image_url": media.to_url(part), "detail": "auto"}
+    if part.mime == "application/pdf" and part.url:
+        return {"type": "input_file", "file_url": part.url}
+    if part.mime == "application/pdf" and part.data:
+        return {"type": "input_file", "filename": part.name or "document.pdf", "file_data": media.to_url(part)}
+    return _block(media.as_text(part, notes), notes)

@@ -1,0 +1,42 @@
+"""JSON Schema passes as it is wherever it can. These are the few rewrites that a dialect demands."""
+
+from collections.abc import Callable
+from typing import Any
+
+from shims.jsonio import dumps_text
+from shims.model import Json, Output
+
+_MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
+_NESTED = frozenset(
+    {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else", "contains"}
+)
+
+
+def rewrite(schema: Json, change: Callable[[Json], Json]) -> Json:
+    """Apply `change` at each schema position and nowhere else: a property may itself be named `type`."""
+
+    def visit(node: Any) -> Any:
+        if type(node) is dict:
+            return rewrite(node, change)
+        return [visit(item) for item in node] if type(node) is list else node
+
+    copy = change(dict(schema))
+    for key, value in copy.items():
+        if key in _NESTED:
+            copy[key] = visit(value)
+        elif key in _MAPS and type(value) is dict:
+            copy[key] = {name: visit(child) for name, child in value.items()}
+    return copy
+
+
+def for_arguments(schema: Json) -> Json:
+    """A tool's schema must describe an object, even if the tool takes nothing."""
+    if "type" in schema:
+        return schema
+    return {"type": "object", **schema} if schema else {"type": "object", "properties": {}}
+
+
+def as_instruction(output: Output) -> str:
+    """The demand for JSON in words, for an upstream that has no field for it."""
+    demand = "Answer with one JSON value and nothing else."
+    return f"{demand} It must be valid for this JSON Schema: {dumps_text(output.schema)}" if output.schema else demand
