@@ -33,8 +33,9 @@ class Route:
 class Counting:
     """A dialect's token-count route."""
 
-    field: str  # of the answer
+    key: str  # of the count in the answer
     body: Callable[[Json, str], Json]  # from a generation request and the model
+    rest: Mapping[str, str] = field(default_factory=dict)  # what else the answer holds
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,6 +53,7 @@ class Dialect:
     overflow_mark: bytes  # what its agents look for to know that the context is full
     overflow_in_stream: bool = False  # they look for it in a stream's events, not in an HTTP error
     error_stands_alone: bool = False  # an error in mid-stream is noticed only in a network read of its own
+    continuable: bool = False  # a request may name an earlier reply instead of repeating the conversation
     body_secrets: Callable[[Json], list[str]] = lambda doc: []
 
     # As the upstream's dialect.

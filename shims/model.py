@@ -161,16 +161,22 @@ class Request(Struct, omit_defaults=True):
     stream: bool = False
     stream_usage: bool = True  # a chat client gets usage in a stream only if it asks
     continues: str = ""  # the id of an earlier reply whose conversation goes before `messages`
+    transient_system: int = 0  # this many leading system texts do not carry over to a request that continues this one
     provider_state: str = ""  # names a field that points at context which only the client's own vendor holds
 
     def add(self, role: Role, parts: list[Part]) -> None:
         """Append a turn. Leading system text is the system prompt, and one model turn is one message."""
-        if role == "system" and not self.messages:
+        if role == "system" and not (self.messages or self.continues):
             self.system += [part.text for part in parts if isinstance(part, Text)]
         elif role == "assistant" and self.messages and self.messages[-1].role == role:
             self.messages[-1].parts += parts
         elif parts:
             self.messages.append(Message(role, parts))
+
+    def after(self, earlier: "Request", answer: Message) -> "Request":
+        """This request with the conversation that it continues spelled out."""
+        system = [*self.system, *earlier.system[earlier.transient_system :]]
+        return replace(self, system=system, messages=[*earlier.messages, answer, *self.messages], continues="")
 
 
 class Usage(Struct, omit_defaults=True):

@@ -146,7 +146,8 @@ class Reader(ABC):
         self._raw_stop, self.closing = raw, True
 
     def _fail(self, doc: Json) -> None:
-        self.failure, self.done = failures.from_doc(doc), True
+        self.failure = self.failure or failures.from_doc(doc)
+        self.closing = self.done = True
 
     def _skip(self, what: str) -> None:
         self._notes.add("dropped", f"{what} in the reply, which only the upstream's own dialect has")

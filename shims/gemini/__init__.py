@@ -42,7 +42,10 @@ def _endpoint(base: str, route: Route) -> str:
         return base if route.path else f"{base}/models"
     streamed = {"sse": "streamGenerateContent?alt=sse", "array": "streamGenerateContent"}
     method = "countTokens" if route.kind == "count" else streamed.get(route.shape or "", "generateContent")
-    return f"{base}/models/{quote(route.model.removeprefix('models/'), safe='/:@')}:{method}"
+    model = quote(route.model.removeprefix("models/"), safe="/:@", errors="replace")
+    if ".." in model.split("/"):  # a client's model name must not lead to another of the upstream's routes
+        model = model.replace("/", "%2F")
+    return f"{base}/models/{model}:{method}"
 
 
 def _count_body(doc: Json, model: str) -> Json:

@@ -59,8 +59,9 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
         max_tokens=fields.integer(config, "maxOutputTokens"),
         stop=fields.strings(config, "stopSequences"),
         stream=route.shape != "whole",
-        provider_state="cachedContent" if doc.get("cachedContent") else "",
     )
+    if doc.get("cachedContent"):
+        request.add("user", [media.gap("cached content held by Google", notes)])
     for tool in sections(doc, "tools"):
         request.tools += [_tool(spec) for spec in sections(tool, "functionDeclarations")]
         request.hosted_tools += [key for key in tool if key != "functionDeclarations" and tool[key] is not None]

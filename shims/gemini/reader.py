@@ -101,7 +101,9 @@ class GeminiReader(Reader):
             return Usage()
         if prompt is not None:
             prompt += fields.count(raw, "toolUsePromptTokenCount") or 0
+        output = (answer or 0) + (thoughts or 0)
         # Some versions count thoughts among the candidates; the total tells which this is.
-        included = answer and (prompt or 0) + answer == fields.count(raw, "totalTokenCount")
-        output = (answer or 0) + (0 if included else thoughts or 0)
+        by_total = (fields.count(raw, "totalTokenCount") or 0) - (prompt or 0)
+        if max(thoughts or 0, 1) <= by_total < output:
+            output = by_total
         return Usage(prompt, fields.count(raw, "cachedContentTokenCount"), None, output, thoughts)

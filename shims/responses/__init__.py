@@ -40,6 +40,7 @@ DIALECT = Dialect(
     model_list=openai.model_list,
     overflow_mark=openai.OVERFLOW_CODE.encode(),
     overflow_in_stream=True,
+    continuable=True,
     body_secrets=_body_secrets,
     vendor_url=openai.vendor_url,
     endpoint=partial(openai.endpoint, generate=_PATH),
@@ -48,6 +49,10 @@ DIALECT = Dialect(
     encode=encode,
     reader=ResponsesReader,
     knobs=KNOBS,
-    counting=Counting("input_tokens", lambda doc, model: {key: doc[key] for key in _COUNTED if key in doc}),
+    counting=Counting(
+        "input_tokens",
+        lambda doc, model: {key: doc[key] for key in _COUNTED if key in doc},
+        {"object": "response.input_tokens"},
+    ),
     patch=patch,
 )

@@ -37,6 +37,7 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
         max_tokens=fields.integer(doc, "max_output_tokens"),
         stream=bool(fields.flag(doc, "stream")),
         continues=fields.string(doc, "previous_response_id"),
+        transient_system=1 if instructions else 0,
         provider_state=state,
     )
     _add_tools(request, fields.objects(doc, "tools"))
@@ -108,8 +109,10 @@ def _add_item(request: Request, item: Json, notes: Notes) -> None:
         if kind == "tool_search_output" and not tools.runs_at_provider(item):
             found = f"These tools are now available: {', '.join(names)}." if names else "No tools were found."
             request.add("user", [ToolResult(call_id, [Text(found)])])
-    elif kind in ("item_reference", "compaction") or (kind == "message" and "id" in item):
-        request.provider_state = "item_reference" if kind == "message" else kind
+    elif kind == "compaction":
+        request.add("user", [media.gap("earlier conversation, compacted and encrypted by OpenAI", notes)])
+    elif kind == "item_reference" or (kind == "message" and "id" in item):
+        request.provider_state = "item_reference"
     elif kind == "message":
         raise Malformed("a message needs 'role'")
     elif kind == "agent_message":  # between Codex's own agents

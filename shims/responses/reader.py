@@ -59,6 +59,7 @@ class ResponsesReader(Reader):
                 self._response(fields.obj(doc, "response"), kind.removeprefix("response.").replace("done", "completed"))
             case _ if kind == "error" or doc.get("error"):
                 self._fail(doc)
+                self.done = False  # `response.failed` follows, and that is the one that Codex reads
 
     def _say(self, index: int | None, event: Text | Reasoning) -> None:
         if event.text:

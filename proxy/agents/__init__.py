@@ -1,0 +1,52 @@
+"""All that is known of each coding agent, one file an agent. To add one, write its file and list it here."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from proxy.agents import claude, codex, gemini, opencode
+from proxy.agents.agent import Agent
+from proxy.store.records import Purpose
+from shims.model import Request
+
+AGENTS: dict[str, Agent] = {agent.name: agent for agent in (gemini.AGENT, claude.AGENT, codex.AGENT, opencode.AGENT)}
+
+PLAN_TOOLS = frozenset().union(*(agent.plan_tools for agent in AGENTS.values()))
+DELEGATING_TOOLS = frozenset().union(*(agent.delegating_tools for agent in AGENTS.values()))
+
+_PRODUCT = re.compile(r"([\w.@-]{1,40})(?:/[A-Za-z]+)?[/ ]v?(\d[\w.-]{0,30})")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str | None
+    version: str | None
+    agent: Agent | None  # None for an SDK or an agent that we do not know
+
+    @property
+    def _candidates(self) -> list[Agent]:
+        # A gateway in between may have replaced the User-Agent, but the other signs still hold.
+        return [self.agent] if self.agent else list(AGENTS.values())
+
+    def session(self, headers: Mapping[str, str]) -> str | None:
+        names = (name for agent in self._candidates for name in agent.session_headers)
+        return next((headers[name] for name in names if headers.get(name)), None)
+
+    def purpose(self, request: Request, headers: Mapping[str, str]) -> Purpose:
+        for agent in self._candidates:
+            if purpose := agent.purpose(request, headers):
+                return purpose
+        return "unknown" if self.agent and not request.tools else "main"
+
+
+def recognize(user_agent: str) -> Caller:
+    for agent in AGENTS.values():
+        if match := agent.user_agent.search(user_agent):
+            return Caller(agent.name, match[1], agent)
+    product = _PRODUCT.match(user_agent)
+    return Caller(product[1].lower(), product[2], None) if product else Caller(None, None, None)
+
+
+def for_command(program: str) -> Agent | None:
+    return AGENTS.get(PurePath(program).stem.lower())

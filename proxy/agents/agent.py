@@ -1,0 +1,76 @@
+"""What the proxy needs to know of an agent."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from proxy.store.records import Purpose
+from shims.model import Request
+
+PLACEHOLDER_KEY = "shimtap"
+FOLDER = "<cwd>"  # stands in for the working folder
+
+Mask = tuple[re.Pattern[str], str]  # volatile text, and what stands in for it
+
+
+@dataclass(frozen=True, slots=True)
+class Wiring:
+    """What `shimtap run` asks of an agent's launcher."""
+
+    command: list[str]
+    environ: Mapping[str, str]
+    base_url: str  # with no /v1
+    key: str | None  # a key to use in place of the agent's login; None leaves the login alone
+    model: str | None
+    scratch: Path  # an empty folder that lasts as long as the run
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    command: list[str]
+    environ: dict[str, str] = field(default_factory=dict)  # on top of the user's
+    warning: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Agent:
+    name: str
+    title: str
+    user_agent: re.Pattern[str]  # its group is the version
+    session_headers: tuple[str, ...] = ()  # the first that is present names the session
+    purpose: Callable[[Request, Mapping[str, str]], Purpose | None]  # None for a main turn
+    plan_tools: frozenset[str]
+    delegating_tools: frozenset[str]
+    injected: re.Pattern[str]  # context that the agent, not the user, put into a user message
+    folder: re.Pattern[str]  # its group is the working folder
+    volatile: tuple[Mask, ...] = ()  # what differs between two runs of one task
+    launch: Callable[[Wiring], Launch]
+    recipe: Callable[[str], str]  # shell lines that point it at a base URL
+
+
+def masks(*pairs: tuple[str, str]) -> tuple[Mask, ...]:
+    return tuple((re.compile(pattern), replacement) for pattern, replacement in pairs)
+
+
+def config_folder(name: str) -> tuple[str, str]:
+    """A mask for the path that leads to an agent's own folder, which moves with HOME."""
+    return rf"""(?:{FOLDER}|(?<![^\s`'"(>])(?=/))[^\s`'"<]*/{re.escape(name)}\b""", f"<home>/{name}"
+
+
+def tagged(*tags: str) -> str:
+    """A pattern for a block between any of these tags."""
+    return rf"<({'|'.join(tags)})>[\s\S]*?</\1>"
+
+
+def option_value(command: list[str], *names: str) -> tuple[list[str], str | None]:
+    """Take an option out of a command line: the rest of the line, and the option's value."""
+    for position, word in enumerate(command):
+        name, equals, value = word.partition("=")
+        if word == "--":
+            break
+        if name in names and equals:
+            return [*command[:position], *command[position + 1 :]], value
+        if word in names and position + 1 < len(command):
+            return [*command[:position], *command[position + 2 :]], command[position + 1]
+    return command, None

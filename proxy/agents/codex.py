@@ -1,0 +1,62 @@
+"""Codex."""
+
+import re
+from collections.abc import Mapping
+
+from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, tagged
+from proxy.store.records import Purpose
+from shims.model import Request
+
+_KEY_VARIABLES = ("CODEX_API_KEY", "OPENAI_API_KEY")
+_CONTEXT_TAGS = ("environment_context", "user_instructions", "turn_aborted", "subagent_notification", "skill")
+
+
+def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
+    if re.search(r'"request_kind":\s*"compaction"', headers.get("x-codex-turn-metadata", "")):
+        return "compaction"
+    return "subagent" if "x-openai-subagent" in headers else None
+
+
+def _provider(base_url: str, login: str) -> str:
+    """A provider of its own: the built-in one tries a WebSocket first."""
+    return f'model_providers.shimtap={{name="shimtap",base_url="{base_url}/v1",wire_api="responses",{login}}}'
+
+
+def _launch(wiring: Wiring) -> Launch:
+    environ = {"SHIMTAP_AGENT_KEY": wiring.key} if wiring.key else {}
+    variable = next((name for name in (*environ, *_KEY_VARIABLES) if name in environ or wiring.environ.get(name)), None)
+    login = f'env_key="{variable}"' if variable else "requires_openai_auth=true"
+    options = ["-c", "model_provider=shimtap", "-c", _provider(wiring.base_url, login)]
+    # Its -c options at one level replace those before the subcommand, so ours go beside the user's last.
+    command = wiring.command
+    words = command[: command.index("--")] if "--" in command else command
+    theirs = [at for at, word in enumerate(words) if word in ("-c", "--config") or word.startswith("--config=")]
+    at = theirs[-1] + (1 if "=" in words[theirs[-1]] else 2) if theirs else 1
+    return Launch([*command[:at], *options, *command[at:]], environ)
+
+
+def _recipe(base_url: str) -> str:
+    provider = _provider(base_url, 'env_key="OPENAI_API_KEY"')
+    return f"OPENAI_API_KEY=${{OPENAI_API_KEY:-none}} codex -c model_provider=shimtap -c '{provider}'"
+
+
+AGENT = Agent(
+    name="codex",
+    title="Codex",
+    user_agent=re.compile(r"^codex[\w-]*/(\d[\w.-]*)", re.IGNORECASE),
+    session_headers=("session-id", "session_id", "x-codex-parent-thread-id", "thread-id"),
+    purpose=_purpose,
+    plan_tools=frozenset({"update_plan"}),
+    delegating_tools=frozenset({"spawn_agent", "multi_agent_v1__spawn_agent", "collaboration__spawn_agent"}),
+    injected=re.compile(tagged(*_CONTEXT_TAGS) + r"|# AGENTS\.md instructions[\s\S]*?</INSTRUCTIONS>"),
+    folder=re.compile(r"<cwd>(.+?)</cwd>"),
+    volatile=masks(
+        config_folder(".codex"),
+        (r"<timezone>.*?</timezone>", "<timezone/>"),
+        (r'(Chunk ID: |"chunk_id":"|session ID |"session_id":)\w+', r"\1<id>"),
+        (r'(Wall time:? |"wall_time_seconds":)[\d.e-]+', r"\1<time>"),
+        (r'(Original token count: |"original_token_count":)\d+', r"\1<n>"),
+    ),
+    launch=_launch,
+    recipe=_recipe,
+)

@@ -1,0 +1,66 @@
+"""Options that several commands share. None means "not given", so that the environment and the file get their say."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from proxy.settings import Settings
+    from proxy.store.archive import Archive
+
+
+def option(metavar: str, about: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=about, show_default=False)
+
+
+def switch(name: str, about: str) -> Any:
+    return typer.Option(name, help=about, show_default=False)
+
+
+SessionArgument = Annotated[str, typer.Argument(metavar="SESSION", help="A name, a unique prefix of one, or 'last'.")]
+Db = Annotated[str | None, option("PATH|URL", "The store. Default: traces.db in your data folder.")]
+Config = Annotated[Path | None, option("FILE", "A TOML file of settings. Default: the one in your config folder.")]
+AsJson = Annotated[bool, switch("--json", "Print JSON.")]
+
+Upstream = Annotated[
+    str | None,
+    option(
+        "URL|offline", "Where calls go: a base URL, a configured name or 'offline'. Default: each dialect's vendor."
+    ),
+]
+UpstreamDialect = Annotated[str | None, option("NAME", "What it speaks: chat (default), gemini, messages, responses.")]
+Profile = Annotated[str | None, option("NAME", "Its provider's rules, if the URL does not tell: vllm, mistral, ...")]
+Model = Annotated[str | None, option("NAME", "Send every call to this model, side calls included.")]
+Decoding = Annotated[str | None, option("greedy|off", "greedy (default) forces temperature=0, top_p=1 and seed=7.")]
+SessionName = Annotated[str | None, option("NAME", "Record calls under this session name.")]
+
+MaxCalls = Annotated[int | None, option("N", "Stop a session after this many model calls.")]
+MaxTokens = Annotated[int | None, option("N", "Stop a session once it has spent this many tokens.")]
+MaxCost = Annotated[float | None, option("USD", "Stop a session once it has cost this much.")]
+
+Replay = Annotated[str | None, option("SESSION|FILE", "Answer from a recording instead of a model.")]
+OnMiss = Annotated[str | None, option("error|live", "What a request that is not in the recording gets.")]
+Until = Annotated[int | None, option("N", "Replay N model calls, then go live.")]
+Strict = Annotated[bool | None, switch("--strict", "Fail if the replay drifts or leaves recorded calls unused.")]
+Pace = Annotated[str | None, option("instant|recorded", "How fast to replay.")]
+ReplayFailures = Annotated[bool | None, switch("--replay-failures", "Also replay the failed calls that were retried.")]
+Masks = Annotated[list[str] | None, option("REGEX", "Text to ignore when matching a replay. Repeatable.", "--mask")]
+
+
+def settings_from(context: typer.Context) -> "Settings":
+    """The settings, with each of the command's options that is named after one."""
+    from proxy.settings import Settings, load_settings
+
+    given = {name: value for name, value in context.params.items() if name in Settings.model_fields and value != ()}
+    config = context.params.get("config")
+    return load_settings(Path(config) if config else None, **given)
+
+
+def open_archive(context: typer.Context, *, create: bool = False) -> "Archive":
+    from proxy.store.archive import Archive
+    from proxy.store.database import Database
+
+    database = Database(settings_from(context).db, create=create)
+    context.call_on_close(database.close)
+    return Archive(database)

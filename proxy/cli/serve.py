@@ -1,0 +1,58 @@
+import signal
+from typing import Annotated
+
+import typer
+
+from proxy.cli import options
+from proxy.cli.output import say
+
+
+def serve(
+    context: typer.Context,
+    upstream: options.Upstream = None,
+    upstream_dialect: options.UpstreamDialect = None,
+    profile: options.Profile = None,
+    model: options.Model = None,
+    decoding: options.Decoding = None,
+    session: options.SessionName = None,
+    host: Annotated[str | None, options.option("ADDRESS", "Where to listen. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, options.option("N", "Default: 8787. With 0, any free port.")] = None,
+    replay: options.Replay = None,
+    workdir: Annotated[str | None, options.option("FOLDER", "The agent's folder now, for replayed calls.")] = None,
+    on_miss: options.OnMiss = None,
+    until: options.Until = None,
+    strict: options.Strict = None,
+    pace: options.Pace = None,
+    replay_failures: options.ReplayFailures = None,
+    masks: options.Masks = None,
+    max_calls: options.MaxCalls = None,
+    max_tokens: options.MaxTokens = None,
+    max_cost: options.MaxCost = None,
+    config: options.Config = None,
+    db: options.Db = None,
+) -> None:
+    """Run the proxy and the viewer."""
+    import logging
+    import textwrap
+
+    from proxy.agents import AGENTS
+    from proxy.server.call_log import log_call, log_to_stderr
+    from proxy.server.service import Service
+
+    settings = options.settings_from(context)
+    log_to_stderr(logging.INFO)
+    service = Service(settings)
+    service.relay.observers.append(log_call)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: service.stop())
+
+    def announce() -> None:
+        named = ", ".join(f"{u.name} ({u.dialect.name})" for u in service.relay.upstreams.named.values())
+        source = f"the recording {settings.replay}" if settings.replay else named or "each dialect's own vendor"
+        recipes = [f"{agent.title}\n{textwrap.indent(agent.recipe(service.url), '  ')}" for agent in AGENTS.values()]
+        say("\n".join([*recipes, f"Any OpenAI SDK\n  export OPENAI_BASE_URL={service.url}/v1", ""]))
+        say(f"Answers come from {source}, and are recorded in {service.database.name}")
+        say(f"shimtap is listening on {service.url} (open it to see the traces)")
+
+    service.run(announce)
+    service.database.close()

@@ -1,0 +1,38 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from proxy.cli import options
+from proxy.cli.output import print_json
+from proxy.terminal import printable
+
+_LEGS = "client-request, upstream-request, upstream-response or client-response"
+
+
+def show(
+    context: typer.Context,
+    reference: options.SessionArgument = "last",
+    call: Annotated[str | None, options.option("N|ID|last", "One call, as JSON in normalized chat form.")] = None,
+    raw: Annotated[str | None, options.option("LEG", f"That call's exact bytes: {_LEGS}.")] = None,
+    attempt: Annotated[int | None, options.option("N", "Which upstream attempt, for --raw. Default: the last.")] = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    db: options.Db = None,
+) -> None:
+    """Read a session as a conversation, or one of its calls."""
+    from proxy.analysis.call_report import call_report, leg_bytes, pick_call
+
+    archive = options.open_archive(context)
+    session = archive.session(reference)
+    calls = archive.calls(session)
+    if raw:
+        body = leg_bytes(archive, pick_call(session, calls, call or "last"), raw, attempt)
+        if sys.stdout.isatty():
+            print(printable(body.decode(errors="backslashreplace")))
+        else:
+            sys.stdout.buffer.write(body)
+    elif call:
+        print_json(call_report(archive, pick_call(session, calls, call)))
+    else:
+        print_json([call_report(archive, each) for each in calls])

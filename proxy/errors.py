@@ -1,0 +1,25 @@
+"""Mistakes that the user can mend. The command line shows each as one line, with no traceback."""
+
+
+class ShimtapError(Exception):
+    pass
+
+
+class SettingsError(ShimtapError):
+    pass
+
+
+class StoreError(ShimtapError):
+    pass
+
+
+class NoStore(StoreError):
+    """Nothing has been recorded at this place yet."""
+
+
+class NotFound(ShimtapError):
+    """No session, call or prompt has this name, or several do."""
+
+
+class RecordingError(ShimtapError):
+    """An exported file is damaged, or is not ours."""

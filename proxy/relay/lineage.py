@@ -1,0 +1,174 @@
+"""Find the earlier calls that a request's history echoes.
+
+Clients hand back only part of a reply: most cannot carry another vendor's reasoning state, and some drop ids. The
+record of the earlier call has all of it. So each assistant turn is traced to its call, by an id or signature that the
+client kept (the `handle`), or else by its content and all that came before it (the `answer`). Recent calls are found
+in memory, and the rest in the store, which makes this work across a restart and between instances.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+from msgspec.structs import replace
+from sqlalchemy import func, select
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from proxy.errors import StoreError
+from proxy.store import tables
+from proxy.store.archive import Archive
+from proxy.store.database import Database
+from proxy.store.records import Call, Detail
+from shims.ids import seed_of
+from shims.jsonio import canonical, dumps
+from shims.model import Content, Message, Part, Reasoning, Request, Text, ToolCall
+
+log = logging.getLogger("shimtap")
+
+_REMEMBERED = 4096
+_KEYS_PER_QUERY = 500
+_PREFIXES_TRIED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    call_id: str
+    session: str
+    answered: bool
+    issuer: str
+    parts: list[Content]  # of its reply, less the arguments, which the client does hand back
+
+    @classmethod
+    def of(cls, call: Call, detail: Detail, session: str) -> "Earlier":
+        parts = detail.reply.parts if detail.reply else []
+        slim = [replace(part, arguments="") if isinstance(part, ToolCall) else part for part in parts]
+        return cls(call.id, session, call.outcome == "ok", detail.issuer, slim)
+
+
+@dataclass(slots=True)
+class History:
+    preamble: str = ""
+    thread: str = ""
+    parent: Earlier | None = None  # the latest call whose messages these begin with
+    turns: dict[int, Earlier] = field(default_factory=dict)  # the call that wrote each assistant message
+    repeats: Earlier | None = None  # a recent call with the very same messages
+
+    def restored(self, request: Request, issuer: str) -> Request:
+        """The request with this issuer's own reasoning state and ids put back into its turns."""
+        messages = list(request.messages)
+        for position, earlier in self.turns.items():
+            if earlier.issuer == issuer:
+                messages[position] = Message("assistant", _rejoined(earlier.parts, messages[position]), native=True)
+        return replace(request, messages=messages)
+
+    def foreign_seals(self, request: Request, issuer: str) -> set[str]:
+        foreign = (position for position, earlier in self.turns.items() if earlier.issuer != issuer)
+        return {seal.data or seal.id for position in foreign for seal in request.messages[position].seals}
+
+
+def _rejoined(recorded: list[Content], echoed: Message) -> list[Part]:
+    """The client has the last word on text and calls; the record supplies the reasoning, the seals and the order."""
+    same_text = "".join(part.text for part in recorded if isinstance(part, Text)).strip() == echoed.text.strip()
+    said: list[Part] = [part for part in echoed.parts if not isinstance(part, Reasoning | ToolCall)]
+    said = [part for part in said if not (same_text and isinstance(part, Text))]
+    calls, recorded_ids = echoed.calls, {part.id for part in recorded if isinstance(part, ToolCall)}
+    parts: list[Part] = []
+    for part in recorded:
+        if isinstance(part, Reasoning) or (isinstance(part, Text) and same_text):
+            parts.append(part)
+        elif isinstance(part, ToolCall):
+            by_name = (call for call in calls if call.name == part.name and call.id not in recorded_ids)
+            if call := next((call for call in calls if call.id == part.id), None) or next(by_name, None):
+                calls.remove(call)
+                parts.append(replace(call, upstream_id=part.upstream_id, seal=part.seal))
+        else:
+            parts, said = parts + said, []
+    return [*parts, *said, *calls]
+
+
+def _digest(value: object) -> str:
+    return xxh3_128_hexdigest(dumps(value))[:24]
+
+
+def handle_of(turn: Message) -> str | None:
+    seals = turn.seals
+    return seed_of(turn) or (_digest(seals[0].data or seals[0].id) if seals else None)
+
+
+def answer_of(preamble: str, thread: str, turn: Message) -> str:
+    return _digest([preamble, thread, turn.text.strip(), [(c.name, canonical(c.arguments)) for c in turn.calls]])
+
+
+class Lineage:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._by_key: LRUCache[str, Earlier] = LRUCache(_REMEMBERED)  # by handle or answer
+        self._by_thread: LRUCache[str, Earlier] = LRUCache(_REMEMBERED // 4)
+        # For the latest request of each conversation: what was found for its turns, so only new ones are looked up.
+        self._traced: LRUCache[tuple[str, str], dict[int, Earlier]] = LRUCache(256)
+
+    def remember(self, call: Call, detail: Detail, session: str) -> None:
+        earlier = Earlier.of(call, detail, session)
+        for key in filter(None, (call.handle, call.answer)):
+            self._by_key[key] = earlier
+        if call.thread:
+            self._by_thread[call.thread] = earlier
+
+    async def trace(self, request: Request) -> History:
+        messages, digest = request.messages, xxh3_128()
+        threads = [digest.hexdigest()[:24]]  # threads[n] stands for the first n messages
+        for message in messages:
+            digest.update(dumps(message))
+            threads.append(digest.hexdigest()[:24])
+        history = History(_digest([request.system, request.tools]), threads[-1])
+        history.repeats = self._by_thread.get(history.thread)
+        positions = [position for position, message in enumerate(messages) if message.role == "assistant"]
+        if not positions:
+            return history
+
+        prefixes = [threads[position] for position in reversed(positions[-_PREFIXES_TRIED:]) if position]
+        history.parent = self._by_thread.get(prefixes[0]) if prefixes else None
+        known = self._traced.pop((history.preamble, threads[positions[-1]]), None)
+        history.turns = dict(known or {})
+        unknown: dict[int, list[str]] = {}
+        for position in positions if known is None else positions[-1:]:
+            turn = messages[position]
+            keys = [*filter(None, [handle_of(turn)]), answer_of(history.preamble, threads[position], turn)]
+            if earlier := self._by_key.get(keys[0]) or (None if seed_of(turn) else self._by_key.get(keys[-1])):
+                history.turns[position] = earlier
+            elif seed_of(turn) or position != positions[-1] or not history.parent:  # else the client made it up
+                unknown[position] = keys
+        try:
+            if unknown or not history.parent:
+                await asyncio.to_thread(self._look_up, history, unknown, prefixes)
+            self._traced[history.preamble, history.thread] = history.turns
+        except StoreError as error:
+            log.warning("earlier reasoning state cannot be read: %s", error)
+        return history
+
+    def _look_up(self, history: History, unknown: dict[int, list[str]], prefixes: list[str]) -> None:
+        archive = Archive(self._database)
+        by_key = _latest_by(archive, "handle", {keys[0] for keys in unknown.values() if len(keys) > 1})
+        by_key |= _latest_by(archive, "answer", {keys[-1] for keys in unknown.values() if keys[0] not in by_key})
+        for position, keys in unknown.items():
+            if earlier := by_key.get(keys[0]) or by_key.get(keys[-1]):
+                history.turns[position] = earlier
+        if not history.parent:
+            by_thread = _latest_by(archive, "thread", prefixes)
+            history.parent = next((by_thread[thread] for thread in prefixes if thread in by_thread), None)
+
+
+def _latest_by(archive: Archive, name: str, values: Iterable[str]) -> dict[str, Earlier]:
+    """For each of these values, the latest call that has it in the column of this name."""
+    calls, sessions = tables.calls.c, tables.sessions.c
+    keys, found = list(values), []
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        batch = calls[name].in_(keys[start : start + _KEYS_PER_QUERY])
+        found += archive.find_calls(calls.id.in_(select(func.max(calls.id)).where(batch).group_by(calls[name])))
+    if not found:
+        return {}
+    details = archive.details(found)
+    names = {s.id: s.name for s in archive.sessions(sessions.id.in_({call.session_id for call in found}))}
+    return {getattr(call, name): Earlier.of(call, details[call.id], names.get(call.session_id, "")) for call in found}

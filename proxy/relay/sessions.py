@@ -1,0 +1,88 @@
+"""Which session a call belongs to, when neither the user nor the agent has said.
+
+A request that continues a conversation joins that conversation's session. That leaves the calls that begin one: a
+subagent, a side call, or the first turn after a classifier or a compaction. Those are placed among the same client's
+recent calls, which are read from the store so that every instance gives the same answer.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from proxy.errors import StoreError
+from proxy.relay.lineage import History
+from proxy.store import tables
+from proxy.store.archive import Archive
+from proxy.store.database import Database
+from proxy.store.records import Call, first_id_at
+from shims.jsonio import parse_object
+from shims.model import Request
+
+_WINDOW_MS = 30 * 60 * 1000
+_OPENING_WINDOW_MS = 2 * 60 * 1000
+_RECENT_CALLS = 40
+_OPENERS = ("classifier", "title")  # these can come before a session's first turn
+_MIN_HINT = 12
+
+
+def fresh_name(call_id: str, agent: str | None) -> str:
+    return f"{agent or 'session'}-{time.strftime('%Y%m%d-%H%M%S')}-{call_id[-6:]}"
+
+
+async def infer(database: Database, call: Call, request: Request | None, history: History, *, known_agent: bool) -> str:
+    if history.turns and (session := history.turns[max(history.turns)].session):
+        return session
+    if history.parent and history.parent.session:
+        return history.parent.session
+    if history.repeats and not history.repeats.answered:  # a retry
+        return history.repeats.session
+    if known_agent or call.purpose != "main":
+        with suppress(StoreError):
+            if related := await asyncio.to_thread(_among_recent, Archive(database), call, request):
+                return related
+    return fresh_name(call.id, call.agent)
+
+
+def _among_recent(archive: Archive, call: Call, request: Request | None) -> str | None:
+    columns = tables.calls.c
+    in_window = columns.id > first_id_at(call.started_at - _WINDOW_MS)
+    recent = archive.find_calls(in_window, columns.client == call.client, latest=_RECENT_CALLS)
+    begins = request is not None and all(message.role != "assistant" for message in request.messages)
+    if call.purpose == "main":
+        relative = _before_first_turn(call, recent, begins)
+    elif call.purpose in _OPENERS and begins:
+        relative = None
+    else:
+        relative = (request and _delegator(archive, request, recent)) or next(iter(recent), None)
+    found = archive.sessions(tables.sessions.c.id == relative.session_id) if relative else []
+    return found[0].name if found else None
+
+
+def _before_first_turn(call: Call, recent: list[Call], begins: bool) -> Call | None:
+    """The call that led up to a main turn whose history we have not seen."""
+    answered: set[str] = set()  # sessions with a main turn later than the call in hand
+    candidates = []
+    for earlier in recent:
+        if earlier.purpose == "main" and earlier.outcome in ("ok", "pending"):
+            answered.add(earlier.session_id)
+        elif earlier.session_id not in answered:
+            candidates.append(earlier)
+    for earlier in candidates:
+        if earlier.thread == call.thread or earlier.purpose == "compaction":
+            return earlier
+    just_before = [c for c in candidates if call.started_at - c.started_at < _OPENING_WINDOW_MS]
+    return next((c for c in just_before if c.session_id not in answered and c.purpose in _OPENERS and begins), None)
+
+
+def _delegator(archive: Archive, request: Request, recent: list[Call]) -> Call | None:
+    """The recent call whose tool arguments this request quotes, as a subagent quotes its task."""
+    text = "\n".join(message.text for message in request.messages[:3])
+    callers = [call for call in recent if call.tool_calls]
+    details = archive.details(callers)
+    for call in callers:
+        reply = details[call.id].reply
+        for tool_call in reply.message.calls if reply else ():
+            values = (parse_object(tool_call.arguments) or {}).values()
+            if any(isinstance(value, str) and len(value) >= _MIN_HINT and value in text for value in values):
+                return call
+    return None

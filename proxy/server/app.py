@@ -1,0 +1,127 @@
+"""The ASGI app.
+
+Calls for a model go straight to the relay, with no framework in between. Everything else is the FastAPI app of
+`proxy.web`, which is loaded when it is first needed, so that it costs a proxy nothing until someone looks.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from proxy import __version__
+from proxy.relay.inbound import Inbound, classify
+from proxy.relay.relay import Relay
+from proxy.relay.source import Refusal
+from proxy.server.access import Access
+from proxy.server.body import ClientGone, read_body
+from proxy.store.records import Headers
+from shims.jsonio import dumps
+from shims.model import Failure
+
+OwnRoute = Callable[[], Awaitable[tuple[str, bytes]]]  # gives a content type and a body
+
+
+class _Client:
+    def __init__(self, send: Send, patience: float) -> None:
+        self.finished = False
+        self._send = send
+        self._patience = patience
+
+    async def start(self, status: int, headers: Headers) -> None:
+        pairs = [(name.encode(), value.encode(errors="replace")) for name, value in headers.items()]
+        await self._send({"type": "http.response.start", "status": status, "headers": pairs})
+
+    async def send(self, data: bytes, *, last: bool) -> None:
+        """Waits while the client is not reading, which in turn stops us reading the upstream."""
+        task = asyncio.current_task()
+        assert task
+        give_up = asyncio.get_running_loop().call_later(self._patience, task.cancel)
+        self.finished = last
+        try:
+            await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+        finally:
+            give_up.cancel()
+
+    async def answer(self, status: int, content_type: str, body: bytes, headers: Headers | None = None) -> None:
+        await self.start(status, {"content-type": content_type, "content-length": str(len(body)), **(headers or {})})
+        await self.send(body, last=True)
+
+
+class App:
+    def __init__(self, relay: Relay, access: Access) -> None:
+        self.own_routes: dict[str, OwnRoute] = {}
+        self._relay = relay
+        self._access = access
+        self._viewer: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = {name.decode("latin-1"): value.decode(errors="replace") for name, value in scope["headers"]}
+        path, query = scope["raw_path"].decode(errors="replace"), scope["query_string"].decode(errors="replace")
+        inbound = classify(scope["method"], path, query, headers, (scope.get("client") or ("",))[0])
+        client = _Client(send, self._relay.settings.idle_timeout)
+        if path == "/healthz":
+            await client.answer(200, "application/json", self._health())
+        elif refusal := self._access.check(inbound):
+            await self._turn_away(inbound, client, refusal)
+        elif path in self.own_routes:
+            await client.answer(200, *await self.own_routes[path]())
+        elif not inbound.is_api_call and (inbound.method in ("GET", "HEAD") or not inbound.keys):
+            await (self._viewer or await self._load_viewer())(scope, receive, send)
+        elif headers.get("upgrade", "").lower() == "websocket":  # 426 makes Codex fall back to HTTP at once
+            await self._turn_away(inbound, client, Failure(426, "shimtap does not speak WebSocket; use HTTP"))
+        else:
+            await self._relay_call(inbound, client, receive)
+
+    async def _relay_call(self, inbound: Inbound, client: _Client, receive: Receive) -> None:
+        try:
+            inbound.body = await read_body(receive, inbound.headers, self._relay.settings.max_body_mb << 20)
+        except ClientGone:
+            return
+        except Refusal as refusal:
+            await self._relay.handle(inbound, client, refusal.failure)
+            return
+        serving = asyncio.current_task()
+        assert serving
+
+        async def cancel_on_hang_up() -> None:
+            await receive()
+            if not client.finished:
+                serving.cancel()
+
+        watcher = asyncio.create_task(cancel_on_hang_up())
+        try:
+            await self._relay.handle(inbound, client)
+        except asyncio.CancelledError:
+            serving.uncancel()  # the call is recorded, and the server closes an unfinished response's connection
+        finally:
+            watcher.cancel()
+
+    async def _turn_away(self, inbound: Inbound, client: _Client, failure: Failure) -> None:
+        """Refuse without a record, so that strangers cannot fill the store."""
+        status, doc = inbound.dialect.error(failure)
+        challenge = {"www-authenticate": 'Basic realm="shimtap"'} if status == 401 else {}
+        await client.answer(status, "application/json", dumps(doc), challenge)
+
+    def _health(self) -> bytes:
+        """Always 200: a proxy that cannot record still serves calls, and must not be taken out of service for it."""
+        health = self._relay.recorder.health
+        return dumps(
+            {
+                "status": "degraded" if health.error else "ok",
+                "version": __version__,
+                "recording": "failing" if health.error else "ok",
+                "recording_error": health.error,
+                "missed_calls": health.missed,
+                "lost_calls": health.lost,
+            }
+        )
+
+    async def _load_viewer(self) -> ASGIApp:
+        def load() -> ASGIApp:
+            from proxy.web import create_viewer
+
+            return create_viewer(self._relay.database, self._relay.settings)
+
+        self._viewer = await asyncio.to_thread(load)
+        return self._viewer

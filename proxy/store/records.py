@@ -1,0 +1,173 @@
+"""What is recorded, as the rest of the program sees it. Times are epoch milliseconds; durations end in `_ms`."""
+
+import secrets
+import time
+from typing import Literal
+
+from msgspec import Struct, field
+
+from shims.dialect import RouteKind
+from shims.model import Failure, Reply, Sampling, Usage
+from shims.notes import Note
+
+Outcome = Literal["ok", "error", "cut", "cancelled", "pending", "interrupted"]
+Source = Literal["live", "offline", "replay", "local"]  # local: the proxy answered or refused by itself
+NamedBy = Literal["user", "agent", "inferred"]
+Purpose = Literal[
+    "main",
+    "subagent",
+    "classifier",
+    "next_speaker",
+    "loop_check",
+    "edit_fixer",
+    "compaction",
+    "title",
+    "web_search",
+    "token_count",
+    "unknown",
+]
+Headers = dict[str, str]
+Chunks = list[tuple[float, int]]  # for each read or write: milliseconds since the call began, and its size
+
+CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL = "client_request", "client_response", "detail"
+
+
+def upstream_request(attempt: int) -> str:
+    return f"upstream_request.{attempt}"
+
+
+def upstream_response(attempt: int) -> str:
+    return f"upstream_response.{attempt}"
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def new_id() -> str:
+    """24 hex digits, unique across machines and in order of time."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+
+
+def first_id_at(epoch_ms: int) -> str:
+    return f"{epoch_ms * 1000:014x}"
+
+
+class Run(Struct, omit_defaults=True):
+    """What `shimtap run` knows of the command that it ran."""
+
+    command: list[str]
+    folder: str
+    exit_code: int | None = None
+    wall_ms: float | None = None
+    peak_memory_bytes: int | None = None
+    check: str | None = None
+    check_passed: bool | None = None
+
+
+class Session(Struct, kw_only=True):
+    id: str
+    name: str
+    named_by: NamedBy
+    started_at: int
+    last_at: int
+    agent: str | None = None
+    agent_version: str | None = None
+    parent: str | None = None  # the session that this one replays or forks
+    tags: dict[str, str] = {}
+    run: Run | None = None
+
+
+class Call(Struct, kw_only=True):
+    id: str
+    session_id: str = ""
+    started_at: int
+    kind: RouteKind
+    method: str
+    path: str
+    agent: str | None = None
+    agent_version: str | None = None
+    purpose: Purpose = "unknown"
+    client_dialect: str
+    upstream_dialect: str | None = None
+    upstream: str | None = None
+    source: Source = "local"
+    requested_model: str | None = None
+    model: str | None = None
+    stream: bool = False
+    outcome: Outcome = "pending"
+    status: int | None = None
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    request_bytes: int = 0
+    response_bytes: int = 0
+    ttfb_ms: float | None = None
+    ttft_ms: float | None = None
+    total_ms: float | None = None
+    # Counted in the reply, never in history, so each tool call counts once.
+    tool_calls: int = 0
+    plan_calls: int = 0
+    subagents: int = 0
+    # How calls hang together; relay/lineage.py makes and uses these.
+    turns: int = 0  # messages in the request
+    preamble: str | None = None  # digest of the system prompt and tools
+    thread: str | None = None  # digest of the messages
+    parent_id: str | None = None  # the call whose messages this one's begin with
+    handle: str | None = None  # finds the reply from the ids or signatures that a client echoes
+    answer: str | None = None  # finds it from its content
+    reply_id: str | None = None  # finds it from `previous_response_id`
+    client: str | None = None  # digest of who sent it
+    owner: str | None = None  # the process that is serving it, until it ends
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(*(getattr(self, name) for name in Usage.__struct_fields__))
+
+    def set_usage(self, usage: Usage) -> None:
+        for name in Usage.__struct_fields__:
+            setattr(self, name, getattr(usage, name))
+
+
+class Attempt(Struct, omit_defaults=True):
+    """One request to the upstream. There are several only if it refused a field."""
+
+    url: str
+    request_headers: Headers
+    started_ms: float
+    status: int | None = None
+    response_headers: Headers = {}
+    chunks: Chunks = []
+
+
+class Drift(Struct, frozen=True):
+    """A difference between a replayed request and the recorded one that did not stop them from matching."""
+
+    what: str
+    diff: str
+
+
+class Detail(Struct, omit_defaults=True):
+    request_headers: Headers = {}
+    response_headers: Headers = {}
+    asked: Sampling = {}  # the decoding that the client asked for
+    sent: Sampling = {}  # and that the upstream got
+    notes: list[Note] = []
+    attempts: list[Attempt] = []
+    chunks: Chunks = []
+    reply: Reply | None = None
+    failure: Failure | None = None
+    issuer: str = ""  # whose reasoning state the reply holds
+    counted_tokens: int | None = None  # the answer to a token count
+    replay_of: str = ""
+    drift: list[Drift] = []
+
+
+class Record(Struct):
+    """One call, whole. A body that is absent was never sent."""
+
+    call: Call
+    detail: Detail = field(default_factory=Detail)
+    bodies: dict[str, bytes] = {}

@@ -1,0 +1,139 @@
+"""Records as rows, and the statements that write them."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Table, bindparam, func
+from sqlalchemy.sql.dml import Insert
+from xxhash import xxh3_64_hexdigest
+
+from proxy.store import tables
+from proxy.store.deltas import Base, Delta, Packer
+from proxy.store.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
+from shims.jsonio import dumps, dumps_text, loads, loads_as
+
+Row = dict[str, Any]
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id")
+
+
+def storable(text: str, limit: int = 1000) -> str:
+    """Text for a column: PostgreSQL refuses NUL, and both databases refuse a lone surrogate."""
+    return _UNSTORABLE.sub("\ufffd", text[:limit])
+
+
+def session_name(text: str) -> str:
+    return storable(text, 200)
+
+
+def session_row(session: Session) -> Row:
+    row = msgspec.structs.asdict(session)
+    row.update({key: storable(row[key]) for key in ("agent", "agent_version", "parent") if row[key]})
+    return {**row, "tags": dumps_text(session.tags), "run": session.run and dumps_text(session.run)}
+
+
+def session_of(row: Mapping[Any, Any]) -> Session:
+    run = loads_as(row["run"].encode(), Run) if row["run"] else None
+    return Session(**{**row, "tags": loads(row["tags"]), "run": run})
+
+
+def call_row(call: Call) -> Row:
+    row = msgspec.structs.asdict(call)
+    row.update({key: storable(row[key]) for key in _FREE_TEXT if row[key]})
+    return row
+
+
+def _insert(database: str, table: Table) -> Any:
+    if database == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)
+
+
+def _upsert(database: str, table: Table, changing: Collection[str]) -> Insert:
+    insert = _insert(database, table)
+    statement: Insert = insert.on_conflict_do_update(
+        index_elements=list(table.primary_key),
+        set_={name: insert.excluded[name] for name in changing},
+        # Only a call's detail is ever written twice with a difference. Other bodies may be some delta's base.
+        where=insert.excluded.slot == DETAIL if table is tables.bodies else None,
+    )
+    return statement
+
+
+class RowWriter:
+    """Writes within its caller's transaction. After a rollback, `forget` must be called."""
+
+    def __init__(self, database: str) -> None:
+        self._packer = Packer()
+        self._put_call = _upsert(database, tables.calls, [name for name in Call.__struct_fields__ if name != "id"])
+        self._put_body = _upsert(database, tables.bodies, ["checksum", "data"])
+        insert, columns = _insert(database, tables.sessions), tables.sessions.c
+        self._join_session = insert.on_conflict_do_update(
+            index_elements=["name"],
+            set_={
+                "last_at": insert.excluded.last_at,
+                **{
+                    key: func.coalesce(columns[key], insert.excluded[key])
+                    for key in ("agent", "agent_version", "parent")
+                },
+            },
+        ).returning(columns.id)
+        self._describe_session = tables.sessions.update().where(columns.id == bindparam("session_id"))
+
+    def forget(self) -> None:
+        self._packer.forget()
+
+    def join(self, connection: Connection, session: Session) -> str:
+        """The id of the session with this name, which is made if there is none."""
+        session_id: str = connection.execute(self._join_session, session_row(session)).scalar_one()
+        return session_id
+
+    def describe(self, connection: Connection, session: Session) -> None:
+        """Store what is known of a session apart from its calls."""
+        row = session_row(session)
+        known = {"session_id": self.join(connection, session), "tags": row["tags"], "run": row["run"]}
+        connection.execute(self._describe_session, known)
+
+    def put(self, connection: Connection, records: list[tuple[Record, Collection[str]]]) -> None:
+        """Each record comes with the slots that are stored already."""
+        connection.execute(self._put_call, [call_row(record.call) for record, _ in records])
+        connection.execute(self._put_body, [row for record, done in records for row in self._bodies(record, done)])
+
+    def _bodies(self, record: Record, done: Collection[str]) -> list[Row]:
+        call, detail = record.call, dumps(record.detail)
+        rows = [_body_row(call.id, DETAIL, detail, self._packer.alone(detail))]
+        client_request: Base | None = None
+        for slot, body in record.bodies.items():
+            if slot in done:
+                continue
+            key, leg = (call.id, slot), slot.partition(".")[0]
+            if leg.endswith("request"):
+                delta, packed = self._packer.in_lane((call.session_id, leg), key, body, client_request)
+                client_request = packed if slot == CLIENT_REQUEST else client_request
+            elif slot != CLIENT_RESPONSE and body == record.bodies.get(CLIENT_RESPONSE):
+                delta = self._packer.against(Base((call.id, CLIENT_RESPONSE), body), body, len(body))
+            else:
+                delta = self._packer.alone(body)
+            rows.append(_body_row(call.id, slot, body, delta))
+        return rows
+
+
+def _body_row(call_id: str, slot: str, body: bytes, delta: Delta) -> Row:
+    base_call_id, base_slot = delta.base or (None, None)
+    return {
+        "call_id": call_id,
+        "slot": slot,
+        "base_call_id": base_call_id,
+        "base_slot": base_slot,
+        "head": delta.head,
+        "tail": delta.tail,
+        "checksum": xxh3_64_hexdigest(body),
+        "data": delta.data,
+    }

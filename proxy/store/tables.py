@@ -1,0 +1,93 @@
+"""The schema. `records` says what the columns mean; any change here needs a migration."""
+
+from sqlalchemy import BigInteger, Index, LargeBinary, Table, text
+from sqlmodel import Field, SQLModel
+
+
+def _sparse_index(column: str) -> Index:
+    filled = text(f"{column} IS NOT NULL")
+    return Index(f"calls_by_{column}", column, sqlite_where=filled, postgresql_where=filled)
+
+
+class SessionRow(SQLModel, table=True):
+    __tablename__ = "sessions"
+
+    id: str = Field(primary_key=True)
+    name: str = Field(unique=True)
+    named_by: str
+    started_at: int = Field(sa_type=BigInteger)
+    last_at: int = Field(sa_type=BigInteger, index=True)
+    agent: str | None
+    agent_version: str | None
+    parent: str | None
+    tags: str  # JSON
+    run: str | None  # JSON
+
+
+class CallRow(SQLModel, table=True):
+    __tablename__ = "calls"
+    __table_args__ = (
+        Index("calls_by_session", "session_id", "id"),
+        *map(_sparse_index, ("thread", "handle", "answer", "reply_id", "owner")),
+    )
+
+    id: str = Field(primary_key=True)
+    session_id: str = Field(foreign_key="sessions.id", ondelete="CASCADE")
+    started_at: int = Field(sa_type=BigInteger)
+    kind: str
+    method: str
+    path: str
+    agent: str | None
+    agent_version: str | None
+    purpose: str
+    client_dialect: str
+    upstream_dialect: str | None
+    upstream: str | None
+    source: str
+    requested_model: str | None
+    model: str | None
+    stream: bool
+    outcome: str
+    status: int | None
+    input_tokens: int | None = Field(sa_type=BigInteger)
+    cached_tokens: int | None = Field(sa_type=BigInteger)
+    cache_write_tokens: int | None = Field(sa_type=BigInteger)
+    output_tokens: int | None = Field(sa_type=BigInteger)
+    reasoning_tokens: int | None = Field(sa_type=BigInteger)
+    request_bytes: int = Field(sa_type=BigInteger)
+    response_bytes: int = Field(sa_type=BigInteger)
+    ttfb_ms: float | None
+    ttft_ms: float | None
+    total_ms: float | None
+    tool_calls: int
+    plan_calls: int
+    subagents: int
+    turns: int
+    preamble: str | None
+    thread: str | None
+    parent_id: str | None
+    handle: str | None
+    answer: str | None
+    reply_id: str | None
+    client: str | None
+    owner: str | None
+
+
+class BodyRow(SQLModel, table=True):
+    """Bytes, packed as `deltas` describes."""
+
+    __tablename__ = "bodies"
+
+    call_id: str = Field(primary_key=True, foreign_key="calls.id", ondelete="CASCADE")
+    slot: str = Field(primary_key=True)
+    base_call_id: str | None
+    base_slot: str | None
+    head: int
+    tail: int
+    checksum: str
+    data: bytes = Field(sa_type=LargeBinary)
+
+
+sessions: Table = SQLModel.metadata.tables["sessions"]
+calls: Table = SQLModel.metadata.tables["calls"]
+bodies: Table = SQLModel.metadata.tables["bodies"]
