@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from cachetools import LRUCache
-from sqlalchemy import ColumnElement, Row, Select, and_, literal, select
+from sqlalchemy import ColumnElement, Row, Select, and_, func, literal, select
 from xxhash import xxh3_64_hexdigest
 from zstandard import ZstdError
 
@@ -33,7 +33,7 @@ class Archive:
         self.database = database
         self._recent: LRUCache[deltas.BodyKey, bytes] = LRUCache(_CACHED_BYTES, lambda b: min(len(b), _CACHED_BYTES))
 
-    def rows(self, query: Select[Any]) -> Sequence[Row[Any]]:
+    def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
         with self.database.reading() as connection:
             return connection.execute(query).all()
 
@@ -49,7 +49,7 @@ class Archive:
         if not found and reference == "last":
             found = self.sessions(limit=1)
         elif not found and name:
-            found = self.sessions(_sessions.name.startswith(name, autoescape=True), limit=4)
+            found = self.sessions(func.substr(_sessions.name, 1, len(name)) == name, limit=4)
         if not found:
             raise NotFound(f"no session '{reference}' in {self.database.name}; `shimtap sessions` lists them")
         if len(found) > 1:

@@ -2,23 +2,21 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from proxy.errors import NoStore, StoreError
+from proxy.store.sqlite_file import APPLICATION_ID, claim
 
 REVISION = "0001"  # the newest in migrations/versions
 LOCK_WAIT_S = 5
 
-_APPLICATION_ID = int.from_bytes(b"shtp")
-_SQLITE_MAGIC = b"SQLite format 3\0"
-_PAGE = 4096
 _VERSION_TABLE = "shimtap_version"
 
 
@@ -32,8 +30,13 @@ class Database:
             self.path = Path(location.removeprefix("sqlite:///")).expanduser().absolute()
             self.name = str(self.path)
             self.engine = _sqlite(self.path, create)
-        with self.explained():
-            self._migrate()
+            self._file = self.path.stat()
+        try:
+            with self.explained():
+                self._migrate()
+        except StoreError:
+            self.close()
+            raise
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -43,6 +46,9 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction. SQLite takes its write lock at the start, where waiting for it is possible."""
+        # SQLite would go on writing to a file that has no name any more.
+        if self.path and not (self.path.exists() and os.path.samestat(self._file, self.path.stat())):
+            raise StoreError(f"{self.name} has been deleted or replaced; restart shimtap")
         with self.engine.begin() as connection:
             if self.path:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -52,7 +58,7 @@ class Database:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except DBAPIError as error:
+        except (DBAPIError, PoolTimeout) as error:
             raise StoreError(f"cannot use the store {self.name}: {cause(error)}") from error
 
     def close(self) -> None:
@@ -67,7 +73,8 @@ class Database:
         with self.writing() as connection:
             if not self.path:  # instances that start together take turns
                 connection.execute(text("SET LOCAL lock_timeout = 0"))
-                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _APPLICATION_ID})
+                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": APPLICATION_ID})
+            self._revision(connection)  # whoever went first may have been a newer shimtap
             upgrade(connection, _VERSION_TABLE)
 
     def _revision(self, connection: Connection) -> str | None:
@@ -96,18 +103,21 @@ def _postgres(location: str) -> Engine:
         raise StoreError(f"the store must be a file or a postgresql:// URL, not {url.get_backend_name()}://")
     options = f"{url.query.get('options', '')} -c lock_timeout={LOCK_WAIT_S}s"
     timeouts = {"connect_timeout": LOCK_WAIT_S, "tcp_user_timeout": 4 * LOCK_WAIT_S * 1000, "options": options}
+    url = url.set(drivername="postgresql+psycopg")
     try:
-        return create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, connect_args=timeouts)
+        return create_engine(url, pool_pre_ping=True, pool_timeout=LOCK_WAIT_S, connect_args=timeouts)
+    except ArgumentError:
+        raise StoreError("the store's URL is not valid") from None
     except ImportError:
         raise StoreError("PostgreSQL needs the 'postgres' extra: pip install '.[postgres]' in a checkout") from None
 
 
 def _sqlite(path: Path, create: bool) -> Engine:
-    if not create and not path.exists():
-        raise NoStore(f"nothing has been recorded in {path} yet")
     try:
+        if not create and not path.exists():
+            raise NoStore(f"nothing has been recorded in {path} yet")
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _claim(path)
+        claim(path, LOCK_WAIT_S)
     except (OSError, sqlite3.Error) as error:
         raise StoreError(f"cannot use the store {path}: {getattr(error, 'strerror', None) or error}") from None
     # With no isolation level the driver begins no transaction behind our back.
@@ -118,43 +128,8 @@ def _sqlite(path: Path, create: bool) -> Engine:
     def configure(connection: sqlite3.Connection, record: Any) -> None:
         # NORMAL survives a killed process; only a power cut can lose the last commits.
         connection.executescript(
-            "PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL;"
+            "PRAGMA foreign_keys=ON; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=FAST;"
             "PRAGMA wal_autocheckpoint=256; PRAGMA journal_size_limit=1048576"
         )
 
     return engine
-
-
-def _claim(path: Path) -> None:
-    """Make sure that the file is a store, or empty and now ours. Any other file is left untouched."""
-    not_ours = StoreError(f"{path} is not a shimtap store; choose another file with --db")
-    with open(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600), "rb") as file:
-        start = file.read(_PAGE + 1)
-    marked = int.from_bytes(start[68:72]) == _APPLICATION_ID
-    if start and (not start.startswith(_SQLITE_MAGIC) or (len(start) > _PAGE and not marked)):
-        raise not_ours
-    if marked and start[18] == 2:  # already in WAL mode
-        return
-    with closing(sqlite3.connect(path, timeout=LOCK_WAIT_S, isolation_level=None)) as connection:
-        tables, application = connection.execute(
-            "SELECT (SELECT count(*) FROM sqlite_master), application_id FROM pragma_application_id"
-        ).fetchone()
-        if application != _APPLICATION_ID:
-            if tables or application:
-                raise not_ours
-            path.chmod(0o600)
-            connection.executescript(f"PRAGMA auto_vacuum=INCREMENTAL; PRAGMA application_id={_APPLICATION_ID}")
-        _switch_to_wal(connection)
-
-
-def _switch_to_wal(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for the lock that this needs, so processes that start together must try again."""
-    deadline = time.monotonic() + LOCK_WAIT_S
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            return
-        except sqlite3.OperationalError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)

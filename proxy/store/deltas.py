@@ -14,7 +14,6 @@ BodyKey = tuple[str, str]  # call id and slot
 
 _MAX_CHAIN = 250  # bounds the work of reading one body
 _RECENT_BODIES = 6  # for each session and leg: a main thread, its side calls and a few subagents
-_REMEMBERED_BYTES = 24 * 2**20
 _MIN_DICTIONARY = 64
 
 
@@ -64,14 +63,14 @@ def apply(body: bytearray, delta: Delta) -> None:
 class Packer:
     """Packs bodies against the recent ones of their session. For one thread at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: int) -> None:
+        self._memory = memory
         self._plain = zstandard.ZstdCompressor(level=1)
-        self._recent: LRUCache[tuple[str, str], list[Base]] = LRUCache(_REMEMBERED_BYTES, self._size)
+        self._recent: LRUCache[tuple[str, str], list[Base]] = LRUCache(memory, self._size)
 
-    @staticmethod
-    def _size(bases: list[Base]) -> int:
+    def _size(self, bases: list[Base]) -> int:
         # A lane that is larger than the whole cache still gets in, alone.
-        return min(sum(len(base.body) + 4096 for base in bases), _REMEMBERED_BYTES)
+        return min(sum(len(base.body) + 4096 for base in bases), self._memory)
 
     def forget(self) -> None:
         """Call this when a write fails: no delta may rest on a body that was not stored."""

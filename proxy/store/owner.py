@@ -1,5 +1,6 @@
 """An unfinished call names the process that serves it, so that a reader can tell "running" from "killed"."""
 
+import re
 import socket
 from functools import cache
 
@@ -7,6 +8,7 @@ import psutil
 
 from proxy.store.records import now_ms
 
+_OWNER = re.compile(r"(.*)/([0-9]{1,9})/([0-9]{1,12})")
 _PRESUMED_DEAD_MS = 2 * 3600 * 1000  # a process on another host cannot be asked
 
 
@@ -17,9 +19,9 @@ def this_process() -> str:
 
 
 def is_gone(owner: str | None, started_at: int) -> bool:
-    if owner is None:
+    if not (named := _OWNER.fullmatch(owner or "")):
         return True
-    host, pid, created = owner.rsplit("/", 2)
+    host, pid, created = named.groups()
     if host != socket.gethostname():
         return now_ms() - started_at > _PRESUMED_DEAD_MS
     try:

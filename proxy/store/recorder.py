@@ -11,16 +11,21 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
-from sqlalchemy.exc import InterfaceError, OperationalError
+from msgspec.structs import replace
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
+from proxy.errors import StoreError
 from proxy.store.database import LOCK_WAIT_S, Database, cause
-from proxy.store.records import Record, Session
+from proxy.store.records import Record, Session, new_id
 from proxy.store.rows import RowWriter
 
 log = logging.getLogger("shimtap")
 
 _BACKLOG_BYTES = 128 * 2**20
+_BATCH_CALLS = 128  # keeps a transaction short, for the sake of other processes
 _RETRY_S = 1.0
 _WAIT_WHILE_FAILING_S = 0.1
 
@@ -46,12 +51,16 @@ class Health:
         return self.waiting + self.lost
 
 
+Batch = list[tuple[Entry, Record]]
+
+
 class Recorder:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._rows = RowWriter(database.engine.dialect.name)
         self._changed = threading.Condition()
         self._queue: dict[str, tuple[Entry, Record]] = {}  # by call id, so that an end replaces an unwritten beginning
+        self._queued_bytes = 0
         self._fresh = False
         self._closing = False
         self._error: str | None = None
@@ -62,7 +71,12 @@ class Recorder:
     def put(self, entry: Entry, record: Record) -> None:
         """Queue the state of a call. `record` must not change afterwards."""
         with self._changed:
+            if earlier := self._queue.get(record.call.id):
+                self._queued_bytes -= _size(earlier[1])
             self._queue[record.call.id] = (entry, record)
+            self._queued_bytes += _size(record)
+            if self._error and self._queued_bytes > _BACKLOG_BYTES:
+                self._dequeue([(entry, record)], lost=True)
             self._fresh = True
             self._changed.notify()
 
@@ -70,9 +84,17 @@ class Recorder:
         """Queue an ended call, and return when it is committed or the store has had its chance."""
         loop = asyncio.get_running_loop()
         settled = asyncio.Event()
+
+        def give_up() -> None:
+            with self._changed:
+                if record.call.id in self._queue and not self._error and patience > _WAIT_WHILE_FAILING_S:
+                    self._report_failing("the store does not answer")
+            settled.set()
+
         entry.on_settled = lambda: loop.call_soon_threadsafe(settled.set)
         self.put(entry, record)
-        timer = loop.call_later(_WAIT_WHILE_FAILING_S if self._error else LOCK_WAIT_S + 1, self._give_up, settled)
+        patience = _WAIT_WHILE_FAILING_S if self._error else LOCK_WAIT_S + 1
+        timer = loop.call_later(patience, give_up)
         try:
             await settled.wait()
         finally:
@@ -90,51 +112,57 @@ class Recorder:
             self._closing = True
             self._changed.notify()
         self._thread.join(3 * LOCK_WAIT_S)
+        if self._thread.is_alive():
+            self._report_failing("the store does not answer")
         if missed := self.health.missed:
             log.error("%d calls were not recorded", missed)
-
-    def _give_up(self, settled: asyncio.Event) -> None:
-        self._report_failing(self._error or "the store does not answer")
-        settled.set()
 
     def _work(self) -> None:
         closing = False
         while not closing:
             with self._changed:
                 self._changed.wait_for(lambda: self._fresh or self._closing, _RETRY_S if self._queue else None)
-                batch, closing, self._fresh = list(self._queue.values()), self._closing, False
-            if batch:
-                self._attempt(batch)
-            del batch  # it would otherwise stay in memory for as long as the proxy is idle
+                closing, self._fresh = self._closing, False
+            self._drain()
 
-    def _attempt(self, batch: list[tuple[Entry, Record]]) -> None:
-        try:
-            self._write(batch)
-        except (OperationalError, InterfaceError, OSError) as error:
-            self._report_failing(cause(error))
-            self._shed_backlog()
-        except Exception as error:  # the fault is in some record, which must not take the others with it
-            if len(batch) > 1:
-                for item in batch:
-                    self._attempt([item])
-            else:
-                log.error("call %s cannot be recorded: %s", batch[0][1].call.id, cause(error))
-                self._dequeue(batch, lost=True)
-        else:
-            self._dequeue(batch, lost=False)
-            if self._error:
+    def _drain(self) -> None:
+        """Write until the queue is empty or the store fails. A failing store is tried with one call first."""
+        size = 1 if self._error else _BATCH_CALLS
+        while True:
+            with self._changed:
+                batch = list(islice(self._queue.values(), size))
+                is_all = len(batch) == len(self._queue)
+            if not (batch and self._attempt(batch)):
+                return
+            if is_all and self._error:
                 self._error = None
                 log.warning("recording works again; %d calls were lost", self._lost)
-        for entry, record in batch:
-            if _has_ended(record) and (settle := entry.on_settled):
-                entry.on_settled = None
-                with suppress(RuntimeError):  # the loop has closed
-                    settle()
+            size = _BATCH_CALLS
 
-    def _write(self, batch: list[tuple[Entry, Record]]) -> None:
+    def _attempt(self, batch: Batch) -> bool:
+        """False if the store is failing, in which case the batch stays queued."""
+        try:
+            self._write(batch)
+        except Exception as error:
+            if _is_store_fault(error):
+                self._report_failing(cause(error))
+                with self._changed:
+                    _settle(list(self._queue.values()))
+                return False
+            if len(batch) > 1:  # the fault is in some record, which must not take the others with it
+                return all(self._attempt([item]) for item in batch)
+            log.error("call %s cannot be recorded: %s", batch[0][1].call.id, cause(error))
+            self._dequeue(batch, lost=True)
+        else:
+            self._dequeue(batch, lost=False)
+        return True
+
+    def _write(self, batch: Batch) -> None:
+        sessions: dict[str, Session] = {}
+        for entry, _ in batch:
+            sessions[entry.session.name] = _merged(sessions.get(entry.session.name, entry.session), entry.session)
         try:
             with self._database.writing() as connection:
-                sessions = {entry.session.name: entry.session for entry, _ in batch}
                 # In one order, so that two instances cannot deadlock.
                 ids = {name: self._rows.join(connection, sessions[name]) for name in sorted(sessions)}
                 for entry, record in batch:
@@ -148,26 +176,48 @@ class Recorder:
         for entry, record in batch:
             entry.stored, entry.stored_in = set(record.bodies), record.call.session_id
 
-    def _dequeue(self, batch: list[tuple[Entry, Record]], *, lost: bool) -> None:
+    def _dequeue(self, batch: Batch, *, lost: bool) -> None:
         with self._changed:
             for _, record in batch:
                 if self._queue.get(record.call.id, (None, None))[1] is record:
                     del self._queue[record.call.id]
+                    self._queued_bytes -= _size(record)
                     self._lost += lost and _has_ended(record)
-
-    def _shed_backlog(self) -> None:
-        with self._changed:
-            newest_first, size = list(reversed(self._queue.values())), 0
-        for position, (_, record) in enumerate(newest_first):
-            size += sum(map(len, record.bodies.values())) + 4096
-            if size > _BACKLOG_BYTES:
-                self._dequeue(newest_first[position:], lost=True)
-                return
+            _settle(batch)
 
     def _report_failing(self, reason: str) -> None:
         was_failing, self._error = self._error, reason
         if not was_failing:
             log.error("recording is failing (%s); calls go on, and are written when it works again", reason)
+
+
+def _merged(first: Session, other: Session) -> Session:
+    """The id is always new: a session that is pruned and then begun again must not pass for the one that had bodies."""
+    return replace(
+        first if first.agent else other,
+        id=new_id(),
+        named_by=first.named_by,
+        started_at=min(first.started_at, other.started_at),
+        last_at=max(first.last_at, other.last_at),
+    )
+
+
+def _settle(batch: Batch) -> None:
+    for entry, record in batch:
+        if _has_ended(record) and (settle := entry.on_settled):
+            entry.on_settled = None
+            with suppress(RuntimeError):  # the loop has closed
+                settle()
+
+
+def _is_store_fault(error: Exception) -> bool:
+    """Whether the same record could be written later: the store is locked, full, away, read-only or damaged."""
+    of_the_store = isinstance(error, DBAPIError | PoolTimeout | StoreError | OSError)
+    return of_the_store and not isinstance(error, DataError | IntegrityError)
+
+
+def _size(record: Record) -> int:
+    return sum(map(len, record.bodies.values())) + 4096
 
 
 def _has_ended(record: Record) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Table, bindparam, func
+from sqlalchemy import Connection, Table, bindparam, case, func
 from sqlalchemy.sql.dml import Insert
 from xxhash import xxh3_64_hexdigest
 
@@ -13,15 +13,18 @@ from proxy.store import tables
 from proxy.store.deltas import Base, Delta, Packer
 from proxy.store.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from shims.jsonio import dumps, dumps_text, loads, loads_as
+from shims.model import Usage
 
 Row = dict[str, Any]
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id")
+_MAX_COUNT = 2**40  # no real count is larger, and sums of these still fit a column
+_BASES_BYTES = {"sqlite": 24 * 2**20, "postgresql": 256 * 2**20}  # a team has many more sessions going at once
 
 
-def storable(text: str, limit: int = 1000) -> str:
-    """Text for a column: PostgreSQL refuses NUL, and both databases refuse a lone surrogate."""
+def storable(text: str, limit: int = 600) -> str:
+    """Text for a column: PostgreSQL refuses NUL and cannot index more, and both databases refuse a lone surrogate."""
     return _UNSTORABLE.sub("\ufffd", text[:limit])
 
 
@@ -43,6 +46,7 @@ def session_of(row: Mapping[Any, Any]) -> Session:
 def call_row(call: Call) -> Row:
     row = msgspec.structs.asdict(call)
     row.update({key: storable(row[key]) for key in _FREE_TEXT if row[key]})
+    row.update({key: None for key in Usage.__struct_fields__ if abs(row[key] or 0) > _MAX_COUNT})
     return row
 
 
@@ -71,18 +75,18 @@ class RowWriter:
     """Writes within its caller's transaction. After a rollback, `forget` must be called."""
 
     def __init__(self, database: str) -> None:
-        self._packer = Packer()
+        self._packer = Packer(_BASES_BYTES[database])
         self._put_call = _upsert(database, tables.calls, [name for name in Call.__struct_fields__ if name != "id"])
         self._put_body = _upsert(database, tables.bodies, ["checksum", "data"])
         insert, columns = _insert(database, tables.sessions), tables.sessions.c
+        new = insert.excluded
         self._join_session = insert.on_conflict_do_update(
             index_elements=["name"],
             set_={
-                "last_at": insert.excluded.last_at,
-                **{
-                    key: func.coalesce(columns[key], insert.excluded[key])
-                    for key in ("agent", "agent_version", "parent")
-                },
+                # Calls do not end in the order in which they began.
+                "started_at": case((new.started_at < columns.started_at, new.started_at), else_=columns.started_at),
+                "last_at": case((new.last_at > columns.last_at, new.last_at), else_=columns.last_at),
+                **{key: func.coalesce(columns[key], new[key]) for key in ("agent", "agent_version", "parent")},
             },
         ).returning(columns.id)
         self._describe_session = tables.sessions.update().where(columns.id == bindparam("session_id"))
@@ -119,6 +123,8 @@ class RowWriter:
                 client_request = packed if slot == CLIENT_REQUEST else client_request
             elif slot != CLIENT_RESPONSE and body == record.bodies.get(CLIENT_RESPONSE):
                 delta = self._packer.against(Base((call.id, CLIENT_RESPONSE), body), body, len(body))
+            elif record.detail.reply:  # the detail has the same text, and is final once it has a reply
+                delta = self._packer.against(Base((call.id, DETAIL), detail), body, 0)
             else:
                 delta = self._packer.alone(body)
             rows.append(_body_row(call.id, slot, body, delta))
