@@ -24,11 +24,12 @@ OwnRoute = Callable[[], Awaitable[tuple[str, bytes]]]  # gives a content type an
 
 class _Client:
     def __init__(self, send: Send, patience: float) -> None:
-        self.finished = False
+        self.started = self.finished = False
         self._send = send
         self._patience = patience
 
     async def start(self, status: int, headers: Headers) -> None:
+        self.started = True
         pairs = [(name.encode(), value.encode(errors="replace")) for name, value in headers.items()]
         await self._send({"type": "http.response.start", "status": status, "headers": pairs})
 
@@ -74,9 +75,14 @@ class App:
             await self._relay_call(inbound, client, receive)
 
     async def _relay_call(self, inbound: Inbound, client: _Client, receive: Receive) -> None:
+        settings = self._relay.settings
         try:
-            inbound.body = await read_body(receive, inbound.headers, self._relay.settings.max_body_mb << 20)
+            async with asyncio.timeout(settings.idle_timeout):
+                inbound.body = await read_body(receive, inbound.headers, settings.max_body_mb << 20)
         except ClientGone:
+            return
+        except TimeoutError:
+            await self._relay.handle(inbound, client, Failure(408, "the request's body did not arrive in time"))
             return
         except Refusal as refusal:
             await self._relay.handle(inbound, client, refusal.failure)
@@ -94,6 +100,8 @@ class App:
             await self._relay.handle(inbound, client)
         except asyncio.CancelledError:
             serving.uncancel()  # the call is recorded, and the server closes an unfinished response's connection
+            if self._relay.stopping and not client.started:
+                await self._turn_away(inbound, client, Failure(503, "shimtap is shutting down"))
         finally:
             watcher.cancel()
 

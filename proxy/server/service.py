@@ -4,6 +4,7 @@ import asyncio
 import errno
 import gc
 import logging
+import os
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +13,9 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
+from proxy import monitoring
 from proxy.errors import SettingsError
+from proxy.relay import budget
 from proxy.relay.relay import Relay
 from proxy.relay.upstreams import Upstreams
 from proxy.server.access import Access, is_loopback
@@ -51,6 +54,8 @@ class Service:
             player = Player(settings, self.database)
         self.relay = Relay(settings, self.database, upstreams, player)
         self.app = App(self.relay, access)
+        budget.install(self.relay)
+        self._stop_monitoring = monitoring.install(self.app, self.relay)
         self._server = _Server(
             uvicorn.Config(
                 self.app,
@@ -60,7 +65,7 @@ class Service:
                 log_config=None,
                 access_log=False,
                 server_header=False,
-                proxy_headers=False,
+                proxy_headers="FORWARDED_ALLOW_IPS" in os.environ,  # tells clients apart behind a load balancer
                 backlog=_BACKLOG,
                 timeout_keep_alive=75,  # longer than clients keep an idle connection, so that they close it first
             )
@@ -73,6 +78,7 @@ class Service:
         gc.freeze()  # what has been imported is not garbage, and need not be looked at again
         with asyncio.Runner(loop_factory=self._server.config.get_loop_factory()) as runner:
             runner.run(self._serve(on_ready))
+        self._stop_monitoring()
 
     def stop(self) -> None:
         """Take no new calls, and let those in flight finish. A second time, cut them short. Safe in any thread."""
