@@ -1,0 +1,1 @@
+from tests.store.fixtures import archive, location, postgres  # noqa: F401
