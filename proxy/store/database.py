@@ -25,7 +25,8 @@ class Database:
         self.path: Path | None = None
         if "://" in location and not location.startswith("sqlite:///"):
             self.engine = _postgres(location)
-            self.name = self.engine.url.set(drivername="postgresql", query={}).render_as_string()
+            place = {key: value for key, value in self.engine.url.query.items() if key in ("host", "port")}
+            self.name = self.engine.url.set(drivername="postgresql", query=place).render_as_string()
         else:
             self.path = Path(location.removeprefix("sqlite:///")).expanduser().absolute()
             self.name = str(self.path)

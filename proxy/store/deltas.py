@@ -23,6 +23,7 @@ class Delta:
     head: int
     tail: int
     data: bytes
+    base_body: bytes = b""  # known only when packing
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,4 +101,4 @@ class Packer:
             reach = min(max((len(old) + len(new)).bit_length(), 14), 27)
             tuning = zstandard.ZstdCompressionParameters.from_level(3, window_log=reach, hash_log=min(reach - 2, 22))
             compressor = zstandard.ZstdCompressor(dict_data=dictionary, compression_params=tuning)
-        return Delta(base.key, head, tail, compressor.compress(new))
+        return Delta(base.key, head, tail, compressor.compress(new), base.body)

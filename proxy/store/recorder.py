@@ -19,7 +19,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from proxy.errors import StoreError
 from proxy.store.database import LOCK_WAIT_S, Database, cause
-from proxy.store.records import Record, Session, new_id
+from proxy.store.records import Record, Session
 from proxy.store.rows import RowWriter
 
 log = logging.getLogger("shimtap")
@@ -35,8 +35,7 @@ class Entry:
     """A call on its way into the store. It may be written twice: as it begins, and when it has ended."""
 
     session: Session
-    stored: set[str] = field(default_factory=set)  # slots, in the session with the id below
-    stored_in: str = ""
+    stored: set[str] = field(default_factory=set)  # slots
     on_settled: Callable[[], object] | None = None
 
 
@@ -167,14 +166,12 @@ class Recorder:
                 ids = {name: self._rows.join(connection, sessions[name]) for name in sorted(sessions)}
                 for entry, record in batch:
                     record.call.session_id = ids[entry.session.name]
-                    if entry.stored_in != record.call.session_id:  # new, or pruned since the call began
-                        entry.stored = set()
                 self._rows.put(connection, [(record, entry.stored) for entry, record in batch])
         except BaseException:
             self._rows.forget()
             raise
         for entry, record in batch:
-            entry.stored, entry.stored_in = set(record.bodies), record.call.session_id
+            entry.stored = set(record.bodies)
 
     def _dequeue(self, batch: Batch, *, lost: bool) -> None:
         with self._changed:
@@ -192,10 +189,8 @@ class Recorder:
 
 
 def _merged(first: Session, other: Session) -> Session:
-    """The id is always new: a session that is pruned and then begun again must not pass for the one that had bodies."""
     return replace(
         first if first.agent else other,
-        id=new_id(),
         named_by=first.named_by,
         started_at=min(first.started_at, other.started_at),
         last_at=max(first.last_at, other.last_at),

@@ -5,17 +5,18 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Table, bindparam, case, func
+from sqlalchemy import Connection, Table, bindparam, case, func, select
 from sqlalchemy.sql.dml import Insert
 from xxhash import xxh3_64_hexdigest
 
 from proxy.store import tables
-from proxy.store.deltas import Base, Delta, Packer
+from proxy.store.deltas import Base, BodyKey, Delta, Packer
 from proxy.store.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from shims.jsonio import dumps, dumps_text, loads, loads_as
 from shims.model import Usage
 
 Row = dict[str, Any]
+Packed = tuple[BodyKey, bytes, Delta]
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id")
@@ -90,6 +91,9 @@ class RowWriter:
             },
         ).returning(columns.id)
         self._describe_session = tables.sessions.update().where(columns.id == bindparam("session_id"))
+        bodies = tables.bodies.c
+        of_calls = bodies.call_id.in_(bindparam("ids", expanding=True))
+        self._checksums = select(bodies.call_id, bodies.slot, bodies.checksum).where(of_calls)
 
     def forget(self) -> None:
         self._packer.forget()
@@ -106,33 +110,51 @@ class RowWriter:
         connection.execute(self._describe_session, known)
 
     def put(self, connection: Connection, records: list[tuple[Record, Collection[str]]]) -> None:
-        """Each record comes with the slots that are stored already."""
+        """Each record comes with the slots that were stored earlier."""
+        packed = [body for record, done in records for body in self._pack(record, done)]
+        if not self._stands(connection, packed, records):  # pruned, replaced by an import, or lost in a failover
+            self.forget()
+            packed = [body for record, _ in records for body in self._pack(record, ())]
         connection.execute(self._put_call, [call_row(record.call) for record, _ in records])
-        connection.execute(self._put_body, [row for record, done in records for row in self._bodies(record, done)])
+        connection.execute(self._put_body, [_body_row(*body) for body in packed])
 
-    def _bodies(self, record: Record, done: Collection[str]) -> list[Row]:
+    def _stands(
+        self, connection: Connection, packed: list[Packed], records: list[tuple[Record, Collection[str]]]
+    ) -> bool:
+        """Whether the store still has every earlier body that these rest on or leave out."""
+        needed = {delta.base: delta.base_body for _, _, delta in packed if delta.base}
+        needed |= {(r.call.id, slot): body for r, done in records for slot, body in r.bodies.items() if slot in done}
+        for key, _, _ in packed:
+            needed.pop(key, None)
+        if not needed:
+            return True
+        rows = connection.execute(self._checksums, {"ids": list({call_id for call_id, _ in needed})})
+        found = {(call_id, slot): checksum for call_id, slot, checksum in rows}
+        return all(found.get(key) == xxh3_64_hexdigest(body) for key, body in needed.items())
+
+    def _pack(self, record: Record, done: Collection[str]) -> list[Packed]:
         call, detail = record.call, dumps(record.detail)
-        rows = [_body_row(call.id, DETAIL, detail, self._packer.alone(detail))]
+        packed = [((call.id, DETAIL), detail, self._packer.alone(detail))]
         client_request: Base | None = None
         for slot, body in record.bodies.items():
             if slot in done:
                 continue
             key, leg = (call.id, slot), slot.partition(".")[0]
             if leg.endswith("request"):
-                delta, packed = self._packer.in_lane((call.session_id, leg), key, body, client_request)
-                client_request = packed if slot == CLIENT_REQUEST else client_request
+                delta, base = self._packer.in_lane((call.session_id, leg), key, body, client_request)
+                client_request = base if slot == CLIENT_REQUEST else client_request
             elif slot != CLIENT_RESPONSE and body == record.bodies.get(CLIENT_RESPONSE):
                 delta = self._packer.against(Base((call.id, CLIENT_RESPONSE), body), body, len(body))
             elif record.detail.reply:  # the detail has the same text, and is final once it has a reply
                 delta = self._packer.against(Base((call.id, DETAIL), detail), body, 0)
             else:
                 delta = self._packer.alone(body)
-            rows.append(_body_row(call.id, slot, body, delta))
-        return rows
+            packed.append((key, body, delta))
+        return packed
 
 
-def _body_row(call_id: str, slot: str, body: bytes, delta: Delta) -> Row:
-    base_call_id, base_slot = delta.base or (None, None)
+def _body_row(key: BodyKey, body: bytes, delta: Delta) -> Row:
+    (call_id, slot), (base_call_id, base_slot) = key, delta.base or (None, None)
     return {
         "call_id": call_id,
         "slot": slot,

@@ -10,9 +10,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.commands import User
 from tests.harness import Proxy, need
 from tests.harness.environment import ROOT
-from tests.store.traffic import chat, eventually, health, http, noise, stored
+from tests.store.traffic import chat, chat_body, eventually, health, http, noise, stored
 
 
 def survives(proxy, fault, reason):
@@ -108,6 +109,18 @@ def test_calls_still_unwritten_at_exit_are_reported():
             proxy.process.terminate()
             proxy.wait_for("2 calls were not recorded")
     assert len(stored(proxy.db)) == 1
+
+
+def test_the_summary_of_a_run_says_how_many_calls_were_missed(tmp_path):
+    user = User(tmp_path)
+    script = f"""
+import os, sqlite3, httpx
+sqlite3.connect({str(user.db)!r}, timeout=30).execute("ALTER TABLE bodies RENAME TO away")
+for _ in range(2):
+    httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json={chat_body()}).raise_for_status()
+"""
+    done = user.ok("run", "--upstream", "offline", "--", sys.executable, "-c", script)
+    assert "recording is failing (no such table: bodies): 2 calls were missed" in done.stderr
 
 
 def test_a_store_that_is_deleted_while_serving_is_noticed():

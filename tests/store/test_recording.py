@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from proxy.errors import NotFound, StoreError
+from proxy.export.importing import import_session
 from proxy.store import pruning, recorder, tables
 from proxy.store.archive import Archive
 from proxy.store.recorder import Recorder
@@ -63,6 +64,19 @@ def test_a_call_whose_session_is_pruned_in_flight_is_recorded_whole(archive, loc
     writer.put(new_entry("s"), later)
     writer.close()
     assert stored(location) == [ended, later]
+
+
+@pytest.mark.parametrize("imported", [b"", b"masked"], ids=["without the call", "with other bytes"])
+def test_nothing_rests_on_a_body_that_an_import_has_replaced(archive, location, imported):
+    writer, text = Recorder(archive.database), noise(5000, 0).encode()
+    first, second = new_record({CLIENT_REQUEST: text}), new_record({CLIENT_REQUEST: text + b"more"})
+    writer.put(new_entry("s"), first)
+    [session] = eventually(archive.sessions)
+    pruning.prune(archive, pruning.Rule([session]))
+    import_session(archive, session, [replace(first, bodies={CLIENT_REQUEST: imported})] if imported else [])
+    writer.put(new_entry("s"), second)
+    writer.close()
+    assert stored(location)[-1] == second
 
 
 def test_the_backlog_is_bounded_and_what_does_not_fit_is_counted(archive, location, monkeypatch):
