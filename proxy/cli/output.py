@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from proxy.terminal import one_line
+from proxy.analysis.wording import duration as duration
+from proxy.terminal import one_line, printable
 
 
 def print_json(value: Any) -> None:
@@ -35,8 +36,16 @@ def cell(value: object) -> str:
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def duration(ms: float | None) -> str:
-    return "-" if ms is None else f"{ms:.0f} ms" if ms < 1000 else f"{ms / 1000:.1f} s"
+def print_lines(lines: Iterable[tuple[str, str]]) -> None:
+    """Each line comes with its style, which only a terminal gets. Lines are never wrapped."""
+    from rich.console import Console
+
+    console = Console(highlight=False, soft_wrap=True)
+    for style, line in lines:
+        if style and console.is_terminal:
+            console.print(printable(line), style=style, markup=False, emoji=False)
+        else:
+            print(printable(line))
 
 
 def say(text: str) -> None:

@@ -9,7 +9,7 @@ from proxy.errors import NoStore
 
 def sessions(
     context: typer.Context,
-    limit: Annotated[int | None, options.option("N", "Only the N latest.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only the N latest.")] = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
@@ -33,7 +33,7 @@ def sessions(
             (
                 (
                     *(s.session, f"{s.started_at.astimezone():%Y-%m-%d %H:%M}", s.agent, next(iter(s.models), None)),
-                    *(s.model_calls, s.model_calls - s.outcomes.get("ok", 0) - s.outcomes.get("pending", 0)),
+                    *(s.model_calls, s.failed_calls),
                     *(s.tool_calls, s.input_tokens, s.cached_tokens, s.output_tokens, duration(s.total_ms)),
                 )
                 for s in found

@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from proxy.cli import options
-from proxy.cli.output import print_json
+from proxy.cli.compare import PriceAs
+from proxy.cli.output import print_json, print_lines
 from proxy.terminal import printable
 
 _LEGS = "client-request, upstream-request, upstream-response or client-response"
@@ -16,16 +17,21 @@ def show(
     call: Annotated[str | None, options.option("N|ID|last", "One call, as JSON in normalized chat form.")] = None,
     raw: Annotated[str | None, options.option("LEG", f"That call's exact bytes: {_LEGS}.")] = None,
     attempt: Annotated[int | None, options.option("N", "Which upstream attempt, for --raw. Default: the last.")] = None,
+    full: Annotated[bool, options.switch("--full", "Fold nothing: all text, reasoning, context and results.")] = False,
+    price_as: PriceAs = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
     """Read a session as a conversation, or one of its calls."""
     from proxy.analysis.call_report import call_report, leg_bytes, pick_call
+    from proxy.analysis.session_report import session_report
+    from proxy.analysis.session_text import session_lines
+    from proxy.analysis.timeline import read_timeline
 
     archive = options.open_archive(context)
     session = archive.session(reference)
-    calls = archive.calls(session)
+    calls = archive.calls(session) if raw or call else []
     if raw:
         body = leg_bytes(archive, pick_call(session, calls, call or "last"), raw, attempt)
         if sys.stdout.isatty():
@@ -35,4 +41,8 @@ def show(
     elif call:
         print_json(call_report(archive, pick_call(session, calls, call)))
     else:
-        print_json([call_report(archive, each) for each in calls])
+        report = session_report(read_timeline(archive, session), options.settings_from(context), price_as)
+        if as_json:
+            print_json(report)
+        else:
+            print_lines(session_lines(report, full=full))

@@ -1,0 +1,43 @@
+"""Prompts as Markdown files to keep in git: nothing in them changes from one run, folder or day to the next."""
+
+import re
+from pathlib import Path
+
+from proxy.analysis.markup import markdown_block, markdown_inline
+from proxy.analysis.prompt_text import PromptText
+from proxy.analysis.prompts import Catalogue, Version
+from proxy.errors import ShimtapError
+
+
+def export_prompts(catalogue: Catalogue, folder: Path) -> list[Path]:
+    written = []
+    for version in catalogue.versions:
+        agent = re.sub(r"[^A-Za-z0-9]+", "-", version.agent or "").strip("-") or "unknown"
+        path = folder / agent / f"{version.purpose}-{version.id}.md"
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(_document(version, catalogue.steady_text(version)), encoding="utf-8", newline="\n")
+        except OSError as error:
+            raise ShimtapError(f"cannot write {path}: {error.strerror}") from None
+        written.append(path)
+    return written
+
+
+def _document(version: Version, text: PromptText) -> str:
+    facts = {
+        "Agent versions": sorted(version.agent_versions),
+        "Models": sorted(version.models),
+        "Dialect": [version.dialect],
+        "Hosted tools": text.hosted_tools,
+    }
+    blocks = [
+        f"# {markdown_inline(version.agent or 'unknown')}: {version.purpose} prompt {version.id}",
+        "\n".join(f"- {name}: {markdown_inline(', '.join(values))}" for name, values in facts.items() if values),
+    ]
+    for heading, texts in (("System prompt", text.system), ("System text in the conversation", text.in_conversation)):
+        blocks += [f"## {heading}", *map(markdown_block, texts)] if texts else []
+    blocks += ["## Tools"] if text.tools else []
+    for tool in text.tools:
+        blocks += [f"### {markdown_inline(tool.name)}", markdown_block(tool.description)]
+        blocks.append(markdown_block(tool.schema_text, "json"))
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,67 @@
+"""The difference between two texts, as rows that suit both a unified and a side-by-side view."""
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from os.path import commonprefix
+from typing import Literal
+
+_CONTEXT = 2
+_MAX_WORDS = 1500  # matching words takes quadratic time
+_WORD = re.compile(r"\w+|\W")
+
+
+@dataclass
+class Row:
+    kind: Literal["same", "changed", "gap"]
+    old: str | None = None
+    new: str | None = None
+
+    def marked(self) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
+        """Each side as runs of text, and whether the other side lacks the run."""
+        old, new = _WORD.findall(self.old or ""), _WORD.findall(self.new or "")
+        if self.kind == "changed" and old and new and max(len(old), len(new)) <= _MAX_WORDS:
+            matcher = SequenceMatcher(None, old, new, autojunk=len(new) > _MAX_WORDS // 3)
+            if matcher.ratio() > 0.6:
+                codes = matcher.get_opcodes()
+                return (
+                    [("".join(old[start:end]), tag != "equal") for tag, start, end, _, _ in codes if end > start],
+                    [("".join(new[start:end]), tag != "equal") for tag, _, _, start, end in codes if end > start],
+                )
+        return [(self.old or "", False)], [(self.new or "", False)]
+
+
+def diff_rows(old: str, new: str) -> list[Row]:
+    """Empty if the texts are the same."""
+    if old == new:
+        return []
+    before, after = old.split("\n") if old else [], new.split("\n") if new else []
+    rows: list[Row] = []
+    for hunk in SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT):
+        rows += [Row("gap")] if rows else []
+        for tag, old_start, old_end, new_start, new_end in hunk:
+            pairs = zip_longest(before[old_start:old_end], after[new_start:new_end])
+            rows += [Row("same" if tag == "equal" else "changed", *pair) for pair in pairs]
+    return rows
+
+
+def unified(rows: list[Row]) -> list[str]:
+    lines: list[str] = []
+    added: list[str] = []
+    for row in rows:
+        if row.kind == "changed":
+            lines += [] if row.old is None else [f"-{row.old}"]
+            added += [] if row.new is None else [f"+{row.new}"]
+        else:
+            lines += [*added, "..." if row.kind == "gap" else f" {row.old}"]
+            added = []
+    return lines + added
+
+
+def first_change(old: str, new: str, width: int = 60) -> str:
+    """Both texts around the first place where they differ."""
+    at = len(commonprefix([old, new]))  # noqa: RUF071
+    start = max(at - width // 2, old.rfind("\n", 0, at) + 1)
+    before, after = (" ".join(text[start : start + width].split()) for text in (old, new))
+    return f'"{before}" became "{after}"'

@@ -1,0 +1,61 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from proxy.cli import options
+from proxy.cli.output import print_json, print_table, say
+from proxy.errors import NotFound, ShimtapError
+from proxy.terminal import one_line
+
+PriceAs = Annotated[str | None, options.option("MODEL", "Price every call as if this model had served it.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    markdown = "markdown"
+    json = "json"
+
+
+def compare(
+    context: typer.Context,
+    references: Annotated[list[str] | None, typer.Argument(metavar="[SESSION]...", show_default=False)] = None,
+    tag: Annotated[list[str] | None, options.option("KEY[=VALUE]", "Add the sessions with every tag given.")] = None,
+    agent: Annotated[list[str] | None, options.option("NAME", "Add this agent's sessions. Repeatable.")] = None,
+    group: Annotated[bool, options.switch("--group", "Only each agent's n, median and range.")] = False,
+    form: Annotated[Format, options.option("table|csv|markdown", "The form of the output.", "--format")] = Format.table,
+    price_as: PriceAs = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    db: options.Db = None,
+) -> None:
+    """Put sessions side by side: calls, tokens, cost, time, and whether the task passed."""
+    from proxy.analysis import compare as report
+    from proxy.analysis.compare_tables import as_csv, as_markdown, group_table, run_table
+    from proxy.analysis.selection import Selection
+
+    if not (references or tag or agent):
+        raise ShimtapError("name the sessions to compare, or choose them with --tag or --agent")
+    archive = options.open_archive(context)
+    sessions = [archive.session(reference) for reference in references or []]
+    if tag or agent:
+        if not (chosen := Selection(agents=agent or [], tags=tag or []).sessions(archive)):
+            raise NotFound(f"no session matches {' and '.join([*(tag or []), *(agent or [])])}")
+        sessions += sorted(chosen, key=lambda session: session.started_at)
+    comparison = report.compare(archive, sessions, options.settings_from(context), price_as)
+
+    tables = [] if group else [run_table(comparison)]
+    tables += [group_table(comparison)] if group or comparison.has_repeats else []
+    if as_json or form is Format.json:
+        print_json(comparison.groups if group else comparison.runs)
+    elif form is Format.csv:
+        print(as_csv(comparison, grouped=group), end="")
+    elif form is Format.markdown:
+        print("\n\n".join(map(as_markdown, tables)))
+    else:
+        for position, (headings, *rows) in enumerate(tables):
+            print(end="\n" if position else "")
+            print_table(headings, rows)
+    for warning in comparison.warnings:
+        say(f"warning: {one_line(warning, 1000)}")

@@ -1,0 +1,165 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from proxy.cli import options
+from proxy.cli.output import print_json, print_lines, print_table, say
+from proxy.errors import NoStore, ShimtapError
+from proxy.terminal import one_line
+
+if TYPE_CHECKING:
+    from proxy.analysis.prompt_diff import PromptDiff
+    from proxy.analysis.prompts import Catalogue, Prompt, Version
+
+_NAMING = "An id, AGENT, AGENT@VERSION or a session."
+_NONE_YET = "No prompts. Capture one with: shimtap run --upstream offline -- gemini -p hi"
+
+
+class _ListByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = args and args[0] in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, args if named else ["list", *args])
+
+
+app = typer.Typer(cls=_ListByDefault, help="List, read, diff and export captured system prompts.")
+
+
+def _catalogue(context: typer.Context, agent: str | None = None) -> "Catalogue":
+    from proxy.analysis.prompts import Catalogue
+
+    return Catalogue(options.open_archive(context), options.settings_from(context), agent)
+
+
+@app.command("list")
+def list_versions(
+    context: typer.Context,
+    agent: Annotated[str | None, typer.Argument(metavar="[AGENT]", help="Only this agent's.")] = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    db: options.Db = None,
+) -> None:
+    """List each distinct prompt. `shimtap prompts [AGENT]` does the same."""
+    from proxy.analysis.wording import some_of
+
+    try:
+        versions = _catalogue(context, agent).versions
+    except NoStore as error:
+        say(f"shimtap: {error}")
+        versions = []
+    if as_json:
+        print_json(versions)
+    elif not versions:
+        say(f"No prompts of '{one_line(agent)}'; `shimtap prompts` lists all." if agent else _NONE_YET)
+    else:
+        texts = ("id", "agent", "versions", "model", "purpose", "dialect", "first seen", "last seen")
+        rows = (
+            (
+                *(v.id, v.agent, some_of(v.agent_versions, 2) or None, some_of(v.models, 2) or None, v.purpose),
+                *(v.dialect, *(f"{at.astimezone():%Y-%m-%d %H:%M}" for at in (v.first_seen, v.last_seen))),
+                *(v.runs, v.characters, v.tokens, len(v.tools)),
+            )
+            for v in versions
+        )
+        print_table((*texts, "runs", "characters", "~tokens", "tools"), rows, left=len(texts))
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    reference: Annotated[str, typer.Argument(metavar="PROMPT", help=_NAMING)] = "last",
+    variant: Annotated[int | None, options.option("N", "Which of the texts really sent. Default: the latest.")] = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    db: options.Db = None,
+) -> None:
+    """Print a prompt verbatim with its tool schemas, and the injected context apart."""
+    prompt = _catalogue(context).prompt(reference, variant)
+    if as_json:
+        print_json(prompt)
+    else:
+        print_lines(_prompt_lines(prompt))
+
+
+@app.command()
+def diff(
+    context: typer.Context,
+    old: Annotated[str, typer.Argument(metavar="A", help=_NAMING)],
+    new: Annotated[str, typer.Argument(metavar="B", help=_NAMING)],
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    db: options.Db = None,
+) -> None:
+    """Show what changed in the text and in each tool. Exits with 0 if nothing did, 1 if something did, 2 on error."""
+    from proxy.analysis.prompt_diff import prompt_diff
+
+    try:
+        found = prompt_diff(_catalogue(context), old, new)
+    except ShimtapError as error:
+        say(f"shimtap: {one_line(str(error), 1000)}")
+        raise typer.Exit(2) from None
+    if as_json:
+        print_json(found)
+    elif found.same:
+        say("The prompts are the same, apart from volatile text and order.")
+    else:
+        print_lines(_diff_lines(found))
+    raise typer.Exit(0 if found.same else 1)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    agent: Annotated[str | None, options.option("NAME", "Only this agent's.")] = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+    db: options.Db = None,
+) -> None:
+    """Write each version as Markdown that stays the same from run to run, to keep in git."""
+    from proxy.analysis.prompt_markdown import export_prompts
+
+    paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder)]
+    if as_json:
+        print_json(paths)
+    elif paths:
+        print_lines(("", path) for path in paths)
+    else:
+        say(_NONE_YET)
+
+
+def _title(version: "Version") -> str:
+    agent = " ".join([version.agent or "unknown", *version.agent_versions])
+    return one_line(f"{version.id} {agent}, {version.purpose}, {' '.join(version.models)}, ~{version.tokens:,} tokens")
+
+
+def _prompt_lines(prompt: "Prompt") -> Iterator[tuple[str, str]]:
+    version, text = prompt.version, prompt.text
+    source = one_line(version.variants[prompt.variant - 1].session)
+    yield "bold", f"{_title(version)}\nvariant {prompt.variant} of {len(version.variants)}, from {source}"
+    sections = [
+        *(("system prompt", each) for each in text.system),
+        *(("system message in the conversation", each) for each in (*text.in_conversation, *prompt.later_system)),
+        *((f"tool {one_line(tool.name)}", f"{tool.description}\n{tool.schema_text}") for tool in text.tools),
+        *(("hosted tool", name) for name in text.hosted_tools),
+        *(("injected context", block) for block in prompt.injected),
+    ]
+    for heading, body in sections:
+        yield "bold cyan", f"\n=== {heading} ==="
+        yield "", body
+
+
+def _diff_lines(found: "PromptDiff") -> Iterator[tuple[str, str]]:
+    from proxy.analysis.text_diff import unified
+
+    yield "bold", f"--- {_title(found.old)}\n+++ {_title(found.new)}"
+    sections = [("system prompt", found.changes.system)]
+    for tool in found.changes.tools:
+        name = f"tool {one_line(tool.name)} ({tool.change})"
+        sections += [(f"{name}: description", tool.description), (f"{name}: schema", tool.parameters)]
+    for heading, rows in sections:
+        if rows:
+            yield "bold cyan", f"@@ {heading} @@"
+            yield from (({"+": "green", "-": "red"}.get(line[0], ""), line) for line in unified(rows))
