@@ -1,6 +1,7 @@
 """What a call did, in a few words: "read_file a.txt", not a URL."""
 
 import re
+from typing import Any
 
 from proxy.analysis.timeline import Step
 from proxy.analysis.wording import some_of
@@ -34,5 +35,5 @@ def headline(step: Step) -> str:
 
 
 def _words(value: object) -> str:
-    words = value if isinstance(value, list) else [value]
+    words: list[Any] = value if isinstance(value, list) else [value]
     return " ".join(words) if all(isinstance(word, str) for word in words) else ""

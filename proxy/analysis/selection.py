@@ -6,6 +6,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, exists, func, or_, select
 
+from proxy.errors import NotFound
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.records import Session
@@ -46,6 +47,16 @@ class Selection:
                 _sessions.started_at < _midnight_ms(self.until) + timedelta(days=1) // timedelta(milliseconds=1)
             )
         return found
+
+
+def chosen_sessions(archive: Archive, references: list[str], agents: list[str], tags: list[str]) -> list[Session]:
+    """Those named, then those of these agents and with these tags, the oldest first."""
+    sessions = [archive.session(reference) for reference in references]
+    if agents or tags:
+        if not (matching := Selection(agents, tags).sessions(archive)):
+            raise NotFound(f"no session matches {' and '.join([*tags, *agents])}")
+        sessions += sorted(matching, key=lambda session: session.started_at)
+    return sessions
 
 
 def known_values(archive: Archive, latest: int = 200) -> dict[str, list[str]]:

@@ -119,7 +119,7 @@ def session_report(timeline: Timeline, settings: Settings, price_as: str | None 
     session, steps = timeline.session, timeline.steps
     summary, tokens = summarize(session, [step.call for step in steps]), breakdown(timeline.model_steps)
     began = min((step.call.started_at for step in steps), default=0)
-    entries = [_entry(step, began, call_cost(step.call, settings, price_as)) for step in steps]
+    entries = [call_entry(step, began, call_cost(step.call, settings, price_as)) for step in steps]
     aside = [step.call for step in timeline.model_steps if step.call.purpose != "main"]
     spent = sum(call.usage.total_tokens for call in aside)
     return SessionReport(
@@ -156,7 +156,7 @@ def _media_in(message: Message) -> list[Attachment]:
     return attachments([part for part in message.parts if isinstance(part, Media)])
 
 
-def _said(step: Step) -> list[Said]:
+def said_by(step: Step) -> list[Said]:
     if not step.thread:  # a side call repeats the conversation, and its own question comes last
         return [said for turn in step.turns[-1:] for said in said_in(turn)]
     asker = step.answered_before
@@ -173,7 +173,7 @@ def _tool_run(use: Use) -> ToolRun:
     return run
 
 
-def _entry(step: Step, began: int, cost: float | None) -> CallEntry:
+def call_entry(step: Step, began: int, cost: float | None) -> CallEntry:
     call, detail, thread, carrier = step.call, step.detail, step.thread, step.carrier
     return CallEntry(
         number=step.number,
@@ -198,7 +198,7 @@ def _entry(step: Step, began: int, cost: float | None) -> CallEntry:
         output_tokens=call.output_tokens,
         cost=cost,
         breakdown=split(step),
-        said=_said(step),
+        said=said_by(step),
         reasoning="\n\n".join(part.text for part in step.reply.parts if isinstance(part, Reasoning) and part.text),
         text=step.reply.text,
         media=_media_in(step.reply),

@@ -12,6 +12,8 @@ from functools import cached_property
 from xxhash import xxh3_128_digest
 
 from proxy.analysis.contents import CATEGORIES, Category, History, Preamble, Turn
+from proxy.errors import NotFound
+from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.records import Call, Detail, Session
 from shims.jsonio import dumps, parse_object
@@ -129,6 +131,16 @@ def read_timeline(archive: Archive, session: Session) -> Timeline:
             for other in steps[step.number : carrier.number - 1]:
                 other.delegator = other.delegator if other.thread else step
     return Timeline(session, steps, threads)
+
+
+def read_step(archive: Archive, call_id: str) -> tuple[Timeline, Step]:
+    call = archive.call(call_id)
+    for session in archive.sessions(tables.sessions.c.id == call.session_id):
+        timeline = read_timeline(archive, session)
+        for step in timeline.steps:
+            if step.call.id == call.id:
+                return timeline, step
+    raise NotFound(f"call {call.id} has just been pruned")
 
 
 def shared_length(one: Step, other: Step) -> int:

@@ -5,7 +5,7 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.output import print_json, print_table, say
-from proxy.errors import NotFound, ShimtapError
+from proxy.errors import ShimtapError
 from proxy.terminal import one_line
 
 PriceAs = Annotated[str | None, options.option("MODEL", "Price every call as if this model had served it.")]
@@ -33,16 +33,12 @@ def compare(
     """Put sessions side by side: calls, tokens, cost, time, and whether the task passed."""
     from proxy.analysis import compare as report
     from proxy.analysis.compare_tables import as_csv, as_markdown, group_table, run_table
-    from proxy.analysis.selection import Selection
+    from proxy.analysis.selection import chosen_sessions
 
     if not (references or tag or agent):
         raise ShimtapError("name the sessions to compare, or choose them with --tag or --agent")
     archive = options.open_archive(context)
-    sessions = [archive.session(reference) for reference in references or []]
-    if tag or agent:
-        if not (chosen := Selection(agents=agent or [], tags=tag or []).sessions(archive)):
-            raise NotFound(f"no session matches {' and '.join([*(tag or []), *(agent or [])])}")
-        sessions += sorted(chosen, key=lambda session: session.started_at)
+    sessions = chosen_sessions(archive, references or [], agent or [], tag or [])
     comparison = report.compare(archive, sessions, options.settings_from(context), price_as)
 
     tables = [] if group else [run_table(comparison)]

@@ -1,10 +1,61 @@
-"""The viewer and /api/."""
+"""The viewer and /api/.
 
-from fastapi import FastAPI
+Pages are rendered here, from the reports that the command line prints and /api/ serves; viewer.js only adds keys, the
+theme and live updates. Endpoints are plain functions, so they run in threads and never hold up the relay's event loop.
+Recorded text is untrusted: templates escape it, and the content security policy would stop whatever got past them.
+"""
 
+from collections.abc import Awaitable, Callable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from proxy import __version__
+from proxy.errors import NotFound, ShimtapError, StoreError
 from proxy.settings import Settings
 from proxy.store.database import Database
+from proxy.web import api, pages
+from proxy.web.rendering import STATIC, content_policy
+
+_HEADERS = {
+    "content-security-policy": content_policy("'self'", "'self'")
+    + "; connect-src 'self'; form-action 'self'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+}
 
 
 def create_viewer(database: Database, settings: Settings) -> FastAPI:
-    return FastAPI(docs_url=None, redoc_url=None)
+    # FastAPI's own documentation pages load scripts from another host.
+    app = FastAPI(title="shimtap", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
+    app.state.database, app.state.settings = database, settings
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.middleware("http")(_add_headers)
+    for kind in (ShimtapError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+async def _add_headers(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+    response = await call_next(request)
+    response.headers.update(_HEADERS)
+    response.headers["cache-control"] = "no-cache" if request.url.path.startswith("/static/") else "no-store"
+    return response
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        status, message = 400, f"{problem['loc'][-1]}: {problem['msg']}"
+    elif isinstance(error, HTTPException):
+        status, message = error.status_code, f"{error.detail}: {request.method} {request.url.path}"
+    else:
+        status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreError) else 400
+        message = str(error)
+    if request.url.path.startswith("/api/") or request.method != "GET":
+        return api.json_response({"error": {"message": message}}, status)
+    return pages.page("error.html", status, message=message, code=status)

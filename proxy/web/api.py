@@ -1,0 +1,111 @@
+"""The reports as JSON. /api/openapi.json describes them."""
+
+import json
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import func, select
+
+from proxy.analysis.call_changes import CallChanges, call_changes
+from proxy.analysis.call_report import call_report, leg_bytes
+from proxy.analysis.compare import Comparison, compare
+from proxy.analysis.prompt_diff import PromptDiff, prompt_diff
+from proxy.analysis.prompts import Catalogue, Prompt, Version
+from proxy.analysis.search import search
+from proxy.analysis.selection import chosen_sessions
+from proxy.analysis.session_report import SessionReport, session_report
+from proxy.analysis.summary import Summary, summaries
+from proxy.analysis.timeline import read_step, read_timeline
+from proxy.store import tables
+from proxy.store.rows import storable
+from proxy.web.curl import Leg, curl_command
+from proxy.web.inputs import Compared, Config, Filters, Store
+
+router = APIRouter(prefix="/api")
+
+_TEXT = "text/plain; charset=utf-8"
+
+
+def json_response(report: Any, status: int = 200) -> Response:
+    """As the command line writes it. pydantic would refuse the lone surrogates that agents do send."""
+    plain = msgspec.to_builtins(report, enc_hook=lambda model: model.model_dump())
+    return Response(json.dumps(plain), status, media_type="application/json")
+
+
+@router.get("/sessions", response_model=list[Summary])
+def list_sessions(archive: Store, filters: Filters) -> Response:
+    """The latest first. A search that ran out of time names the offset to go on from in `x-next-offset`."""
+    if not filters.q:
+        return json_response(summaries(archive, filters.selection.sessions(archive, filters.limit, filters.offset)))
+    found, next_offset = search(archive, filters.selection, filters.q, filters.limit, filters.offset)
+    response = json_response(summaries(archive, [each.session for each in found]))
+    response.headers.update({"x-next-offset": str(next_offset)} if next_offset else {})
+    return response
+
+
+@router.get("/sessions/{reference:path}", response_model=SessionReport)
+def session(archive: Store, settings: Config, reference: str, price_as: str = "") -> Response:
+    """By id, name or `last`: the same as `shimtap show --json`."""
+    timeline = read_timeline(archive, archive.session(reference))
+    return json_response(session_report(timeline, settings, price_as or None))
+
+
+@router.get("/calls/{call_id}", response_model=dict[str, Any])
+def call(archive: Store, call_id: str) -> Response:
+    """In normalized chat form: the same as `shimtap show --call`."""
+    return json_response(call_report(archive, archive.call(call_id)))
+
+
+@router.get("/calls/{call_id}/changes", response_model=CallChanges)
+def changes(archive: Store, call_id: str) -> Response:
+    return json_response(call_changes(*read_step(archive, call_id)))
+
+
+@router.get("/calls/{call_id}/raw/{leg}", response_class=Response)
+def raw(archive: Store, call_id: str, leg: str, attempt: int | None = None) -> Response:
+    """The exact bytes of client-request, upstream-request, upstream-response or client-response."""
+    return Response(leg_bytes(archive, archive.call(call_id), leg, attempt), media_type=_TEXT)
+
+
+@router.get("/calls/{call_id}/curl/{leg}", response_class=Response)
+def curl(request: Request, archive: Store, call_id: str, leg: Leg) -> Response:
+    """A shell command that sends the request again, with $API_KEY in place of the key."""
+    command = curl_command(archive, archive.call(call_id), leg, str(request.base_url))
+    return Response(command.encode(errors="replace"), media_type=_TEXT)
+
+
+@router.get("/prompts", response_model=list[Version])
+def list_prompts(archive: Store, settings: Config, agent: str = "") -> Response:
+    return json_response(Catalogue(archive, settings, storable(agent)).versions)
+
+
+@router.get("/prompts/diff", response_model=PromptDiff)
+def diff(archive: Store, settings: Config, a: str, b: str) -> Response:
+    return json_response(prompt_diff(Catalogue(archive, settings), a, b))
+
+
+@router.get("/prompts/{reference:path}", response_model=Prompt)
+def prompt(archive: Store, settings: Config, reference: str, variant: int | None = None) -> Response:
+    return json_response(Catalogue(archive, settings).prompt(reference, variant))
+
+
+@router.get("/compare", response_model=Comparison)
+def comparison(archive: Store, settings: Config, asked: Compared) -> Response:
+    sessions = chosen_sessions(archive, asked.session, asked.agent, asked.tag)
+    return json_response(compare(archive, sessions, settings, asked.price_as or None))
+
+
+@router.get("/pulse")
+def pulse(archive: Store, session_id: str = "") -> str:
+    """A mark that changes when a call begins or ends, or a run ends, in one session or in any. Cheap to poll."""
+    calls, sessions = tables.calls.c, tables.sessions.c
+    of_calls = [calls.session_id == storable(session_id)] if session_id else []
+    of_sessions = [sessions.id == storable(session_id)] if session_id else []
+    probes = (
+        select(func.max(calls.id)).where(*of_calls),
+        select(func.count()).where(calls.owner.is_not(None), *of_calls),
+        select(func.count(sessions.id)).where(*of_sessions),
+        select(func.sum(func.length(sessions.run))).where(*of_sessions),
+    )
+    return "-".join(map(str, archive.rows(select(*(probe.scalar_subquery() for probe in probes)))[0]))

@@ -1,0 +1,24 @@
+"""A session as one HTML file, which opens offline and can load nothing."""
+
+import base64
+import hashlib
+
+from proxy.analysis.timeline import read_timeline
+from proxy.settings import Settings
+from proxy.store.archive import Archive
+from proxy.store.records import Session
+from proxy.web import rendering
+from proxy.web.session_view import session_view
+
+
+def render(archive: Archive, session: Session, settings: Settings) -> str:
+    """Masks nothing: the caller hands it a store that holds only what may be shared."""
+    style, script = ((rendering.STATIC / name).read_text("utf-8") for name in ("viewer.css", "viewer.js"))
+    embedded = {"style": style, "script": script, "policy": rendering.content_policy(_hash(style), _hash(script))}
+    return rendering.render(
+        "session.html", view=session_view(read_timeline(archive, session), settings), embedded=embedded
+    )
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
