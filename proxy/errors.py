@@ -2,7 +2,7 @@
 
 
 class ShimtapError(Exception):
-    pass
+    exit_code = 1
 
 
 class SettingsError(ShimtapError):

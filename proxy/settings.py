@@ -168,6 +168,9 @@ class Settings(BaseSettings):
         known = ", ".join(self.upstreams) or "none"
         if self.upstream not in (None, OFFLINE, *self.upstreams) and not _is_url(self.upstream or ""):
             raise ValueError(f"upstream: must be an http(s):// URL, 'offline' or a configured upstream ({known})")
+        for name in ("until", "strict", "replay_failures"):
+            if not self.replay and getattr(self, name) is not None and getattr(self, name) is not False:
+                raise ValueError(f"{name}: means something only with --replay")
         for number, route in enumerate(self.routes):
             if route.upstream not in (OFFLINE, *self.upstreams):
                 raise ValueError(f"routes.{number}.upstream: '{route.upstream}' is not a configured upstream ({known})")

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from proxy.agents import claude, codex, gemini, opencode
 from proxy.agents.agent import Agent
 from proxy.store.records import Purpose
-from shims.model import Request
+from shims.model import Failure, Request
 
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (gemini.AGENT, claude.AGENT, codex.AGENT, opencode.AGENT)}
 
@@ -46,6 +46,11 @@ def recognize(user_agent: str) -> Caller:
             return Caller(agent.name, match[1], agent)
     product = _PRODUCT.match(user_agent)
     return Caller(product[1].lower(), product[2], None) if product else Caller(None, None, None)
+
+
+def stopping(agent: str | None, message: str, code: str) -> Failure:
+    """An error that makes this agent stop, rather than try again."""
+    return Failure(AGENTS[agent].stop_status if agent in AGENTS else 400, message, "final", code)
 
 
 def for_command(program: str) -> Agent | None:

@@ -45,6 +45,7 @@ class Agent:
     injected: re.Pattern[str]  # context that the agent, not the user, put into a user message
     folder: re.Pattern[str]  # its group is the working folder
     volatile: tuple[Mask, ...] = ()  # what differs between two runs of one task
+    stop_status: int = 400  # an error that it soon gives up on
     launch: Callable[[Wiring], Launch]
     recipe: Callable[[str], str]  # shell lines that point it at a base URL
 

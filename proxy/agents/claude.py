@@ -60,6 +60,7 @@ AGENT = Agent(
         (r"\b(agentId: |to: '|duration_ms: )\w+", r"\1<id>"),
         (r"(?m)^[0-9a-f]{7,12}(?= \S)", "<commit>"),
     ),
+    stop_status=403,  # after a 400 it tries again and again, with fewer beta features each time
     launch=_launch,
     recipe=lambda url: f"export ANTHROPIC_BASE_URL={url} ANTHROPIC_API_KEY=${{ANTHROPIC_API_KEY:-none}}",
 )

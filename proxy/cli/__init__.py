@@ -10,21 +10,27 @@ from typing import Annotated
 import typer
 
 from proxy import __version__
-from proxy.cli import serve, sessions, show
+from proxy.cli import compare, doctor, export, import_, prompts, prune, run, serve, sessions, show
 from proxy.errors import ShimtapError
 from proxy.terminal import one_line
 
 app = typer.Typer(
     help="A proxy between coding agents and models: it translates, pins decoding, records and replays.",
-    no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(serve.serve)
+app.command(context_settings=run.CONTEXT)(run.run)
 app.command()(sessions.sessions)
 app.command()(show.show)
+app.add_typer(prompts.app, name="prompts")
+app.command()(compare.compare)
+app.command()(export.export)
+app.command("import")(import_.import_)
+app.command()(prune.prune)
+app.command()(doctor.doctor)
 
 
 def _print_version(wanted: bool) -> None:
@@ -42,8 +48,12 @@ def _root(
 
 def main() -> None:
     try:
-        app(prog_name="shimtap")
+        sys.exit(app(prog_name="shimtap", args=sys.argv[1:] or ["--help"], standalone_mode=False))
+    except typer.TyperException as error:  # a mistake in the arguments
+        print(f"shimtap: {one_line(error.format_message())} See --help.", file=sys.stderr)
+        sys.exit(2)
     except ShimtapError as error:
-        sys.exit(f"shimtap: {one_line(str(error), 1000)}")
+        print(f"shimtap: {one_line(str(error), 1000)}", file=sys.stderr)
+        sys.exit(error.exit_code)
     except BrokenPipeError:  # as in `shimtap show last | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,6 +5,7 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.output import say
+from proxy.cli.replay_report import REPLAY_FAILED, report_replay
 
 
 def serve(
@@ -56,3 +57,5 @@ def serve(
 
     service.run(announce)
     service.database.close()
+    if service.relay.player and not report_replay(service.relay.player.account(), strict=settings.strict):
+        raise typer.Exit(REPLAY_FAILED)

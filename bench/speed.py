@@ -1,0 +1,135 @@
+"""shimtap beside its peers, and against its own targets. Run it through scripts/bench; it prints Markdown."""
+
+import argparse
+import os
+import platform
+import sqlite3
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import psutil
+
+from bench.load import chunk_delays, median_ms, timings
+from bench.targets import Target, running
+from bench.workload import PATHS, Workload
+
+PEERS = ("llm-rosetta", "LiteLLM")
+CLIENTS = 16
+PACE_MS = 20
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def table(title: str, *headings: str) -> None:
+    print(f"\n### {title}\n")
+    row(*headings)
+    row(*["---"] * len(headings))
+
+
+def resident_mb(target: Target) -> float:
+    return psutil.Process(target.pid).memory_info().rss / 1e6
+
+
+def recorded(target: Target) -> int:
+    with closing(sqlite3.connect(target.folder / "traces.db")) as store:
+        return store.execute("SELECT count(*) FROM calls WHERE outcome = 'ok'").fetchone()[0]
+
+
+def side_by_side(upstream: Target, peers: tuple[str, ...]) -> None:
+    work = Workload(1)
+    warm_up, crowd = work.calls(20), work.calls(CLIENTS * 40)
+    kinds = [work.calls(200), work.small_calls(200), work.calls(20, first_kb=2000, last_kb=2200)]
+    [paced] = work.small_calls(1, f"paced:{PACE_MS} ")
+    # The upstream and the bare relay translate nothing, so they are asked for the chat stream that the others read.
+    base = [median_ms(upstream.url + PATHS["chat"], bodies) for bodies in kinds]
+    headings = ("170-250 kB, ms", "small, ms", "2 MB, ms", f"calls/s at {CLIENTS} clients", "paced chunk, ms")
+    table("Gemini client, chat upstream: median time added to a call", "", *headings)
+    results = {}
+    for name in ("upstream", "bare relay", "shimtap", *peers):
+        with running(name, upstream.url) as target:
+            url = target.url + PATHS["chat" if name in ("upstream", "bare relay") else "gemini"]
+            timings(url, warm_up)
+            added = [median_ms(url, bodies) - alone for bodies, alone in zip(kinds, base, strict=True)]
+            rate, delays = timings(url, crowd, CLIENTS)[1], chunk_delays(url, paced)
+            results[name] = added[0], rate
+            shown = [f"({alone:.1f} in all)" for alone in base] if name == "upstream" else added
+            row(name, *shown, round(rate), f"{statistics.median(delays):.1f} (worst {max(delays):.1f})")
+            if name == "shimtap" and recorded(target) != sum(map(len, [warm_up, crowd, *kinds])) + 1:
+                raise RuntimeError("shimtap did not record every call")
+    if peers:
+        latency = min(results[peer][0] for peer in peers) / results["shimtap"][0]
+        rate = results["shimtap"][1] / max(results[peer][1] for peer in peers)
+        print(f"\nAgainst the best peer: 1/{latency:.1f} of its added time, and {rate:.1f} times its calls/s.")
+
+
+def routes(upstream: Target, peers: tuple[str, ...]) -> None:
+    table("Every route: median ms added to a 170-250 kB call", "client", *(f"to {name}" for name in PATHS))
+    work, added = Workload(2), {client: [] for client in PATHS}
+    for dialect in PATHS:
+        with running("shimtap", upstream.url, dialect) as target:
+            for client, path in PATHS.items():
+                bodies = work.calls(60, client)
+                added[client].append(
+                    median_ms(target.url + path, bodies) - median_ms(upstream.url + PATHS[dialect], bodies)
+                )
+    for client, figures in added.items():
+        row(client, *figures)
+
+
+def growth(upstream: Target, peers: tuple[str, ...]) -> None:
+    table("Growth with the request", "size", "ms added", "ms per 100 kB")
+    work = Workload(3)
+    with running("shimtap", upstream.url) as target:
+        for size in (200, 500, 1000, 2000):
+            bodies = work.calls(20, first_kb=size - 40, last_kb=size + 100)
+            added = median_ms(target.url + PATHS["gemini"], bodies) - median_ms(upstream.url + PATHS["chat"], bodies)
+            row(f"{size} kB", added, added / size * 100)
+
+
+def footprint(upstream: Target, peers: tuple[str, ...]) -> None:
+    table("Footprint", "", "measured")
+    starts, helps = [], []
+    for _ in range(5):
+        with running("shimtap", upstream.url) as target:
+            starts.append(target.ready_s)
+            idle = resident_mb(target)
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "proxy", "--help"], check=True, capture_output=True)
+        helps.append(time.perf_counter() - began)
+    row("ready, on a new store (median of 5)", f"{statistics.median(starts):.2f} s")
+    row("`--help` (median of 5)", f"{statistics.median(helps):.2f} s")
+    row("resident memory, idle", f"{idle:.0f} MB")
+
+    work, memory = Workload(4), []
+    with running("shimtap", upstream.url) as target:
+        for batch in range(1, 21):
+            timings(target.url + PATHS["gemini"], work.calls(1000), CLIENTS)
+            memory += [f"{resident_mb(target):.0f}"] if batch % 5 == 0 else []
+        row("after 5, 10, 15 and 20 thousand calls", f"{', '.join(memory)} MB; {recorded(target):,} recorded")
+    with running("shimtap", upstream.url) as target:
+        times, _ = timings(target.url + PATHS["gemini"], work.small_calls(500, "paced:100 "), 500)
+        outcome = f"{len(times)} complete and {recorded(target)} recorded; the slowest took {max(times) / 1000:.1f} s"
+        row("500 streams of 10 s at once", f"{outcome}; {resident_mb(target):.0f} MB")
+
+
+PARTS = {part.__name__: part for part in (side_by_side, routes, growth, footprint)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"default: all of {', '.join(PARTS)}")
+    parser.add_argument("--no-peers", action="store_true")
+    arguments = parser.parse_args()
+    print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
+    with running("upstream") as upstream:
+        for name in arguments.parts or PARTS:
+            PARTS[name](upstream, () if arguments.no_peers else PEERS)
+
+
+if __name__ == "__main__":
+    main()

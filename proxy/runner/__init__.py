@@ -1,0 +1,1 @@
+"""`shimtap run`: a command with a proxy of its own."""

@@ -1,0 +1,128 @@
+"""`shimtap run` with commands that are not agents."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.commands import SHIMTAP, User, one_line_error
+from tests.harness import Upstream
+
+OFFLINE = ["run", "--upstream", "offline"]
+ALL_SDKS = """
+import anthropic, openai
+from google import genai
+hello = [{"role": "user", "content": "hi"}]
+print(openai.OpenAI().chat.completions.create(model="m", messages=hello).choices[0].message.content)
+print(anthropic.Anthropic().messages.create(model="m", max_tokens=9, messages=hello).content[0].text)
+google = genai.Client()
+print(google.models.generate_content(model="m", contents="hi").text)
+"""
+ONE_CALL = """
+import os, urllib.request
+body = b'{"model": "m", "messages": [{"role": "user", "content": "hi"}]}'
+urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body).read()
+"""
+
+
+def python(code):
+    return ["--", sys.executable, "-c", code]
+
+
+@pytest.fixture
+def user(tmp_path):
+    return User(tmp_path)
+
+
+def test_every_sdk_is_wired_and_no_vendor_key_reaches_the_upstream(user):
+    own = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"), "the-users-vendor-key-1")
+    with Upstream("chat", ["one", "two", "three"]) as upstream:
+        done = user.ok("run", "--upstream", upstream.url, *python(ALL_SDKS), **own)
+    assert done.stdout.split() == ["one", "two", "three"]
+    assert {seen.key for seen in upstream.requests} == {"shimtap"}
+    assert "3 model calls" in done.stderr
+
+
+def test_the_upstream_key_goes_upstream_and_nowhere_else(user):
+    code = ONE_CALL + "print(dict(os.environ))"
+    with Upstream("chat", ["ok"]) as upstream:
+        command = [*python(code), "--key=upstream-key-123"]
+        done = user.ok("run", "--upstream", upstream.url, *command, SHIMTAP_UPSTREAM_KEY="upstream-key-123")
+    assert upstream.requests[0].key == "upstream-key-123"
+    assert "upstream-key-123" not in done.stdout + done.stderr + json.dumps(user.json("sessions"))
+
+
+def test_the_session_records_how_the_run_went(user):
+    code = "import time; block = bytearray(b'x' * 150_000_000); time.sleep(1); raise SystemExit(7)"
+    done = user(*OFFLINE, "--session", "a/b c", "--tag", "task=x=1", "--check", "test -f absent", *python(code))
+    assert done.returncode == 7
+    [session] = user.json("sessions")
+    assert (session["session"], session["tags"], session["exit_code"]) == ("a/b c", {"task": "x=1"}, 7)
+    assert (session["command"][-1], session["folder"], session["check_passed"]) == (code, str(user.folder), False)
+    assert session["wall_ms"] >= 1000
+    assert session["peak_memory_bytes"] > 150_000_000
+    assert "no request reached the proxy" in done.stderr
+    assert list(user.folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_signals_are_passed_on(user, number):
+    code = "import signal, time; signal.signal(2, signal.SIG_DFL); print('up', flush=True); time.sleep(60)"
+    command = [*SHIMTAP, *OFFLINE, *python(code)]
+    with subprocess.Popen(command, env=user.env, stdout=subprocess.PIPE, start_new_session=True) as process:
+        assert process.stdout.readline() == b"up\n"
+        process.send_signal(number)
+        assert process.wait(30) == 128 + number
+    assert user.json("sessions")[0]["exit_code"] == 128 + number
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_command_has_the_terminal_and_gets_one_ctrl_c(user):
+    code = """
+import signal, sys, time
+seen = []
+signal.signal(signal.SIGINT, lambda *_: seen.append(1))
+print("ready", flush=True)
+typed = input()
+time.sleep(0.5)
+print("got", typed, sys.stdout.isatty(), len(seen))
+"""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execve(sys.executable, [*SHIMTAP, *OFFLINE, *python(code)], user.env)
+    with open(terminal, "rb+", buffering=0) as screen:
+        assert b"ready" in screen.readline()
+        screen.write(b"\x03")
+        screen.write(b"hello\n")
+        assert b"got hello True 1" in next(line for line in screen if b"got" in line)
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 0
+
+
+def test_several_runs_share_a_new_store(user):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda n: user.ok(*OFFLINE, *python(ONE_CALL * n)), (1, 2, 3)))
+    assert sorted(session["model_calls"] for session in user.json("sessions")) == [1, 2, 3]
+
+
+def test_an_upstream_that_is_down_is_named_in_the_summary(user):
+    done = user("run", "--upstream", "http://127.0.0.1:9", *python(ONE_CALL))
+    assert done.returncode == 1
+    assert "cannot reach the upstream http://127.0.0.1:9/v1/chat/completions: Connection refused" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--", "no-such-agent"], "command not found"),
+        (["--tag", "bare", "--", "true"], "NAME=VALUE"),
+        (["--replay", "nothing", "--", "true"], "cannot replay 'nothing'"),
+        (["--strict", "--", "true"], "--strict: means something only with --replay"),
+    ],
+)
+def test_mistakes_get_one_line(user, args, message):
+    assert message in one_line_error(user("run", *args))

@@ -1,0 +1,96 @@
+"""Bad input gets a clear refusal, and cannot make the proxy use much memory."""
+
+import gzip
+import json
+import zlib
+
+import httpx
+import psutil
+import pytest
+import zstandard
+
+from tests.harness import Proxy, Raw, Upstream
+
+CHAT = "/v1/chat/completions"
+ROUTES = [CHAT, "/v1/messages", "/v1/responses", "/v1beta/models/m:generateContent", "/v1/messages/count_tokens"]
+MIB = 2**20
+
+
+def asking(text):
+    return json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+
+
+def script(seen):
+    return Raw([b"data: ", *[b"x" * MIB] * 40]) if seen.user_texts == ["endless"] else "fine"
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with Upstream("gemini", script, keep=False) as upstream:  # noqa: SIM117
+        with Proxy("--upstream", upstream.url, "--upstream-dialect", "gemini") as running:
+            yield running
+
+
+def post(proxy, body, path=CHAT, **headers):
+    return httpx.post(proxy.url + path, content=body, headers=headers, timeout=120)
+
+
+def bomb(encoding):
+    """Two gigabytes of zeros."""
+    if encoding == "gzip":
+        return gzip.compress(bytes(128 * MIB)) * 16
+    compressor = zstandard.ZstdCompressor().compressobj()
+    return b"".join([*(compressor.compress(bytes(16 * MIB)) for _ in range(128)), compressor.flush()])
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "zstd"])
+def test_a_decompression_bomb_is_refused_under_a_memory_cap(encoding):
+    if not hasattr(psutil, "RLIMIT_DATA"):
+        pytest.skip("needs a way to cap another process's memory")
+    with Proxy("--upstream", "offline") as proxy:
+        process = psutil.Process(proxy.process.pid)
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 300 * MIB,) * 2)
+        refused = post(proxy, bomb(encoding), **{"content-encoding": encoding})
+        assert refused.status_code == 413
+        assert "once decompressed, is larger than the limit of 64 MiB" in refused.text
+        assert post(proxy, asking("hi")).status_code == 200
+
+
+def test_an_image_session_fits_and_more_than_the_limit_does_not(proxy):
+    assert post(proxy, asking("x" * 35 * MIB)).status_code == 200
+    for body in (bytes(65 * MIB), iter([bytes(MIB)] * 65)):  # with its length declared, and without
+        refused = post(proxy, body)
+        assert refused.status_code == 413
+        assert "limit of 64 MiB" in refused.text
+
+
+@pytest.mark.parametrize("path", ROUTES)
+@pytest.mark.parametrize("depth", [200, 100_000])
+def test_deep_nesting_is_refused(proxy, path, depth):
+    refused = post(proxy, b'{"tools":' + b"[" * depth + b"]" * depth + b"}", path)
+    assert refused.status_code == 400
+    assert "limit of 128 levels" in refused.text
+
+
+def test_an_endless_event_is_given_up(proxy):
+    refused = post(proxy, json.dumps(json.loads(asking("endless")) | {"stream": True}))
+    assert refused.status_code == 502
+    assert "larger than the limit of 32 MiB" in refused.text
+
+
+@pytest.mark.parametrize("path", ROUTES)
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"null", b"\xff\xfe\xfd", b'{"a": NaN}'])
+def test_what_is_no_request_gets_a_400_that_says_why(proxy, path, body):
+    refused = post(proxy, body, path)
+    assert refused.status_code == 400
+    assert "JSON" in refused.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body"),
+    [("gzip", gzip.compress(asking("hi"))[:-9]), ("deflate", zlib.compress(b"{}")[:-2]), ("zstd", b"not zstd")],
+)
+def test_damaged_compression_is_named(proxy, encoding, body):
+    refused = post(proxy, body, **{"content-encoding": encoding})
+    assert refused.status_code == 400
+    assert f"not valid {encoding}" in refused.text
