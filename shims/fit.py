@@ -16,6 +16,7 @@ from shims.jsonio import parse_object
 from shims.model import Json, Media, Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
 from shims.notes import Notes
 from shims.profile import Profile
+from shims.schemas import can_be_strict
 
 _LOOKUP_TOOL = re.compile(r"web_?(search|fetch)|google_?(search|maps)|url_?context|file_?search|x_search", re.I)
 _PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")  # Anthropic's alphabet and OpenAI's length
@@ -53,6 +54,10 @@ def fit(request: Request, rule: NameRule, profile: Profile, notes: Notes) -> tup
 
     fitted = replace(request, system=[text for text in request.system if text.strip()], hosted_tools=[])
     fitted.tools = [replace(tool, name=rename(tool.name)) for tool in request.tools]
+    for tool in fitted.tools:
+        if tool.strict and ("strict" in profile.refused or not can_be_strict(tool.schema)):
+            tool.strict = False
+            notes.add("dropped", "strict mode of tools whose schema the upstream would then refuse")
     if any(tool.deferred for tool in request.tools):
         notes.add("repaired", "deferred tools are offered from the start")
     if not request.tools:

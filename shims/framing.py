@@ -16,7 +16,8 @@ Frame = tuple[bytes, bytes]  # raw bytes, and the payload in them (empty for a c
 
 MAX_FRAME_BYTES = 32 * 2**20
 
-_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
+# A CR at the end of a read may be half of a CRLF, so it ends a frame only where lines end in a bare CR.
+_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)(?:\r\n|\n|(?<=\r)\r|\r(?=[^\n]))")
 _STRUCTURE = re.compile(rb'\\.?|["{}]', re.DOTALL)
 _LEADING = b" \t\r\n\xef\xbb\xbf"  # white space and a byte-order mark
 

@@ -4,6 +4,7 @@ from shims import fields
 from shims.dialect import VERSION_SEGMENT, Route, unversioned
 from shims.failures import standard_status
 from shims.model import Failure, Json, Output, ToolChoice
+from shims.notes import Notes
 
 OVERFLOW_CODE = "context_length_exceeded"
 
@@ -48,6 +49,11 @@ def read_output(kind: str, spec: Json) -> Output | None:
 
 def read_choice(mode: str, names: tuple[str, ...] = ()) -> ToolChoice:
     return ToolChoice("none" if mode == "none" else "required" if mode in ("required", "any") else "auto", names)
+
+
+def note_detail(image: Json, notes: Notes) -> None:
+    if image.get("detail") not in (None, "auto"):
+        notes.add("dropped", "the detail level of images")
 
 
 def custom_tool_schema(spec: Json) -> Json:

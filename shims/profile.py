@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Profile(Struct, frozen=True):
@@ -19,11 +20,13 @@ class Profile(Struct, frozen=True):
     reasoning_field: Literal["echo", "none", "reasoning", "reasoning_content", "content"] = "echo"
     """Where earlier reasoning goes in chat history. `echo` returns only the upstream's own, the way it came."""
     reasoning_required: bool = False
-    """Every earlier turn with tool calls must have the reasoning field, if only an empty one."""
+    """Every earlier assistant turn must have the reasoning field, if only an empty one."""
     think_tags: bool = False
     """Text that opens with <think> is reasoning up to </think>."""
     signature_required: bool = False
-    """Earlier turns without a signature are refused: unsigned thinking, or a Gemini tool call."""
+    """Messages: earlier thinking without a signature is refused."""
+    signed_calls: bool = False
+    """Chat: an earlier turn's first tool call must have a Google signature, if only the placeholder."""
     cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     seed_field: str = "seed"
     max_output_tokens: int | None = None
@@ -59,14 +62,8 @@ PROFILES = {
             refused=frozenset({"json_schema"}),
         ),
         Profile("openrouter", r"openrouter\.ai"),
-        Profile("groq", r"api\.groq\.com", cap_field="max_completion_tokens", think_tags=True),
-        Profile(
-            "cerebras",
-            r"api\.cerebras\.ai",
-            cap_field="max_completion_tokens",
-            reasoning_field="reasoning",
-            think_tags=True,
-        ),
+        Profile("groq", r"api\.groq\.com", cap_field="max_completion_tokens", reasoning_field="none", think_tags=True),
+        Profile("cerebras", r"api\.cerebras\.ai", reasoning_field="reasoning", think_tags=True),
         Profile(
             "mistral",
             r"(api|codestral)\.mistral\.ai",
@@ -76,9 +73,9 @@ PROFILES = {
             translate=True,
             refused=frozenset({"stream_options"}),
         ),
-        Profile("xai", r"api\.x\.ai", cap_field="max_completion_tokens"),
-        Profile("gemini", r"generativelanguage\.googleapis\.com", signature_required=True, refused=frozenset({"seed"})),
-        Profile("ollama", r"ollama\.com|.*:11434", reasoning_field="reasoning", think_tags=True),
+        Profile("xai", r"api\.x\.ai"),
+        Profile("gemini", r"generativelanguage\.googleapis\.com", signed_calls=True, refused=frozenset({"seed"})),
+        Profile("ollama", r"ollama\.com|.*:11434", reasoning_field="reasoning"),
         Profile("vllm", reasoning_field="reasoning", think_tags=True),
         Profile("llama.cpp", reasoning_field="reasoning_content", think_tags=True),
     )
@@ -89,5 +86,5 @@ def profile_for(host: str, dialect: str) -> Profile:
     """The profile that a URL's `host[:port]` suggests."""
     host = host.lower().removesuffix(":443")
     found = next((p for p in PROFILES.values() if p.hosts and re.fullmatch(p.hosts, host)), Profile())
-    # Google's own dialect shares its host with the compatible endpoint, but not that endpoint's limits.
-    return Profile() if dialect == "gemini" else found
+    # The refused fields are those of a provider's chat endpoint; its other dialects take them.
+    return found if dialect == "chat" else replace(found, refused=frozenset())

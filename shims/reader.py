@@ -39,6 +39,7 @@ class Reader(ABC):
         self.closing = False  # the upstream has said why it stopped; usage may still follow
         self.done = False  # nothing more is to come
         self.failure: Failure | None = None
+        self.response_id = ""
         self.only_usage = False  # the last payload held usage and nothing else
         self._profile = profile
         self._notes = notes
@@ -48,7 +49,6 @@ class Reader(ABC):
         self._raw_stop = ""
         self._raw_usage: Json = {}
         self._model = ""
-        self._response_id = ""
 
     def read(self, payload: bytes, *, whole: bool = False) -> list[Content]:
         """The events in one frame's payload. Raises `Malformed` if it is not this dialect."""
@@ -90,7 +90,7 @@ class Reader(ABC):
 
         if finished:
             stop = "tool_calls" if self._called else "end"
-        end = End("error" if failure else stop, None, failure, self._raw_stop, None, self._model, self._response_id)
+        end = End("error" if failure else stop, None, failure, self._raw_stop, None, self._model, self.response_id)
         if self._raw_usage:
             usage = self._usage(self._raw_usage)
             end.usage, end.raw_usage = None if usage == Usage() else usage, self._raw_usage

@@ -36,6 +36,21 @@ def for_arguments(schema: Json) -> Json:
     return {"type": "object", **schema} if schema else {"type": "object", "properties": {}}
 
 
+def can_be_strict(schema: Json) -> bool:
+    """Whether every object is closed and requires all its properties, without which OpenAI refuses strict mode."""
+    loose = []
+
+    def look(node: Json) -> Json:
+        if node.get("type") == "object" or "properties" in node:
+            properties, required = node.get("properties", {}), node.get("required", [])
+            complete = type(properties) is dict and type(required) is list and all(p in required for p in properties)
+            loose.append(not complete or node.get("additionalProperties") is not False)
+        return node
+
+    rewrite(schema, look)
+    return not any(loose)
+
+
 def as_instruction(output: Output) -> str:
     """The demand for JSON in words, for an upstream that has no field for it."""
     demand = "Answer with one JSON value and nothing else."

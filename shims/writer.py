@@ -45,8 +45,8 @@ class Writer(ABC):
     @abstractmethod
     def whole(self, reply: Reply) -> Json: ...
 
-    def resume(self, frames: int) -> None:
-        """Take over a stream of which the client already has this many frames from elsewhere."""
+    def resume(self, frames: int, response_id: str) -> None:
+        """Take over a stream of which the client already has this many frames from elsewhere, under this id."""
         return
 
     def render(self, reply: Reply) -> list[bytes]:

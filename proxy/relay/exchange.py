@@ -53,6 +53,7 @@ class Exchange(ABC):
         self.call.agent, self.call.agent_version = self.caller.name, self.caller.version
         self.call.client = digest(f"{self.caller.name} {inbound.peer}", 12)
         self.request: Request | None = None
+        self.continues = ""  # the earlier reply that it named, before that conversation was spelled out
         self.history = History()
         self.losses = Notes()  # what the normalized model has no place for, which matters only in a translation
         self._answer: Answer | None = None
@@ -142,7 +143,7 @@ class Exchange(ABC):
             request.stream = False
 
         upstream, model = relay.upstreams.choose(dialect, inbound.route, request.model)
-        continues = request.continues
+        self.continues = continues = request.continues
         tap = upstream.dialect is dialect and not (upstream.profile.translate or upstream.offline or seed_in(continues))
         if continues:
             whole = await asyncio.to_thread(Archive(relay.database).spelled_out, request)
@@ -195,7 +196,8 @@ class Exchange(ABC):
             target = answer.headers.get("location", "").partition("?")[0]
             return Failure(502, f"the upstream redirects to {target}, which is not followed; name the right URL"), b""
         failure = failures.from_response(answer.status, body)
-        return replace(failure, retry_after=_retry_delay(answer.headers) or failure.retry_after), body
+        delay = _retry_delay(answer.headers)
+        return failure if delay is None else replace(failure, retry_after=delay), body
 
     def adopt_headers(self, answer: Answer, *, tap: bool) -> None:
         if not self.outlet.started:
@@ -209,7 +211,7 @@ class Exchange(ABC):
         unfamiliar = failure.kind == "overflow" and self.inbound.dialect.overflow_mark not in body
         if tap and body.lstrip().startswith((b"{", b"[")) and not (unfamiliar or self.outlet.started):
             self.trace.settle(failure)
-            self.outlet.status = answer.status
+            self.outlet.status, self.outlet.headers["content-type"] = answer.status, "application/json"
             await self.outlet.finish(body)
         else:
             await self.refuse(failure)

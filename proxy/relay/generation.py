@@ -39,7 +39,8 @@ class Generation(Exchange):
 
         shape = self.inbound.route.shape_for(request.stream)
         stamp = Stamp(call.id, call.started_at // 1000)
-        self._passage = passage = Passage(self.inbound.dialect, request, shape, stamp, self.trace.notes)
+        asked = replace(request, continues=self.continues)
+        self._passage = passage = Passage(self.inbound.dialect, asked, shape, stamp, self.trace.notes)
         passage.tap = True  # local sources speak the client's dialect
         self.outlet.headers["content-type"] = content_type(shape)
         if request.stream:

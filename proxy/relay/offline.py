@@ -25,7 +25,8 @@ def reply_to(request: Request, seed: str) -> Reply:
     choice = request.tool_choice
     forced = [t for t in request.tools if choice and choice.mode == "required" and t.name in (choice.names or [t.name])]
     if forced:
-        call = ToolCall(mint("call", seed, 0), forced[0].name, dumps_text(example(forced[0].schema, {})))
+        value = example(forced[0].schema, {})
+        call = ToolCall(mint("call", seed, 0), forced[0].name, dumps_text(value if isinstance(value, dict) else {}))
         return Reply([call], End("tool_calls"))
     if request.output:
         return Reply([Text(dumps_text(example(request.output.schema or {}, {"note": MARK})))], End("end"))
@@ -62,11 +63,13 @@ class _Example:
         if kind == "object":
             properties = schema.get("properties", {})
             names = schema.get("required") or (properties if depth == 0 else [])
-            return {name: self.of(properties.get(name), depth + 1) for name in names}
+            return {str(name): self.of(properties.get(name), depth + 1) for name in names}
         if kind == "array":
             first = schema.get("prefixItems", [])
             more = range(len(first), min(schema.get("minItems", 0), _MAX_VALUES))
-            return [self.of(item, depth + 1) for item in [*first, *(schema.get("items") for _ in more)]]
+            items = schema.get("items", {})
+            rest = [_nth(items, n) if schema.get("uniqueItems") else items for n in more]
+            return [self.of(item, depth + 1) for item in [*first, *rest]]
         return _scalar(kind, schema)
 
     def _parts(self, schema: Json) -> list[Any]:
@@ -79,6 +82,14 @@ class _Example:
         if options := schema.get("anyOf") or schema.get("oneOf"):
             parts.append(min(options, key=lambda option: "$ref" in option))  # a reference may be the recursive one
         return parts
+
+
+def _nth(schema: Json, n: int) -> Json:
+    """The schema, narrowed so that its example differs for each n."""
+    if schema.get("enum"):
+        return {"const": schema["enum"][n]}
+    least = schema.get("minimum", schema.get("exclusiveMinimum", -1) + 1)
+    return {**schema, "minimum": least + n * schema.get("multipleOf", 1), "minLength": len(MARK) + n}
 
 
 def _combined(schemas: list[Json]) -> Json:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from proxy.relay import decoding
 from proxy.relay.inbound import Inbound
+from proxy.relay.lessons import STALE_SEALS
 from proxy.relay.lineage import History
 from proxy.relay.upstreams import Upstream
 from proxy.store.records import Headers
@@ -51,6 +52,9 @@ class Plan:
             route = Route(inbound.route.kind, inbound.route.path, self.model, inbound.route.shape)
         else:
             request = self.history.restored(self.request, self.upstream.issuer(self.model))
+            if STALE_SEALS in profile.refused:
+                request = self.request
+                notes.add("dropped", f"{STALE_SEALS}, which the upstream no longer accepts")
             request, names = fit(replace(request, model=self.model), dialect.names, profile, notes)
             doc = dialect.encode(request, profile, notes)
             if not generating and dialect.counting:

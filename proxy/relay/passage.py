@@ -46,7 +46,7 @@ class Passage:
         self._passed = 0  # of those, how many a tap has let through
         self._written = False
         self._held: list[bytes] = []
-        self._sample = b""
+        self._sample = b""  # how the body began, in case it turns out to be no reply at all
         self._broken: Failure | None = None
 
     def begin(self, reader: Reader, client_names: dict[str, str]) -> None:
@@ -62,7 +62,8 @@ class Passage:
 
     def feed(self, data: bytes) -> bytes:
         """All that one network read gives the client."""
-        self._sample = self._sample or data[:_SAMPLE_BYTES]
+        if not self._frames:
+            self._sample += data[: _SAMPLE_BYTES - len(self._sample)]
         try:
             frames = self._framer.feed(data)
         except Malformed as error:
@@ -181,7 +182,7 @@ class Passage:
         return b"" if written else self._writer.start()
 
     def _resumed_writer(self) -> Writer:
-        self._writer.resume(self._passed)
+        self._writer.resume(self._passed, self._reader.response_id)
         return self._writer
 
     def _break(self, error: Malformed) -> None:

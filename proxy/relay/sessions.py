@@ -16,7 +16,7 @@ from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.records import Call, first_id_at
 from shims.jsonio import parse_object
-from shims.model import Request
+from shims.model import Request, Text
 
 _WINDOW_MS = 30 * 60 * 1000
 _OPENING_WINDOW_MS = 2 * 60 * 1000
@@ -49,7 +49,7 @@ def _among_recent(archive: Archive, call: Call, request: Request | None) -> str 
     recent = archive.find_calls(in_window, columns.client == call.client, latest=_RECENT_CALLS)
     begins = request is not None and all(message.role != "assistant" for message in request.messages)
     if call.purpose == "main":
-        relative = _before_first_turn(call, recent, begins)
+        relative = _before_first_turn(archive, call, request if begins else None, recent)
     elif call.purpose in _OPENERS and begins:
         relative = None
     else:
@@ -58,8 +58,8 @@ def _among_recent(archive: Archive, call: Call, request: Request | None) -> str 
     return found[0].name if found else None
 
 
-def _before_first_turn(call: Call, recent: list[Call], begins: bool) -> Call | None:
-    """The call that led up to a main turn whose history we have not seen."""
+def _before_first_turn(archive: Archive, call: Call, opening: Request | None, recent: list[Call]) -> Call | None:
+    """The call that led up to a main turn whose history we have not seen. `opening` is set if it has no history."""
     answered: set[str] = set()  # sessions with a main turn later than the call in hand
     candidates = []
     for earlier in recent:
@@ -71,7 +71,17 @@ def _before_first_turn(call: Call, recent: list[Call], begins: bool) -> Call | N
         if earlier.thread == call.thread or earlier.purpose == "compaction":
             return earlier
     just_before = [c for c in candidates if call.started_at - c.started_at < _OPENING_WINDOW_MS]
-    return next((c for c in just_before if c.session_id not in answered and c.purpose in _OPENERS and begins), None)
+    openers = [c for c in just_before if c.session_id not in answered and c.purpose in _OPENERS]
+    return next((c for c in openers if opening and _quotes(archive.request(c), opening)), None)
+
+
+def _quotes(opener: Request | None, opening: Request) -> bool:
+    """Whether a side call is about this first turn, and not about another that the same client began meanwhile."""
+    said = [part.text.strip() for turn in opening.messages for part in turn.parts if isinstance(part, Text)]
+    if not (opener and said):
+        return False
+    quoted = [part.text.strip() for turn in opener.messages for part in turn.parts if isinstance(part, Text)]
+    return said[-1] in quoted or (len(said[-1]) >= _MIN_HINT and any(said[-1] in text for text in quoted))
 
 
 def _delegator(archive: Archive, request: Request, recent: list[Call]) -> Call | None:

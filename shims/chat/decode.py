@@ -131,6 +131,7 @@ def _part(block: Json, notes: Notes) -> Part | None:
             return Reasoning(thinking_text(block), "content")
         case "image_url":
             link = block.get(kind)
+            openai.note_detail(link if isinstance(link, dict) else {}, notes)
             url = link if isinstance(link, str) else fields.required(fields.obj(block, kind), "url", "an image")
             return media.from_url(url, "image/jpeg")
         case "input_audio":

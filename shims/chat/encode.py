@@ -1,7 +1,7 @@
 """A fitted request, for a chat upstream."""
 
 from shims import fields, media, schemas
-from shims.chat.reasoning import GOOGLE, with_signature, write_reasoning
+from shims.chat.reasoning import GOOGLE, signed, with_signature, write_reasoning
 from shims.fit import arguments_object, flagged_text
 from shims.jsonio import dumps_text, parse_object
 from shims.model import Json, Media, Message, Request, Text, Tool, ToolCall, ToolResult
@@ -74,10 +74,7 @@ def _assistant(turn: Message, profile: Profile, notes: Notes) -> Json:
     text = turn.text + "".join([media.as_text(part, notes).text for part in turn.parts if isinstance(part, Media)])
     out: Json = {"role": "assistant", "content": text or None}
     if calls := [_call(call, notes) for call in turn.calls]:
-        out["tool_calls"] = calls
-        if profile.signature_required and "extra_content" not in calls[0]:
-            calls[0].update(with_signature("skip_thought_signature_validator"))
-            notes.add("added", "Google's placeholder signature on tool calls that have none")
+        out["tool_calls"] = signed(calls, notes) if profile.signed_calls else calls
     write_reasoning(turn, out, profile, notes)
     return out
 

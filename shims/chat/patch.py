@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from shims import fields
-from shims.chat.reasoning import DETAILS, sealed_details, signature_in
+from shims.chat.reasoning import DETAILS, sealed_details, signature_in, signed
 from shims.dialect import clamp_cap
 from shims.model import Json
 from shims.notes import Notes
@@ -40,7 +40,7 @@ def _assistant(message: Json, profile: Profile, foreign: Callable[[str], bool], 
             else:
                 notes.add("dropped", f"{form} in earlier turns")
     calls = fields.objects(out, "tool_calls")
-    if profile.reasoning_required and calls and wanted not in out:
+    if profile.reasoning_required and wanted in _TEXT_FIELDS and wanted not in out:
         out[wanted] = ""
         notes.add("added", f"an empty {wanted} in earlier turns that have none")
 
@@ -52,5 +52,7 @@ def _assistant(message: Json, profile: Profile, foreign: Callable[[str], bool], 
         notes.add("dropped", "reasoning state that this upstream did not issue")
         out.pop(DETAILS, None)
         if calls:
-            out["tool_calls"] = [{k: v for k, v in call.items() if k != "extra_content"} for call in calls]
+            calls = out["tool_calls"] = [{k: v for k, v in call.items() if k != "extra_content"} for call in calls]
+    if calls and profile.signed_calls:
+        out["tool_calls"] = signed(calls, notes)
     return out

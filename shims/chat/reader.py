@@ -42,7 +42,7 @@ class ChatReader(Reader):
 
     def _event(self, doc: Json, holder: str = "delta") -> None:
         if not self._model:
-            self._model, self._response_id = fields.string(doc, "model"), fields.json_text(doc, "id")
+            self._model, self.response_id = fields.string(doc, "model"), fields.json_text(doc, "id")
         choices = fields.objects(doc, "choices")
         for choice in choices:
             if choice.get("index") and len(choices) + self._began > 1:
@@ -70,6 +70,9 @@ class ChatReader(Reader):
             self._notes.add("repaired", "the upstream gave no finish reason; it was inferred")
             self._stop("refusal" if self._refused else "")
         self.done = self.closing
+
+    def _meaning(self, raw_stop: str) -> Stop:
+        return super()._meaning(raw_stop.lower())  # gateways pass on Google's upper case
 
     def _delta(self, delta: Json, *, whole: bool) -> None:
         plain = delta.keys() <= _PLAIN

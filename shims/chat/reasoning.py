@@ -45,6 +45,14 @@ def with_signature(signature: str) -> Json:
     return {"extra_content": {"google": {"thought_signature": signature}}}
 
 
+def signed(calls: list[Json], notes: Notes) -> list[Json]:
+    """An earlier turn's tool calls for Google's endpoint, which refuses them unless the first has a signature."""
+    if signature_in(calls[0]):
+        return calls
+    notes.add("added", "Google's placeholder signature on tool calls that have none")
+    return [{**calls[0], **with_signature("skip_thought_signature_validator")}, *calls[1:]]
+
+
 def write_reasoning(turn: Message, out: Json, profile: Profile, notes: Notes) -> None:
     """Add an earlier turn's reasoning to its wire message, where this upstream takes it."""
     blocks = [part for part in turn.parts if isinstance(part, Reasoning)]
@@ -54,7 +62,7 @@ def write_reasoning(turn: Message, out: Json, profile: Profile, notes: Notes) ->
         elif seal.kind == DETAILS and DETAILS not in profile.refused:
             out[DETAILS] = loads(seal.data)
     text = "".join(block.text for block in blocks)
-    if not text and not (profile.reasoning_required and "tool_calls" in out):
+    if not (text or profile.reasoning_required):
         return
     form: str = profile.reasoning_field
     if form == "echo":

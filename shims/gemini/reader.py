@@ -24,13 +24,16 @@ class GeminiReader(Reader):
 
     def _whole(self, doc: Json) -> None:
         self._event(doc)
+        if doc.get("candidates") and not self.closing:  # the document is whole, so nothing was cut off
+            self._notes.add("repaired", "the upstream gave no finish reason; it was inferred")
+            self._stop("")
 
     def _event(self, doc: Json) -> None:
         if doc.get("error"):
             self._fail(doc)
             return
         if not self._model:
-            self._model, self._response_id = fields.string(doc, "modelVersion"), fields.string(doc, "responseId")
+            self._model, self.response_id = fields.string(doc, "modelVersion"), fields.string(doc, "responseId")
         self._count(details(doc, "usageMetadata"))
         if reason := fields.string(fields.obj(doc, "promptFeedback"), "blockReason"):
             self._prompt_blocked = True

@@ -47,7 +47,7 @@ def error(failure: Failure) -> tuple[int, Json]:
 class GeminiWriter(Writer):
     _frames = 0
 
-    def resume(self, frames: int) -> None:
+    def resume(self, frames: int, response_id: str) -> None:
         self._frames = frames
 
     def event(self, event: Content) -> bytes:

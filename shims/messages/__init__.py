@@ -30,7 +30,8 @@ def _endpoint(base: str, route: Route) -> str:
 
 
 def _model_entry(name: str) -> Json:
-    return {"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    undated = "1970-01-01T00:00:00Z"
+    return {"type": "model", "id": name, "display_name": name, "created_at": undated, "lifecycle": "active"}
 
 
 def _model_list(names: list[str]) -> Json:

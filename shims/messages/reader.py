@@ -54,7 +54,7 @@ class MessagesReader(Reader):
                 self._fail(doc)
 
     def _head(self, message: Json) -> None:
-        self._model, self._response_id = fields.string(message, "model"), fields.string(message, "id")
+        self._model, self.response_id = fields.string(message, "model"), fields.string(message, "id")
         self._count(details(message, "usage"))
         for block in fields.blocks(message, "content"):
             self._block(block, None)

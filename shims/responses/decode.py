@@ -40,7 +40,7 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
         transient_system=1 if instructions else 0,
         provider_state=state,
     )
-    _add_tools(request, fields.objects(doc, "tools"))
+    _add_tools(request, fields.objects(doc, "tools"), notes)
     if isinstance(doc.get("input"), str):
         request.add("user", [Text(doc["input"])])
     else:
@@ -49,9 +49,11 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
     return request
 
 
-def _add_tools(request: Request, specs: list[Json]) -> list[str]:
+def _add_tools(request: Request, specs: list[Json], notes: Notes) -> list[str]:
     """Offer these tools, each once, and return their names."""
     known, names = {tool.name for tool in request.tools}, []
+    if any(spec.get("type") == "namespace" and spec.get("description") for spec in specs):
+        notes.add("dropped", "the descriptions of tool namespaces")
     for tool in tools.read_tools(specs):
         if isinstance(tool, str):
             request.hosted_tools.append(tool)
@@ -105,7 +107,7 @@ def _add_item(request: Request, item: Json, notes: Notes) -> None:
     elif kind in ("function_call_output", "custom_tool_call_output"):
         request.add("user", [ToolResult(call_id, _content(item, "output", notes))])
     elif kind in ("additional_tools", "tool_search_output"):
-        names = _add_tools(request, fields.objects(item, "tools"))
+        names = _add_tools(request, fields.objects(item, "tools"), notes)
         if kind == "tool_search_output" and not tools.runs_at_provider(item):
             found = f"These tools are now available: {', '.join(names)}." if names else "No tools were found."
             request.add("user", [ToolResult(call_id, [Text(found)])])
@@ -134,6 +136,7 @@ def _content(item: Json, key: str, notes: Notes) -> list[Text | Media]:
         elif data := fields.string(block, "file_data"):
             parts.append(media.from_file_data(data, name))
         elif url := fields.string(block, "image_url") or fields.string(block, "file_url"):
+            openai.note_detail(block, notes)
             parts.append(media.from_url(url, default_mime, name))
         else:
             parts.append(Media(default_mime, file_id=fields.required(block, "file_id", f"an {kind}"), name=name))

@@ -51,6 +51,8 @@ class ResponsesReader(Reader):
                 self._say(index, Reasoning("\n\n", "summary"))
             case "response.function_call_arguments.delta":
                 self._arguments.setdefault(index, []).append(fields.string(doc, "delta"))
+            case "response.created":
+                self.response_id = fields.string(fields.obj(doc, "response"), "id")
             case "response.output_item.added":
                 self._added[index] = fields.obj(doc, "item")
             case "response.output_item.done":
@@ -91,7 +93,7 @@ class ResponsesReader(Reader):
             self._skip(kind)
 
     def _response(self, response: Json, default_status: str) -> None:
-        self._model, self._response_id = fields.string(response, "model"), fields.string(response, "id")
+        self._model, self.response_id = fields.string(response, "model"), fields.string(response, "id")
         self._count(details(response, "usage"))
         output = fields.objects(response, "output")
         unfinished = self._added if len(output) <= self._finished else dict(list(enumerate(output))[self._finished :])

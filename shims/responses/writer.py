@@ -30,13 +30,14 @@ _CALLS = {
 class ResponsesWriter(Writer):
     def __init__(self, request: Request, shape: Shape, stamp: Stamp, notes: Notes) -> None:
         super().__init__(request, shape, stamp, notes)
+        self._id = mint("resp", stamp.seed)
         self._sequence = 0
         self._items: list[Json] = []
         self._pieces: list[Content] = []  # of the open item
         self._place: Json = {}  # where the open item's text belongs
 
-    def resume(self, frames: int) -> None:
-        self._sequence = frames
+    def resume(self, frames: int, response_id: str) -> None:
+        self._sequence, self._id = frames, response_id or self._id  # the SDK refuses a stream whose id changes
 
     def start(self) -> bytes:
         response = self._response("in_progress")
@@ -144,7 +145,7 @@ class ResponsesWriter(Writer):
 
     def _response(self, status: str) -> Json:
         return {
-            "id": mint("resp", self._stamp.seed),
+            "id": self._id,
             "object": "response",
             "created_at": self._stamp.created,
             "status": status,
