@@ -1,4 +1,4 @@
-"""Google's generateContent. Camel case only, except in tool declarations, where the Python SDK departs from it."""
+"""Google's generateContent. Camel case only, except where the Python SDK departs from it."""
 
 import json
 import re
@@ -63,7 +63,7 @@ def read_config(seen, config):
     seen.schema = read_schema(config, "responseSchema", "responseJsonSchema")
     require(not seen.schema or config.get("responseMimeType"), "A response schema needs responseMimeType")
     thinking = config.get("thinkingConfig") or {}
-    only(thinking, "includeThoughts thinkingBudget thinkingLevel", "thinkingConfig")
+    only(thinking, "includeThoughts include_thoughts thinkingBudget thinkingLevel", "thinkingConfig")
     require(not {"thinkingBudget", "thinkingLevel"} <= set(thinking), "Set only one of thinking budget and level")
 
 
@@ -131,6 +131,7 @@ def read_part(seen, part, role, ledger, where):
     require(len(set(part) & set(DATA.split())) == 1, f"{where}: a part must have exactly one kind of data")
     signature = part.get("thoughtSignature", SKIP_SIGNATURE)
     if signature != SKIP_SIGNATURE:
+        signature = signature.replace("-", "+").replace("_", "/")  # protobuf takes both alphabets
         require(signature in ledger.by_signature, f"{where}: Corrupted thought signature.")
         seen.signatures.append(signature)
     if "text" in part:
@@ -166,7 +167,7 @@ def read_result(seen, response, where):
 
 def parts_of(turn, split):
     thinking = (turn.seen.body.get("generationConfig") or {}).get("thinkingConfig") or {}
-    thoughts = split(turn.say.reasoning) if thinking.get("includeThoughts") else []
+    thoughts = split(turn.say.reasoning) if thinking.get("includeThoughts") or thinking.get("include_thoughts") else []
     texts = [{"text": piece} for piece in split(turn.say.text)]
     calls = [
         {"functionCall": {**({"id": call.id} if call.id else {}), "name": call.name, "args": arguments_object(call)}}

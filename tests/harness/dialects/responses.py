@@ -4,7 +4,7 @@ So that one script serves every dialect, tools look to it as they do after trans
 `<namespace>__<name>` (no prefix in `functions`), and a custom tool takes one string, `input`.
 """
 
-from itertools import count
+import itertools
 
 from .. import rules
 from ..ledger import arguments_object, arguments_text
@@ -32,6 +32,12 @@ error, models = openai.error, openai.models
 
 def route(seen):
     openai.route(seen, "/v1/responses")
+    if seen.path.endswith("/v1/responses/input_tokens"):
+        seen.kind = "count"
+
+
+def count(tokens):
+    return {"object": "response.input_tokens", "input_tokens": tokens}
 
 
 def read(seen, ledger):
@@ -173,7 +179,7 @@ def output(turn):
         blob = {"encrypted_content": turn.signature} if wants_encrypted(turn) else {}
         items.append({"type": "reasoning", "id": f"rs_{turn.id}", "summary": summary, **blob})
     if say.text:
-        content = [{"type": "output_text", "text": say.text, "annotations": []}]
+        content = [{"type": "output_text", "text": say.text, "annotations": [], "logprobs": []}]
         head = {"type": "message", "id": f"msg_{turn.id}", "status": "completed"}
         items.append(head | {"role": "assistant", "content": content})
     tools = {flat_name(space, tool.get("name")): (space, tool) for space, tool in offered(turn.seen.body)}
@@ -210,7 +216,7 @@ def whole(turn):
 
 
 def events(turn):
-    numbers, final = count(), whole(turn)
+    numbers, final = itertools.count(), whole(turn)
 
     def event(kind, **fields):
         return named_event(f"response.{kind}", sequence_number=next(numbers), **fields)
@@ -228,6 +234,7 @@ def events(turn):
 
 def item_events(item):
     def streamed(kind, key, text, **place):
+        place |= {"output_text": {"logprobs": []}, "function_call_arguments": {"name": item.get("name")}}.get(kind, {})
         yield from ((f"{kind}.delta", {"delta": piece, **place}) for piece in fragments(text))
         yield f"{kind}.done", {key: text, **place}
 

@@ -1,0 +1,99 @@
+"""A request and a reply taken across two dialects with no network, as the relay takes them."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from proxy.relay.passage import Passage
+from shims.dialect import Route
+from shims.fit import fit
+from shims.model import Failure, Reply, Request, Thinking
+from shims.notes import Notes
+from shims.profile import PROFILES
+from shims.registry import DIALECTS
+from shims.writer import Stamp
+from tests.harness import Seen, Upstream
+from tests.harness.prompts import events_in, path_of
+from tests.harness.wire import data_event, dump
+
+STAMP = Stamp("0123456789abcdef01234567", 1)
+DONE = b"data: [DONE]\n\n"
+
+
+def decode(client, doc, notes=None):
+    return DIALECTS[client].decode(doc, Route("generate", model="m", shape="whole"), notes or Notes())
+
+
+def encode(request, upstream, profile="generic", model="m", notes=None):
+    """The upstream's JSON, and the client's name for each renamed tool."""
+    dialect, notes = DIALECTS[upstream], notes or Notes()
+    profile = PROFILES[profile] if isinstance(profile, str) else profile
+    fitted, names = fit(replace(request, model=model), dialect.names, profile, notes)
+    return dialect.encode(fitted, profile, notes), names
+
+
+@dataclass
+class Sent:
+    body: dict
+    notes: str
+    names: dict
+    dialect: str
+    model: str
+
+    @property
+    def seen(self):
+        """As a strict vendor reads it. Raises `Refusal` if it breaks one of the vendor's rules."""
+        headers = {"content-type": "application/json", **DIALECTS[self.dialect].headers}
+        seen = Seen("POST", path_of(self.dialect, self.model), headers, dump(self.body))
+        Upstream(self.dialect).read(seen)
+        return seen
+
+
+def translate(client, upstream, doc, profile="generic", model="m"):
+    notes = Notes()
+    body, names = encode(decode(client, doc, notes), upstream, profile, model, notes)
+    return Sent(body, "\n".join(map(str, notes)), names, upstream, model)
+
+
+@dataclass
+class Carried:
+    data: bytes  # all that the client gets, a closing error included
+    reply: Reply
+    error: Failure | None
+    notes: str
+
+    @property
+    def events(self):
+        return events_in(self.data)
+
+    @property
+    def calls(self):
+        return [(call.name, call.arguments) for call in self.reply.message.calls]
+
+
+def carry(upstream, client, reads, *, shape="sse", request=None, profile="generic", names=None, tap=False):
+    """`reads` are the upstream's network reads: bytes, or the JSON of one event."""
+    request = request or Request("m", thinking=Thinking(shown=True), stream=shape != "whole")
+    notes = Notes()
+    passage = Passage(DIALECTS[client], request, shape, STAMP, notes)
+    passage.tap = tap
+    passage.begin(DIALECTS[upstream].reader(PROFILES[profile], notes), names or {})
+    data = b"".join([passage.feed(read if isinstance(read, bytes) else data_event(read)) for read in reads])
+    ending = passage.close(None)
+    data += ending.data + (passage.error(ending.error) if ending.error and shape != "whole" else b"")
+    return Carried(data, ending.reply, ending.error, "\n".join(map(str, notes)))
+
+
+def delta(finish=None, **fields):
+    """One chunk of a chat stream."""
+    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
+
+
+def fragment(arguments, name=None, **rest):
+    """A chat chunk with one piece of a tool call."""
+    return delta(tool_calls=[{**rest, "function": {"arguments": arguments, **({"name": name} if name else {})}}])
+
+
+def candidate(*parts, finish=None, **rest):
+    """One chunk of a Gemini stream."""
+    return {"candidates": [{"content": {"role": "model", "parts": list(parts)}, "finishReason": finish}], **rest}
