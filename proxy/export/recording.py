@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest
 from proxy.errors import RecordingError
 from proxy.export.pieces import Joiner, Piece, Splitter
 from proxy.store.records import Call, Detail, Record, Session
+from shims import fields
 from shims.jsonio import Malformed, dumps, loads_bounded, parse_object
 from shims.model import ToolCall
 from shims.registry import DIALECTS
@@ -105,7 +106,7 @@ def _parse(line: str, first: bool) -> _Line:
         header = parse_object(line) or {}
         if header.get("format") != FORMAT:
             raise Malformed("not a shimtap recording, or its first line is damaged")
-        if header.get("version") != VERSION:
+        if (fields.integer(header, "version") or 0) > VERSION:
             raise Malformed(f"format version {header.get('version')} needs a newer shimtap; this one reads {VERSION}")
     parsed: _Line = msgspec.convert(loads_bounded(line), _Line)
     return parsed
