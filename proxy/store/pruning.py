@@ -16,6 +16,7 @@ from proxy.store.database import Database
 from proxy.store.records import Session
 
 _CALL_ROW_BYTES, _BODY_ROW_BYTES = 800, 180  # with their index entries, apart from the packed bytes
+_EMPTY_FILE_BYTES = 18 * 4096
 _PAGES_AT_ONCE = 2048
 
 _calls, _sessions, _bodies = tables.calls.c, tables.sessions.c, tables.bodies.c
@@ -86,14 +87,15 @@ def _measure(archive: Archive) -> tuple[list[Share], int]:
         for session_id, calls, size in archive.rows(query.group_by(_calls.session_id))
     }
     # PostgreSQL's files keep their size and are filled again, so there the rows are what counts.
-    size = estimate = sum(size for _, size in found.values())
+    size = shared = estimate = sum(size for _, size in found.values())
     if archive.database.path:
         pages, free, page_size = (
             _pragma(archive.database, name) for name in ("page_count", "freelist_count", "page_size")
         )
         size = (pages - free) * page_size
+        shared = max(size - _EMPTY_FILE_BYTES, 0)
     counted = ((session, *found.get(session.id, (0, 0))) for session in sessions)
-    return [Share(session, calls, own * size // (estimate or 1)) for session, calls, own in counted], size
+    return [Share(session, calls, own * shared // (estimate or 1)) for session, calls, own in counted], size
 
 
 def _delete(database: Database, session: Session, rule: Rule) -> bool:

@@ -103,7 +103,7 @@ def test_replicas_as_compose_sets_them_up_serve_behind_the_balancer(services, po
         assert len({record.call.client for record in stored(db)}) == 2
 
         with http.stream("POST", url + CHAT, json=chat_body(stream=True), headers=headers) as reply:
-            assert "early" in next(reply.iter_lines())  # a balancer that buffers would never let this through
+            assert "early" in next(reply.iter_lines())  # the upstream is still stalled
         assert upstream.requests[-1].hung_up.wait(30)
 
         first.process.kill()

@@ -80,6 +80,29 @@ def test_a_budget_is_shared(postgres, limit):
     assert len(upstream.model_calls) == 4
 
 
+def test_each_instance_shows_what_the_other_records(postgres):
+    with instances(postgres.new_database(), "--upstream", "offline") as (serving, showing):
+        quiet = http.get(f"{showing.url}/api/pulse").raise_for_status().text
+        for session in ("first-try", "second-try"):
+            turns = [{"role": "system", "content": f"You are on your {session}."}, {"role": "user", "content": "hi"}]
+            chat(serving, session=session, messages=turns).raise_for_status()
+        assert http.get(f"{showing.url}/api/pulse").text != quiet
+        call = stored(serving.db)[0].call.id
+        for page in (
+            "/sessions/first-try",
+            f"/calls/{call}",
+            "/api/sessions",
+            "/",
+            "/?q=first",
+            "/compare.csv?session=first-try",
+        ):
+            assert "first-try" in http.get(showing.url + page).raise_for_status().text
+        [prompt, *_] = http.get(f"{showing.url}/api/prompts").json()
+        assert "You are on your" in http.get(f"{showing.url}/prompts/{prompt['id']}").text
+        for page in ("/sessions/a%00b", "/calls/a%00b"):
+            assert http.get(showing.url + page).status_code == 404
+
+
 def test_a_session_moves_to_postgres_and_back_unchanged(postgres, tmp_path):
     with Upstream("chat", ["one", "two"]) as upstream, Proxy("--upstream", upstream.url) as laptop:
         for stream in (True, False):
