@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from proxy.agents import claude, codex, gemini, opencode
-from proxy.agents.agent import Agent
+from proxy.agents.agent import MCP_TOOL, Agent
 from proxy.store.records import Purpose
 from shims.model import Failure, Request
 
@@ -55,3 +55,9 @@ def stopping(agent: str | None, message: str, code: str) -> Failure:
 
 def for_command(program: str) -> Agent | None:
     return AGENTS.get(PurePath(program).stem.lower())
+
+
+def mcp_server(agent: str | None, tool: str) -> str | None:
+    """The MCP server that a tool comes from, as its name tells."""
+    match = MCP_TOOL.match(tool) or (AGENTS[agent].mcp_tool.match(tool) if agent in AGENTS else None)
+    return match[1] if match else None

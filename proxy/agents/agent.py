@@ -10,6 +10,7 @@ from shims.model import Request
 
 PLACEHOLDER_KEY = "shimtap"
 FOLDER = "<cwd>"  # stands in for the working folder
+MCP_TOOL = re.compile(r"mcp__(.+?)__")
 
 Mask = tuple[re.Pattern[str], str]  # volatile text, and what stands in for it
 
@@ -43,6 +44,8 @@ class Agent:
     plan_tools: frozenset[str]
     delegating_tools: frozenset[str]
     injected: re.Pattern[str]  # context that the agent, not the user, put into a user message
+    injected_in_system: re.Pattern[str] | None = None  # the user's own files and state, inside its system prompt
+    mcp_tool: re.Pattern[str] = MCP_TOOL  # its group is the server that the tool comes from
     folder: re.Pattern[str]  # its group is the working folder
     volatile: tuple[Mask, ...] = ()  # what differs between two runs of one task
     stop_status: int = 400  # an error that it soon gives up on

@@ -51,6 +51,7 @@ AGENT = Agent(
     plan_tools=frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"}),
     delegating_tools=frozenset({"Agent", "Task"}),
     injected=re.compile(tagged("system-reminder")),
+    injected_in_system=re.compile(r"(?m)^gitStatus: [\s\S]*"),
     folder=re.compile(r"(?:Primary working|Working) directory: (.+)"),
     volatile=masks(
         config_folder(".claude"),

@@ -79,6 +79,10 @@ AGENT = Agent(
     injected=re.compile(
         tagged("session_context", "loaded_context", "hook_context") + r"|\AThis is the Gemini CLI\.[\s\S]*"
     ),
+    injected_in_system=re.compile(
+        r"(?m)^(?:---\n\n)?(?:# Contextual Instructions [\s\S]*?)?^<loaded_context>$[\s\S]*</loaded_context>"
+    ),
+    mcp_tool=re.compile(r"mcp_([^_]+)_"),
     folder=re.compile(r"(?:\*\*Workspace Directories:\*\*\n\s*- |working in the directory: )(.+)"),
     volatile=masks(
         config_folder(".gemini"),

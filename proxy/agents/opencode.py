@@ -54,6 +54,8 @@ AGENT = Agent(
     plan_tools=frozenset({"todowrite", "plan_enter", "plan_exit"}),
     delegating_tools=frozenset({"task"}),
     injected=re.compile(tagged("system-reminder")),
+    injected_in_system=re.compile(r"(?m)^Instructions from: [\s\S]*?(?=^Skills provide specialized|\Z)"),
+    mcp_tool=re.compile(r"(?!apply_patch$|plan_e(?:nter|xit)$)([^_]+)_"),  # its own tools have no other underscore
     folder=re.compile(r"Working directory: (.+)"),
     volatile=masks(
         config_folder("opencode"),

@@ -54,6 +54,12 @@ def split_injected(agent: str | None, text: str) -> tuple[str, list[str]]:
     return text.strip(), injected
 
 
+def split_system(agent: str | None, text: str) -> tuple[str, list[str]]:
+    """System text as the agent's own prompt, and the context that it put there."""
+    pattern = AGENTS[agent].injected_in_system if agent in AGENTS else None
+    return (pattern.sub("", text), [match[0] for match in pattern.finditer(text)]) if pattern else (text, [])
+
+
 class Masker:
     def __init__(self, agent: str | None, folders: Iterable[str | None] = (), patterns: Iterable[str] = ()) -> None:
         """`patterns` are the user's own masks."""

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+from proxy.agents import mcp_server
 from proxy.analysis.contents import CATEGORIES, Category, History, Preamble
-from proxy.analysis.context import mcp_server
 from proxy.analysis.timeline import Step
 
 LABELS: dict[Category, str] = {

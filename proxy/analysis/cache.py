@@ -87,9 +87,9 @@ def _tool_change(before: list[Tool], after: list[Tool]) -> str | None:
         return None
     old, new = {tool.name: tool for tool in before}, {tool.name: tool for tool in after}
     changes = {
-        "added": [name for name in new if name not in old],
-        "removed": [name for name in old if name not in new],
-        "changed": [name for name in new if name in old and old[name] != new[name]],
+        "gained": [name for name in new if name not in old],
+        "lost": [name for name in old if name not in new],
+        "changed in": [name for name in new if name in old and old[name] != new[name]],
     }
-    said = "; ".join(f"tools {verb}: {some_of(names, 3)}" for verb, names in changes.items() if names)
+    said = "; ".join(f"the tool list {verb} {some_of(names, 3)}" for verb, names in changes.items() if names)
     return said or "the tools came in another order"

@@ -23,6 +23,10 @@ class ComparedRun(Summary):
     decoding: list[str]  # each distinct setting that went upstream with a main turn
     breakdown: dict[Category, int]  # of input tokens, estimated
 
+    @property
+    def parts(self) -> int:
+        return sum(self.breakdown.values())
+
     def figure(self, key: str) -> Any:
         return self.breakdown[key] if key in self.breakdown else getattr(self, key)
 
@@ -42,6 +46,7 @@ MEASURES = (
     Measure("subagents", "subagents"),
     Measure("input_tokens", "input tokens"),
     *(Measure(key, f"{label} (est.)") for key, label in LABELS.items()),
+    Measure("parts", "all parts (est.)"),
     Measure("cached_tokens", "cached tokens"),
     Measure("cache_write_tokens", "cache write tokens"),
     Measure("output_tokens", "output tokens"),

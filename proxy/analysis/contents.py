@@ -6,8 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Literal, get_args
 
-from proxy.agents.volatile import split_injected
-from proxy.analysis.context import split_system
+from proxy.agents.volatile import split_injected, split_system
 from proxy.analysis.estimate import MESSAGE_TOKENS, part_tokens, text_tokens, tool_tokens
 from shims.model import Message, Text, Tool, ToolResult
 
@@ -54,7 +53,7 @@ class Turn:
 
     @cached_property
     def result_sizes(self) -> list[tuple[ToolResult, int]]:
-        return [(result, part_tokens(result)) for result in self.message.results]
+        return [(result, MESSAGE_TOKENS + part_tokens(result)) for result in self.message.results]
 
     @cached_property
     def sizes(self) -> Sizes:
@@ -65,7 +64,8 @@ class Turn:
         sizes = _split_sizes(author, *self.split)
         sizes[author] += sum(part_tokens(part) for part in message.parts if not isinstance(part, Text | ToolResult))
         sizes["results"] += sum(tokens for _, tokens in self.result_sizes)
-        sizes["results" if self.result_sizes else author if sizes[author] else "injected"] += MESSAGE_TOKENS
+        if sizes[author] or sizes["injected"]:
+            sizes[author if sizes[author] else "injected"] += MESSAGE_TOKENS
         return sizes
 
 

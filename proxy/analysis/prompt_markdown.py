@@ -1,6 +1,7 @@
 """Prompts as Markdown files to keep in git: nothing in them changes from one run, folder or day to the next."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from proxy.analysis.markup import markdown_block, markdown_inline
@@ -9,14 +10,15 @@ from proxy.analysis.prompts import Catalogue, Version
 from proxy.errors import ShimtapError
 
 
-def export_prompts(catalogue: Catalogue, folder: Path) -> list[Path]:
+def export_prompts(catalogue: Catalogue, folder: Path, mask: Callable[[str], str]) -> list[Path]:
+    """`mask` takes secrets out of a file's text."""
     written = []
     for version in catalogue.versions:
         agent = re.sub(r"[^A-Za-z0-9]+", "-", version.agent or "").strip("-") or "unknown"
         path = folder / agent / f"{version.purpose}-{version.id}.md"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(_document(version, catalogue.steady_text(version)), encoding="utf-8", newline="\n")
+            path.write_text(mask(_document(version, catalogue.steady_text(version))), encoding="utf-8", newline="\n")
         except OSError as error:
             raise ShimtapError(f"cannot write {path}: {error.strerror}") from None
         written.append(path)

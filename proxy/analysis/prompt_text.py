@@ -8,8 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from proxy.agents.agent import masks
-from proxy.agents.volatile import Masker, working_folder
-from proxy.analysis.context import split_system
+from proxy.agents.volatile import Masker, split_system, working_folder
 from shims.model import Request, Tool
 
 # Replay must not ignore these, since they can change what an agent does, but they make no new version of its prompt.

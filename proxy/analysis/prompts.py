@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from sqlalchemy import and_, case, func, select
 from xxhash import xxh3_64_hexdigest
 
-from proxy.analysis.context import split_system
+from proxy.agents.volatile import split_system
 from proxy.analysis.estimate import text_tokens, tool_tokens
 from proxy.analysis.prompt_text import PromptText, steady, verbatim
 from proxy.analysis.timeline import read_timeline

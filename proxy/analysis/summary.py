@@ -18,7 +18,7 @@ _SESSIONS_PER_QUERY = 200
 _TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
 _COUNTS = ("tool_calls", "plan_calls", "subagents")
 # A list of sessions covers many thousands of calls, so it reads only these columns, and as plain rows.
-_COLUMNS = ("kind", "session_id", "model", "outcome", "source", "ttfb_ms", "total_ms", *_COUNTS, *_TOKENS)
+_COLUMNS = ("kind", "session_id", "purpose", "model", "outcome", "source", "ttfb_ms", "total_ms", *_COUNTS, *_TOKENS)
 _OF_RUN = ("command", "folder", "exit_code", "wall_ms", "peak_memory_bytes", "check_passed")
 
 _row_of = attrgetter(*_COLUMNS)
@@ -35,7 +35,7 @@ class Summary(BaseModel):
     started_at: datetime
     agent: str | None
     agent_version: str | None
-    models: list[str]
+    models: list[str]  # those of main turns first
     requests: int
     model_calls: int
     outcomes: dict[str, int]
@@ -97,6 +97,8 @@ def _summary(session: Session, rows: list[Sequence[Any]]) -> Summary:
     tokens: dict[str, Any] = {name: _known_sum(column[name]) for name in _TOKENS}
     counts: dict[str, Any] = {name: sum(column[name]) for name in _COUNTS}
     waits = [wait for wait in column["ttfb_ms"] if wait is not None]
+    served = Counter(zip(column["purpose"], column["model"], strict=True))
+    by_rank = sorted(served.most_common(), key=lambda entry: entry[0][0] != "main")
     of_run: dict[str, Any] = {name: getattr(session.run, name, None) for name in _OF_RUN}
     cached, total = tokens["cached_tokens"], tokens["input_tokens"]
     return Summary(
@@ -108,7 +110,7 @@ def _summary(session: Session, rows: list[Sequence[Any]]) -> Summary:
         started_at=datetime.fromtimestamp(session.started_at / 1000, UTC),
         agent=session.agent,
         agent_version=session.agent_version,
-        models=[model for model, _ in Counter(column["model"]).most_common() if model],
+        models=[model for model in dict.fromkeys(model for (_, model), _ in by_rank) if model],
         requests=len(rows),
         model_calls=len(made),
         outcomes=Counter(column["outcome"]),

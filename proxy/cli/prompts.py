@@ -120,8 +120,9 @@ def export(
 ) -> None:
     """Write each version as Markdown that stays the same from run to run, to keep in git."""
     from proxy.analysis.prompt_markdown import export_prompts
+    from proxy.export.masking import mask_text
 
-    paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder)]
+    paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder, mask_text)]
     if as_json:
         print_json(paths)
     elif paths:

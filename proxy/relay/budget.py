@@ -80,9 +80,12 @@ class Breaker:
             }
             own_spends = {id_: self._spend(own) for id_, own in account.admitted.items() if own.source != "replay"}
             spends = dict.fromkeys(account.pending, _Spend()) | own_spends | account.ended
-            if reason := self._used_up(list(spends.values())):
-                message = f"shimtap stopped this session: {reason}. Raise the limit, or start a new session."
-                raise Refusal(Failure(400, message, "final", "budget_exhausted"))
+            if reached := self._reached(list(spends.values())):
+                flag, spent = reached
+                self._warn(f"session {session.name} is stopped by {flag}: it has spent {spent}")
+                # No figure: OpenCode retries any error whose text holds a number such as 500.
+                message = f"shimtap stopped this session, which has reached {flag}. Raise it, or start a new session."
+                raise Refusal(Failure(400, message, "final", "session_budget"))
             account.admitted[call.id] = call
 
     def ended(self, record: Record, session: Session) -> None:
@@ -90,14 +93,15 @@ class Breaker:
         if record.call.kind == "generate" and record.call.source in _SPENDING_SOURCES:
             self._spend(record.call)
 
-    def _used_up(self, spends: list[_Spend]) -> str | None:
+    def _reached(self, spends: list[_Spend]) -> tuple[str, str] | None:
+        """The limit that has been reached, and what was spent."""
         limits = self._settings
         if limits.max_calls is not None and len(spends) >= limits.max_calls:
-            return f"it has made {counted(len(spends), 'model call')}, and --max-calls is {limits.max_calls:,}"
+            return "--max-calls", counted(len(spends), "model call")
         if limits.max_tokens is not None and (tokens := sum(spend.tokens for spend in spends)) >= limits.max_tokens:
-            return f"it has spent {counted(tokens, 'token')}, and --max-tokens is {limits.max_tokens:,}"
+            return "--max-tokens", counted(tokens, "token")
         if limits.max_cost is not None and (cost := round(sum(spend.cost for spend in spends), 9)) >= limits.max_cost:
-            return f"it has cost {dollars(cost)}, and --max-cost is {dollars(limits.max_cost)}"
+            return "--max-cost", dollars(cost)
         return None
 
     def _read(self, name: str, known: dict[str, _Spend]) -> tuple[dict[str, _Spend], set[str]]:

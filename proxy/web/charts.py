@@ -8,7 +8,7 @@ from proxy.analysis.contents import CATEGORIES, Category
 from proxy.analysis.session_report import CallEntry
 
 WIDTH, HEIGHT = 400, 150  # of the context chart's plot
-_WIDEST_COLUMN = 44
+_WIDEST_COLUMN = 80
 _LONGEST_IDLE_MS = 1000
 
 

@@ -1,5 +1,6 @@
 """The two legs of a call, as its page shows them."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +10,15 @@ from proxy.store.records import Call, Detail, Headers
 from shims.jsonio import Malformed, loads_bounded
 
 _SHOWN_BYTES = 200_000
+_EVENT_DATA = re.compile(rb"^data: ?([^\r\n]*)", re.MULTILINE)
 
 
 @dataclass
 class Payload:
     headers: Headers
     size: int | None  # None if no body was recorded
-    doc: Any  # None if it is not JSON
+    doc: Any  # None if it is neither JSON nor an event stream
+    events: bool
     text: str
     raw_url: str
 
@@ -37,11 +40,12 @@ def legs_of(archive: Archive, call: Call, detail: Detail) -> list[Leg]:
 
     def payload(slot: str, headers: Headers, leg: str) -> Payload:
         body = archive.body(call, slot)
-        try:
-            doc, text = loads_bounded(body or b""), ""
-        except Malformed:
-            doc, text = None, (body or b"")[:_SHOWN_BYTES].decode(errors="backslashreplace")
-        return Payload(headers, None if body is None else len(body), doc, text, f"{base}/raw/{leg}")
+        doc = _parsed(body or b"")
+        events = [_parsed(data) or _text(data) for data in _EVENT_DATA.findall(body or b"")] if doc is None else []
+        text = "" if doc is not None or events else _text(body or b"")
+        return Payload(
+            headers, None if body is None else len(body), events or doc, bool(events), text, f"{base}/raw/{leg}"
+        )
 
     request = payload(records.CLIENT_REQUEST, detail.request_headers, "client-request")
     response = payload(records.CLIENT_RESPONSE, detail.response_headers, "client-response")
@@ -56,3 +60,14 @@ def legs_of(archive: Archive, call: Call, detail: Detail) -> list[Leg]:
         target = f"{call.method} {attempt.url}"
         legs.append(Leg(title, call.upstream_dialect, target, attempt.status, request, response, curl_url))
     return legs
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return loads_bounded(data)
+    except Malformed:
+        return None
+
+
+def _text(data: bytes) -> str:
+    return data[:_SHOWN_BYTES].decode(errors="backslashreplace")

@@ -12,6 +12,7 @@ from proxy.analysis.call_changes import call_changes
 from proxy.analysis.compare import compare
 from proxy.analysis.compare_tables import as_csv, group_table, run_table
 from proxy.analysis.cost import call_cost
+from proxy.analysis.openings import openings
 from proxy.analysis.prompt_diff import prompt_diff
 from proxy.analysis.prompts import Catalogue
 from proxy.analysis.search import search
@@ -48,6 +49,7 @@ def sessions(request: Request, archive: Store, filters: Filters) -> Response:
     return page(
         "sessions.html",
         rows=summaries(archive, chosen[:limit]),
+        openings=openings(archive, chosen[:limit]),
         hits=hits,
         filters=filters,
         filtered=bool(given or offset),

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from proxy.analysis.contents import Preamble
 from proxy.analysis.session_report import CallEntry, SessionReport, session_report
-from proxy.analysis.timeline import Step, Timeline
+from proxy.analysis.timeline import Timeline
 from proxy.settings import Settings
 
-_MOST_PREAMBLES = 8  # an agent with a clock in its prompt has one for every call
+_MOST_PREAMBLES = 12  # an agent with a clock in its prompt has one for every call
 
 
 @dataclass
@@ -16,7 +17,7 @@ class SessionView:
     report: SessionReport
     pages: list[list[tuple[int, CallEntry]]]  # calls with their depths, in reading order
     page: int
-    preambles: list[Step]  # the first call to send each
+    preambles: dict[int, Preamble]  # by the first call to send each
 
     @cached_property
     def _shown(self) -> set[int]:
@@ -32,8 +33,9 @@ def session_view(timeline: Timeline, settings: Settings, *, around: int = 1, pag
     nested = report.nested()
     pages = [nested[start : start + page_size] for start in range(0, len(nested), page_size)] or [[]]
     position = next((at for at, (_, entry) in enumerate(nested) if entry.number == around), 0)
-    first: dict[Preamble, Step] = {}
+    first: dict[Preamble, int] = {}
     for step in timeline.steps:
         if step.preamble.system or step.preamble.tools:
-            first.setdefault(step.preamble, step)
-    return SessionView(report, pages, position // page_size, list(first.values())[:_MOST_PREAMBLES])
+            first.setdefault(step.preamble, step.number)
+    preambles = {number: preamble for preamble, number in islice(first.items(), _MOST_PREAMBLES)}
+    return SessionView(report, pages, position // page_size, preambles)

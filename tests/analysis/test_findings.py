@@ -1,0 +1,136 @@
+"""Each finding has a case that raises it and a near case that does not."""
+
+import pytest
+
+from tests.analysis.toy_agent import tool
+from tests.harness import Cut, Fail, Say, Usage
+
+WORDS = "the quick brown fox jumps over a lazy dog and runs on "  # 12 tokens
+
+
+def found(agent, kind):
+    return [finding for finding in agent.lab.report(agent.session)["findings"] if finding["kind"] == kind]
+
+
+def read(agent, path, result="text", **say):
+    agent.use("read_file", {"path": path}, result, **say)
+
+
+def set_clock(agent):
+    agent.system = "You are a toy. It is 10:01."
+
+
+def rewrite_result(agent):
+    agent.messages[2]["content"] = "[cleared]"
+
+
+@pytest.mark.parametrize(
+    ("change", "what"),
+    [
+        (set_clock, 'in the system prompt, "You are a toy." became "You are a toy. It is 10:01."'),
+        (lambda agent: agent.tools.append(tool("lint")), "the tool list gained lint"),
+        (lambda agent: agent.tools.reverse(), "the tools came in another order"),
+        (lambda agent: setattr(agent, "model", "other"), "the model changed from toy-model to other"),
+        (rewrite_result, 'in message 3 (tool result), "the quick brown'),
+    ],
+)
+def test_the_first_break_of_the_prefix_is_named(agent, change, what):
+    agent.tools.append(tool("shell"))
+    read(agent, "a", WORDS * 100)
+    read(agent, "b")
+    change(agent)
+    read(agent, "c")
+    agent.answer()
+    [finding] = found(agent, "cache_break")
+    assert what in finding["text"]
+    assert finding["calls"] == [3]
+    second = agent.lab.report(agent.session)["calls"][1]["input_tokens"]
+    assert 0.8 * second < finding["tokens"] <= second
+
+
+def test_growth_subagents_and_compaction_break_no_prefix(agent):
+    [delegation] = agent.answer("", ("task", {"prompt": "Look for the needle."}))
+    agent.subagent("Look for the needle.", system="You are a helper.").answer("Found.")
+    agent.give(delegation, WORDS * 200)
+    read(agent, "a")
+    agent.compact("So far: a needle.")
+    agent.answer()
+    assert found(agent, "cache_break") == []
+
+
+@pytest.mark.parametrize(("cached", "expected"), [(0, 1), (1900, 0)])
+def test_a_miss_on_an_unchanged_prefix(agent, cached, expected):
+    read(agent, "a", usage=Usage(2000, 5, cached=1800))
+    agent.answer(usage=Usage(2100, 5, cached=cached))
+    assert [finding["tokens"] for finding in found(agent, "cache_break")] == [1800] * expected
+
+
+def test_a_loop_is_seen_through_timings_and_key_order(agent):
+    for turn, arguments in enumerate([{"path": "a", "n": 1}, {"n": 1, "path": "a"}, {"path": "a", "n": 1}]):
+        agent.use("read_file", arguments, f"failed in 0.{turn}1s", usage=Usage(100, 10))
+    agent.answer()
+    [finding] = found(agent, "loop")
+    assert (finding["calls"], finding["tokens"]) == ([1, 2, 3], 220)
+    assert "read_file a ran 3 times" in finding["text"]
+
+
+def test_a_loop_of_two_calls(agent):
+    for path in "xababab":
+        read(agent, path)
+    assert [finding["calls"] for finding in found(agent, "loop")] == [[2, 3, 4, 5, 6, 7]]
+
+
+@pytest.mark.parametrize(
+    ("paths", "results"),
+    [("aa", "rr"), ("aaaa", "wxyz"), ("tatbtct", "rrrrrrr")],
+    ids=["twice", "a poll that moves", "a test after each edit"],
+)
+def test_work_is_no_loop(agent, paths, results):
+    for path, result in zip(paths, results, strict=True):
+        read(agent, path, result)
+    agent.answer()
+    assert found(agent, "loop") == []
+
+
+@pytest.mark.parametrize(("kept", "times", "calls"), [(0.9, 2, [[3, 6]]), (0.2, 2, []), (0.9, 1, [])])
+def test_compaction_with_little_gain(agent, kept, times, calls):
+    read(agent, "start")
+    for turn in range(times):
+        read(agent, f"file {turn}", usage=Usage(10_000, 5))
+        agent.compact(f"Summary {turn}")
+        read(agent, "again", usage=Usage(int(10_000 * kept), 5))
+    assert [finding["calls"] for finding in found(agent, "compaction")] == calls
+
+
+@pytest.mark.parametrize(("words", "called", "expected"), [(100, False, 1), (100, True, 0), (2, False, 0)])
+def test_unused_tool_schemas(agent, words, called, expected):
+    agent.tools.append(tool("deploy", WORDS * words))
+    read(agent, "a")
+    agent.use("deploy" if called else "read_file", {"path": "b"}, "ok")
+    agent.answer()
+    assert [("deploy" in f["text"], f["calls"]) for f in found(agent, "unused_tools")] == [(True, [1, 2, 3])] * expected
+
+
+@pytest.mark.parametrize(("words", "expected"), [(900, 1), (500, 0)])
+def test_an_outsized_result_costs_each_time_it_is_sent(agent, words, expected):
+    read(agent, "big.log", WORDS * words, usage=None)
+    read(agent, "b", usage=None)
+    agent.answer(usage=None)
+    findings = found(agent, "outsized_result")
+    assert [(finding["calls"], "big.log" in finding["text"]) for finding in findings] == [([1, 2, 3], True)] * expected
+    assert [finding["tokens"] for finding in findings] == [pytest.approx(2 * 12 * words, rel=0.1)] * expected
+
+
+@pytest.mark.parametrize("retried", [True, False])
+def test_retries(agent, retried):
+    agent.send(Fail(429))
+    (agent if retried else agent.user("Never mind.")).answer()
+    assert [(f["calls"], "429" in f["text"]) for f in found(agent, "retries")] == [([1], True)] * retried
+
+
+@pytest.mark.parametrize("cut", [True, False])
+def test_cut_streams(agent, cut):
+    agent.options = {"stream": True}
+    reply = Say("A long answer in many pieces.", stop="length")
+    agent.send(Cut(reply) if cut else reply)
+    assert [finding["calls"] for finding in found(agent, "cut_streams")] == [[1]] * cut

@@ -1,0 +1,115 @@
+import pytest
+
+from tests.analysis.toy_agent import tool
+
+SKILLS = [f"  <skill>\n    <name>{name}</name>\n  </skill>\n" for name in ("pdf", "charts")]
+AGENT_TYPES = ["- plan: Plans.\n  And more.", "- explore: Looks."]
+SECRET = "ghp_" + "a1B2c3" * 6
+TOOLS = [tool("read_file"), tool("shell", command="string")]
+
+
+def prompt(date="2026-03-01", folder="/home/a/shop", uuid="1" * 8, order=1, rule="Be brief."):
+    return (
+        f"x-anthropic-billing-header: cc_version=1.{uuid[:3]};\nYou are a toy.\n{rule}\n"
+        f"Today is {date}. Session {uuid}-1111-4111-8111-111111111111.\nWorking directory: {folder}\n"
+        f"Notes are in {folder}/notes.\n<available_skills>\n{''.join(SKILLS[::order])}</available_skills>\n"
+        "Available agent types:\n" + "\n".join(AGENT_TYPES[::order]) + "\n\n1. Read.\n2. Edit."
+    )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def releases(lab):
+    first = lab.agent("first", system=prompt(), tools=TOOLS)
+    first.user("<system-reminder>Use tabs.</system-reminder>").user("Hi").user("Mode: careful.", role="system")
+    first.answer()
+    first.user("More").user("The user is away.", role="system").answer()
+    elsewhere = prompt("2027-11-30", "/srv/other place", "2" * 8, order=-1)
+    lab.agent("second", system=elsewhere, tools=TOOLS[::-1]).user("Yo").user("Mode: careful.", role="system").answer()
+    tools = [tool("read_file", path="string", limit="integer"), tool("lint")]
+    newer = lab.agent("newer", system=prompt(rule="Be ``` thorough."), tools=tools, user_agent="toy/2.0")
+    newer.user("Hi").user("Mode: careful.", role="system").answer()
+    lab.agent("stranger", system=f"Push with {SECRET}.", user_agent="../1.0").user("Hi").answer()
+
+
+def test_volatile_text_and_order_make_variants_not_versions(lab):
+    old, new = lab.proxy.json("prompts", "toy")
+    assert (old["agent_versions"], old["runs"], old["tools"]) == (["1.0"], 2, ["read_file", "shell"])
+    assert (old["model"], old["purpose"], old["dialect"]) == ("toy-model", "main", "chat")
+    assert old["characters"] == len(prompt() + "Mode: careful.")
+    assert [variant["session"] for variant in old["variants"]] == ["first", "second"]
+    assert old["first_seen"] < old["last_seen"] < new["first_seen"]
+    assert old["id"] in lab.proxy.cli("prompts").stdout
+    assert lab.proxy.cli("prompts", "diff", "first", "second").returncode == 0
+    assert "/srv/other place" in lab.proxy.cli("prompts", "show", old["id"][:6], "--variant", "2").stdout
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("1. Read.\n2. Edit.", "2. Edit.\n1. Read."), ("pdf", "docx"), ("Be brief.", "Be brief!"), ("Looks.", "Finds.")],
+)
+def test_any_real_change_is_a_new_version(lab, before, after):
+    for name, text in (("a", prompt()), ("b", prompt().replace(before, after))):
+        lab.agent(f"{name} {after}", system=text, user_agent="other/1").user("Hi").answer()
+    diff = lab.http.get(f"{lab.proxy.url}/api/prompts/diff", params={"a": f"a {after}", "b": f"b {after}"}).json()
+    assert not diff["same"]
+    assert diff["old"]["id"] != diff["new"]["id"]
+
+
+def test_show_is_verbatim_with_injected_context_apart(lab):
+    text = lab.proxy.cli("prompts", "show", "first").stdout
+    assert f"=== system prompt ===\n{prompt()}\n" in text
+    for said in ("Mode: careful.", "The user is away."):
+        assert f"=== system message in the conversation ===\n{said}\n" in text
+    assert '=== tool shell ===\nDoes one thing.\n{\n  "type": "object"' in text
+    assert text.endswith("=== injected context ===\n<system-reminder>Use tabs.</system-reminder>\n")
+
+
+def test_diff_shows_text_and_each_tool(lab):
+    done = lab.proxy.cli("prompts", "diff", "toy@1.0", "toy@2.0")
+    assert done.returncode == 1
+    lines = done.stdout.splitlines()[2:]
+    system = lines[: lines.index("@@ tool lint (added): description @@")]
+    assert [line for line in system if line[0] in "+-"] == ["-Be brief.", "+Be ``` thorough."]
+    assert {"@@ tool read_file (changed): schema @@", '+    "limit": {', "@@ tool shell (removed): schema @@"} < {
+        *lines
+    }
+    assert "@@ tool read_file (changed): description @@" not in lines
+
+
+def test_export_is_stable_and_stays_in_its_folder(lab, tmp_path):
+    def exported(name):
+        assert lab.proxy.cli("prompts", "export", tmp_path / name).returncode == 0
+        return {str(p.relative_to(tmp_path / name)): p.read_text() for p in (tmp_path / name).rglob("*.md")}
+
+    before = exported("before")
+    again = lab.agent("third", system=prompt("2030-01-01", "/x/y"), tools=TOOLS)
+    again.user("Hi").user("Mode: careful.", role="system").answer()
+    assert exported("after") == before
+    assert {path.name for path in tmp_path.iterdir()} == {"before", "after"}
+    assert any(path.startswith("unknown/") for path in before)
+    [newer] = [text for text in before.values() if "thorough" in text]
+    assert "````text\nYou are a toy.\nBe ``` thorough.\nToday is <date>." in newer
+    assert not [text for text in before.values() if "/home/a" in text or SECRET in text]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["diff", "first", "nothing"], 2, "no prompt, agent or session 'nothing'"),
+        (["show", "first", "--variant", "9"], 1, "no variant 9"),
+        (["export", "/dev/null/x"], 1, "cannot write"),
+    ],
+)
+def test_mistakes_get_one_line(lab, arguments, code, words):
+    done = lab.proxy.cli("prompts", *arguments)
+    assert (done.returncode, done.stderr.count("\n")) == (code, 1)
+    assert words in done.stderr
+
+
+def test_a_global_gemini_md_in_the_system_prompt_is_shown_apart(lab):
+    for name in ("tabs", "spaces"):
+        memory = f"# Contextual Instructions (GEMINI.md)\nObey.\n<loaded_context>\nUse {name}.\n</loaded_context>"
+        lab.agent(name, system=f"You are a toy.\n\n---\n\n{memory}", user_agent="GeminiCLI/9.0").user("Hi").answer()
+    [version] = lab.proxy.json("prompts", "gemini")
+    assert version["characters"] == len("You are a toy.\n\n")
+    assert "Use tabs." in lab.proxy.json("prompts", "show", "tabs")["injected"][0]
