@@ -79,6 +79,11 @@ class History:
     def _running(self) -> dict[Category, list[int]]:
         return {name: list(accumulate([turn.sizes[name] for turn in self.turns], initial=0)) for name in CATEGORIES}
 
+    @cached_property
+    def positions(self) -> dict[Turn, int]:
+        """Where each message first comes."""
+        return {turn: position for position, turn in reversed(list(enumerate(self.turns)))}
+
     def size(self, category: Category, length: int) -> int:
         """Tokens of one category in the first `length` messages."""
         return self._running[category][length]

@@ -7,6 +7,9 @@ tokenizer on source code, manuals and JSON. bench/estimate_error.py measures the
 
 import math
 import string
+import threading
+
+from cachetools import LRUCache, cached
 
 from shims.jsonio import dumps_text
 from shims.model import Media, Part, Request, Tool, ToolCall, ToolResult
@@ -47,6 +50,8 @@ _WEIGHTS = {
 }
 
 
+# Requests repeat their history, and a live page is drawn again after every call. The key is a digest, to keep no text.
+@cached(LRUCache(20_000), key=lambda text: (hash(text), len(text)), lock=threading.Lock())
 def text_tokens(text: str) -> int:
     classes = text.encode(errors="replace").translate(_CLASSES)
     return math.ceil(sum([weight * classes.count(shape) for shape, weight in _WEIGHTS.items()]))

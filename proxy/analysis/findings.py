@@ -143,7 +143,7 @@ def _outsized_results(timeline: Timeline) -> Iterator[Finding]:
                 turn = next(
                     t for t in reversed(use.carrier.turns) if any(part is use.result for part in t.message.parts)
                 )
-                carriers = [later for later in timeline.steps[step.number :] if later.scale and turn in later.turns]
+                carriers = [later for later in timeline.steps[step.number :] if later.scale and later.carries(turn)]
                 size = round(use.tokens * (use.carrier.scale or 1))
                 text = f"{action(use.call)} returned {size:,} tokens, sent {counted(len(carriers), 'time')}"
                 price = round(use.tokens * sum(later.scale for later in carriers))

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
-from proxy.agents.agent import masks
-from proxy.agents.volatile import Masker, split_system, working_folder
+from proxy.agents.agent import FOLDER, masks
+from proxy.agents.volatile import Masker, folder_pattern, split_system, working_folder
 from shims.model import Request, Tool
 
 # Replay must not ignore these, since they can change what an agent does, but they make no new version of its prompt.
@@ -63,15 +64,17 @@ def prompt_tools(tools: list[Tool]) -> list[PromptTool]:
     return [PromptTool(tool.name, tool.description, tool.schema) for tool in tools]
 
 
-def steady(agent: str | None, request: Request, folder: str | None, patterns: Iterable[str]) -> PromptText:
+def steady(agent: str | None, request: Request, folder: str | None, patterns: Sequence[str]) -> PromptText:
     """Without injected context, with volatile text masked, and with unordered blocks sorted."""
-    masker = Masker(agent, [working_folder(agent, request), folder], patterns)
+    folders = {each.rstrip("/") for each in (working_folder(agent, request), folder) if each} - {""}
+    longest_first = sorted(folders, key=len, reverse=True)
 
     def settled(text: str) -> str:
-        text = masker.text(text)
-        for pattern, replacement in _CIRCUMSTANCES:
-            text = pattern.sub(replacement, text)
-        return _sorted_blocks(text).strip()
+        for pattern in patterns:
+            text = re.sub(pattern, "<masked>", text)
+        for each in longest_first:
+            text = folder_pattern(each).sub(FOLDER, text) if each in text else text
+        return _settled_text(agent, text)
 
     def own(texts: list[str]) -> list[str]:
         return [kept for text in texts if (kept := settled(split_system(agent, text)[0]))]
@@ -80,6 +83,20 @@ def steady(agent: str | None, request: Request, folder: str | None, patterns: It
     tools = [PromptTool(t.name, settled(t.description), _steady_schema(t.parameters, settled)) for t in exact.tools]
     tools.sort(key=lambda tool: tool.name)
     return PromptText(own(exact.system), own(exact.in_conversation), tools, sorted(exact.hosted_tools))
+
+
+# Masking is slow, and one run's prompt differs from the last in a few lines. So texts and lines are both remembered.
+@lru_cache(1024)
+def _settled_text(agent: str | None, text: str) -> str:
+    return _sorted_blocks("".join([_masked_line(agent, line) for line in text.splitlines(keepends=True)])).strip()
+
+
+@lru_cache(16_384)
+def _masked_line(agent: str | None, line: str) -> str:
+    line = Masker(agent).text(line)
+    for pattern, replacement in _CIRCUMSTANCES:
+        line = pattern.sub(replacement, line)
+    return line
 
 
 def _steady_schema(node: Any, settled: Callable[[str], str], key: str = "") -> Any:

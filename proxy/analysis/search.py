@@ -50,8 +50,10 @@ def search(archive: Archive, among: Selection, words: str, limit: int, offset: i
 
 def _hits(timeline: Timeline, pattern: re.Pattern[str]) -> list[Hit]:
     hits: list[Hit] = []
+    seen: set[str] = set()  # side calls repeat what the user said
     for number, where, text in _texts(timeline):
-        if match := pattern.search(text):
+        if (match := pattern.search(text)) and text not in seen:
+            seen.add(text)
             start, end = match.span()
             hits.append(Hit(number, where, text[max(start - _AROUND, 0) : start], match[0], text[end : end + _AROUND]))
             if len(hits) == _HITS_PER_SESSION:
@@ -60,7 +62,7 @@ def _hits(timeline: Timeline, pattern: re.Pattern[str]) -> list[Hit]:
 
 
 def _texts(timeline: Timeline) -> Iterator[tuple[int, str, str]]:
-    """Each text once, with the call at which the session's page shows it."""
+    """Each text, with the call at which the session's page shows it."""
     preambles: dict[Preamble, int] = {}
     for step in timeline.steps:
         preambles.setdefault(step.preamble, step.number)

@@ -80,6 +80,7 @@ def _with_media(text: str, media: list[Attachment]) -> str:
 
 def _block(style: str, lead: str, text: str, most_lines: int | None, width: int | None = None) -> Iterator[Line]:
     lines = text.replace("\r\n", "\n").split("\n")
+    most_lines = None if most_lines == len(lines) - 1 else most_lines  # saying "1 more line" saves nothing
     shown = [line if width is None or len(line) <= width else f"{line[:width]}…" for line in lines[:most_lines]]
     shown += [f"… {counted(len(lines) - len(shown), 'more line')}"] if len(lines) > len(shown) else []
     for position, line in enumerate(shown):

@@ -19,6 +19,7 @@ from proxy.store.records import Call, Detail, Session
 from shims.jsonio import dumps, parse_object
 from shims.model import Message, Request, ToolCall, ToolResult
 
+_LOOK_BACK = 300  # calls among which to find where one belongs
 _MIN_QUOTE = 12  # a shorter argument could be found in a subagent's task by chance
 
 
@@ -45,6 +46,7 @@ class Step:
     preamble: Preamble
     history: History
     length: int  # how many of the history's messages this call sent
+    parent: "Step | None" = None  # the call whose messages this one's begin with
     thread: Thread | None = None
     previous: "Step | None" = None  # in its thread
     delegator: "Step | None" = None  # the call that started the subagent which made this one
@@ -53,6 +55,9 @@ class Step:
     @property
     def turns(self) -> list[Turn]:
         return self.history.turns[: self.length]
+
+    def carries(self, turn: Turn) -> bool:
+        return self.history.positions.get(turn, self.length) < self.length
 
     @property
     def begins(self) -> bool:
@@ -123,9 +128,15 @@ def read_timeline(archive: Archive, session: Session) -> Timeline:
         Step(number, call, details[call.id], preamble, history, min(call.turns, len(history.turns)))
         for number, (call, preamble, history) in enumerate(_with_contents(archive, calls), 1)
     ]
+    by_id = {step.call.id: step for step in steps}
+    for step in steps:
+        step.parent = by_id.get(step.call.parent_id or "")
     threads = _string_threads(steps)
     for step in steps:
-        _hand_back_results(step)
+        # The last results before a compaction may reach no other call.
+        asker = step.parent if step.call.purpose == "compaction" else step.answered_before
+        if asker and asker.uses:
+            _hand_back_results(step, asker)
     for step in steps:
         if step.call.subagents and (carrier := step.carrier):  # side calls made while it waited were its subagent's
             for other in steps[step.number : carrier.number - 1]:
@@ -178,31 +189,30 @@ def _with_contents(archive: Archive, calls: list[Call]) -> Iterator[tuple[Call, 
 
 def _string_threads(steps: list[Step]) -> list[Thread]:
     threads: list[Thread] = []
-    by_id = {step.call.id: step for step in steps}
     for position, step in enumerate(steps):
         if step.call.kind != "generate" or step.call.purpose not in ("main", "subagent"):
             continue
-        thread = _continued(step, by_id.get(step.call.parent_id or ""), threads, steps[:position])
-        if thread:
+        parent, earlier = step.parent, steps[max(position - _LOOK_BACK, 0) : position]
+        inherited = parent.thread if parent and parent.call.purpose == step.call.purpose else None
+        if thread := inherited or _resumed(step, earlier):
             step.previous = thread.steps[-1]
             step.shared, step.delegator = shared_length(step, step.previous), step.previous.delegator
         else:
             threads.append(thread := Thread())
-            step.delegator = _delegator(step, steps[:position]) if step.call.purpose == "subagent" else None
+            step.delegator = _delegator(step, earlier) if step.call.purpose == "subagent" else None
         step.thread = thread
         thread.steps.append(step)
     return threads
 
 
-def _continued(step: Step, parent: Step | None, threads: list[Thread], earlier: list[Step]) -> Thread | None:
+def _resumed(step: Step, earlier: list[Step]) -> Thread | None:
+    """The thread of a call that extends no earlier request: a retry, a turn after compaction, or an edited history."""
     call = step.call
-    if parent and parent.thread and parent.call.purpose == call.purpose:
-        return parent.thread
-    tips = sorted((thread.steps[-1] for thread in threads), key=lambda tip: -tip.number)
-    tips = [tip for tip in tips if (tip.call.purpose, tip.call.agent) == (call.purpose, call.agent)]
+    tips = [other for other in reversed(earlier) if other.thread and other.thread.steps[-1] is other]
+    tips = [tip for tip in tips if tip.call.purpose == call.purpose and tip.call.agent == call.agent]
     if retried := next((tip for tip in tips if tip.call.thread == call.thread and tip.call.outcome != "ok"), None):
         return retried.thread
-    if tips and any(other.call.purpose == "compaction" for other in earlier[tips[0].number :]):
+    if tips and any(other.call.purpose == "compaction" for other in earlier[earlier.index(tips[0]) :]):
         return tips[0].thread
     if step.begins or not tips:
         return None
@@ -224,14 +234,11 @@ def _delegator(first: Step, earlier: list[Step]) -> Step | None:
     return next(iter(delegating or [step for step in callers if step.call.purpose == "main"]), None)
 
 
-def _hand_back_results(step: Step) -> None:
-    """Give the previous reply's tool calls the results that this request carries."""
-    asker = step.answered_before
-    if not (asker and asker.uses):
-        return
+def _hand_back_results(step: Step, asker: Step) -> None:
+    """Give an earlier reply's tool calls the results that this request carries."""
     replies = (at for at in reversed(range(step.length)) if step.history.turns[at].message.role == "assistant")
-    grew = step.previous and step.shared == step.previous.length
-    latest = step.history.turns[step.shared if grew else next(replies, 0) : step.length]
+    grew = shared_length(asker, step) == asker.length
+    latest = step.history.turns[asker.length if grew else next(replies, 0) : step.length]
     results = {result.call_id: (result, tokens) for turn in latest for result, tokens in turn.result_sizes}
     echoed = [call for turn in latest for call in turn.message.calls]
     for use in asker.uses:

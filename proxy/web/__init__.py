@@ -5,6 +5,7 @@ theme and live updates. Endpoints are plain functions, so they run in threads an
 Recorded text is untrusted: templates escape it, and the content security policy would stop whatever got past them.
 """
 
+import gc
 from collections.abc import Awaitable, Callable
 
 from fastapi import FastAPI, Request, Response
@@ -37,13 +38,15 @@ def create_viewer(database: Database, settings: Settings) -> FastAPI:
     app.middleware("http")(_add_headers)
     for kind in (ShimtapError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
+    gc.freeze()  # else each full collection walks all that was just imported, and calls in flight wait for it
     return app
 
 
 async def _add_headers(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
     response = await call_next(request)
     response.headers.update(_HEADERS)
-    response.headers["cache-control"] = "no-cache" if request.url.path.startswith("/static/") else "no-store"
+    is_static = request.url.path.startswith("/static/") and response.status_code == 200
+    response.headers["cache-control"] = "max-age=31536000, immutable" if is_static else "no-store"
     return response
 
 

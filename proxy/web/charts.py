@@ -72,7 +72,7 @@ def context_chart(calls: list[CallEntry]) -> ContextChart | None:
         cached="".join(cached),
         columns=[(entry, round(position * pitch, 2), round(pitch, 2)) for position, entry in enumerate(calls)],
         ticks=[(y(tokens), _short(tokens)) for tokens in range(0, top + 1, step)],
-        labelled=math.ceil(22 / pitch),
+        labelled=_round_step(30 / pitch),
     )
 
 

@@ -28,7 +28,7 @@ from proxy.web.session_view import session_view
 
 router = APIRouter(include_in_schema=False)
 
-_CALLS_PER_PAGE = 100
+_CALLS_PER_PAGE = 50
 _SESSIONS_TO_PICK_FROM = 30
 
 

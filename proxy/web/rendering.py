@@ -7,6 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
+from xxhash import xxh3_64_hexdigest
 
 from proxy import __version__
 from proxy.analysis import wording
@@ -19,6 +20,8 @@ from shims.jsonio import dumps_text, parse_object
 
 STATIC = Path(__file__).with_name("static")
 
+# In their URLs, so that a browser can keep them for good.
+_STATIC_DIGEST = xxh3_64_hexdigest(b"".join(path.read_bytes() for path in sorted(STATIC.glob("viewer.*"))))
 _PREVIEW_LINES, _PREVIEW_CHARACTERS = 7, 560
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # not SVG, which is a document
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
@@ -78,7 +81,9 @@ _environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_environment.globals.update(charts=charts, LABELS=LABELS, VERSION=__version__, embedded=None, pulse=None)
+_environment.globals.update(
+    charts=charts, LABELS=LABELS, VERSION=__version__, STATIC_DIGEST=_STATIC_DIGEST, embedded=None, pulse=None
+)
 _environment.filters.update(
     {name: getattr(wording, name) for name in ("number", "counted", "duration", "dollars", "percent", "size")},
     purpose=wording.purpose_name,

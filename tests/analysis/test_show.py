@@ -169,3 +169,11 @@ def test_a_long_session_is_read_from_its_last_request(lab, agent):
 )
 def test_mcp_servers_are_told_from_tool_names(client, name, server):
     assert mcp_server(client, name) == server
+
+
+def test_a_result_that_only_the_compaction_carried_is_shown(lab, agent):
+    agent.use("read_file", {"path": "a"}, "the last straw")
+    agent.compact("A summary.")
+    agent.answer()
+    [run] = lab.report(agent.session)["calls"][0]["tools"]
+    assert (run["result"], run["result_call"]) == ("the last straw", 2)
