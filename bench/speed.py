@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psutil
 
@@ -18,6 +18,7 @@ from bench.workload import PATHS, Workload
 
 PEERS = ("llm-rosetta", "LiteLLM")
 CLIENTS = 16
+ROUNDS = 5
 PACE_MS = 20
 
 
@@ -41,29 +42,36 @@ def recorded(target: Target) -> int:
 
 
 def side_by_side(upstream: Target, peers: tuple[str, ...]) -> None:
-    work = Workload(1)
-    warm_up, crowd = work.calls(20), work.calls(CLIENTS * 40)
-    kinds = [work.calls(200), work.small_calls(200), work.calls(20, first_kb=2000, last_kb=2200)]
-    [paced] = work.small_calls(1, f"paced:{PACE_MS} ")
-    # The upstream and the bare relay translate nothing, so they are asked for the chat stream that the others read.
-    base = [median_ms(upstream.url + PATHS["chat"], bodies) for bodies in kinds]
-    headings = ("170-250 kB, ms", "small, ms", "2 MB, ms", f"calls/s at {CLIENTS} clients", "paced chunk, ms")
+    """In rounds, each of which visits every target, so that a machine whose speed wanders favours none."""
+    work, names = Workload(1), ("upstream", "bare relay", "shimtap", *peers)
+    rounds, sent = {name: [] for name in names}, 0
+    with ExitStack() as stack:
+        targets = {name: stack.enter_context(running(name, upstream.url)) for name in names}
+        for _ in range(1 + ROUNDS):  # the first warms up
+            kinds = [work.calls(60), work.small_calls(40), work.calls(10, first_kb=2000, last_kb=2200)]
+            crowd, [paced] = work.calls(CLIENTS * 20), work.small_calls(1, f"paced:{PACE_MS} ")
+            sent += sum(map(len, [*kinds, crowd, [paced]]))
+            for name, target in targets.items():
+                # The upstream and the bare relay translate nothing, so they give the chat stream that the others read.
+                url = target.url + PATHS["chat" if name in ("upstream", "bare relay") else "gemini"]
+                times = [median_ms(url, bodies) for bodies in kinds]
+                delays = chunk_delays(url, paced)
+                rounds[name].append([*times, statistics.median(delays), max(delays), timings(url, crowd, CLIENTS)[1]])
+        if recorded(targets["shimtap"]) != sent:
+            raise RuntimeError("shimtap did not record every call")
+
+    medians = {name: [statistics.median(each) for each in zip(*rounds[name][1:], strict=True)] for name in names}
+    added = {
+        name: [ms - alone for ms, alone in zip(medians[name], medians["upstream"][:3], strict=False)] for name in names
+    }
+    headings = ("170-250 kB, ms", "small, ms", "2 MB, ms", "paced chunk, ms", f"calls/s at {CLIENTS} clients")
     table("Gemini client, chat upstream: median time added to a call", "", *headings)
-    results = {}
-    for name in ("upstream", "bare relay", "shimtap", *peers):
-        with running(name, upstream.url) as target:
-            url = target.url + PATHS["chat" if name in ("upstream", "bare relay") else "gemini"]
-            timings(url, warm_up)
-            added = [median_ms(url, bodies) - alone for bodies, alone in zip(kinds, base, strict=True)]
-            rate, delays = timings(url, crowd, CLIENTS)[1], chunk_delays(url, paced)
-            results[name] = added[0], rate
-            shown = [f"({alone:.1f} in all)" for alone in base] if name == "upstream" else added
-            row(name, *shown, round(rate), f"{statistics.median(delays):.1f} (worst {max(delays):.1f})")
-            if name == "shimtap" and recorded(target) != sum(map(len, [warm_up, crowd, *kinds])) + 1:
-                raise RuntimeError("shimtap did not record every call")
+    for name, (*times, delay, worst, rate) in medians.items():
+        shown = [f"({ms:.1f} in all)" for ms in times] if name == "upstream" else added[name]
+        row(name, *shown, f"{delay:.1f} (worst {worst:.1f})", round(rate))
     if peers:
-        latency = min(results[peer][0] for peer in peers) / results["shimtap"][0]
-        rate = results["shimtap"][1] / max(results[peer][1] for peer in peers)
+        latency = min(added[peer][0] for peer in peers) / added["shimtap"][0]
+        rate = medians["shimtap"][-1] / max(medians[peer][-1] for peer in peers)
         print(f"\nAgainst the best peer: 1/{latency:.1f} of its added time, and {rate:.1f} times its calls/s.")
 
 

@@ -93,6 +93,10 @@ def _check_translatable(request: Request, notes: Notes) -> None:
         notes.add("dropped", f"hosted tool {name}")
 
 
+def _says_something(part: Part) -> bool:
+    return not part.text.isspace() if isinstance(part, Text) else isinstance(part, ToolCall | Media)
+
+
 class _History:
     def __init__(self, rename: Callable[[str], str], profile: Profile, notes: Notes) -> None:
         self._rename = rename
@@ -110,7 +114,7 @@ class _History:
                 if message.role == "system":  # hoisting it would change the cached prefix
                     self._notes.add("repaired", "system text in mid-conversation sent as user text, in place")
                 self._said += parts
-            elif any(isinstance(p, ToolCall | Media) or (isinstance(p, Text) and p.text.strip()) for p in parts):
+            elif any(map(_says_something, parts)):
                 self._close_user_turn()
                 self._add_assistant_turn(parts, message.native)
             else:
@@ -125,7 +129,7 @@ class _History:
                 call = ToolCall(self._id(part), self._rename(part.name), part.arguments, part.upstream_id, part.seal)
                 self._waiting.append((part.id, call))
                 part = call
-            if isinstance(part, ToolCall | Reasoning) and part.seal and not native:
+            if not native and isinstance(part, (ToolCall, Reasoning)) and part.seal:
                 self._notes.add("dropped", "reasoning state that this upstream did not issue")
                 part = replace(part, seal=None)
             fitted.append(part)

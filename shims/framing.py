@@ -80,9 +80,9 @@ class Framer:
 
 
 def _payload(raw: bytes) -> bytes:
+    if raw.startswith(b"data:") and len(lines := raw[5:].strip().splitlines()) == 1:
+        return lines[0]
     lines = raw.lstrip(_LEADING).splitlines()
-    if len(lines) == 2 and not lines[1] and lines[0].startswith(b"data:"):
-        return lines[0][5:].strip()
     if lines and lines[0].startswith(b"{"):  # Gemini sends an error as bare JSON
         return b"\n".join(lines).strip()
     return b"\n".join(line[5:] for line in lines if line.startswith(b"data:")).strip()

@@ -1,5 +1,6 @@
 """JSON in and out: msgspec for speed, and the standard library for lone surrogates, which agents do send."""
 
+import gc
 import json
 from typing import Any, NoReturn, TypeVar
 
@@ -36,15 +37,9 @@ def loads(data: bytes | str) -> Any:
 def loads_bounded(data: bytes | str) -> Any:
     """Parse JSON that will be walked or written again, refusing depth that would exhaust the stack there."""
     doc = loads(data)
-    level = [doc] if isinstance(doc, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if type(node) is dict else node)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
+    level = [doc]
+    for _ in range(MAX_DEPTH + 1):
+        if not (level := gc.get_referents(*level)):  # all that these objects and lists hold, at the speed of C
             return doc
     raise _too_deep()
 
@@ -78,7 +73,7 @@ def dumps_text(value: Any) -> str:
 def parse_object(text: str) -> dict[str, Any] | None:
     """The JSON object that `text` spells, or None."""
     try:
-        value = loads_bounded(text) if text.count("{") + text.count("[") > MAX_DEPTH else loads(text)
+        value = loads_bounded(text) if len(text) > 2 * MAX_DEPTH else loads(text)
     except Malformed:
         return None
     return value if isinstance(value, dict) else None

@@ -63,7 +63,7 @@ class ToolResult(_Part, tag="tool_result"):
 
     @property
     def text(self) -> str:
-        return "\n".join(part.text for part in self.content if isinstance(part, Text))
+        return "\n".join([part.text for part in self.content if isinstance(part, Text)])
 
     @property
     def media(self) -> list[Media]:

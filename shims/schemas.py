@@ -14,19 +14,19 @@ _NESTED = frozenset(
 
 def rewrite(schema: Json, change: Callable[[Json], Json]) -> Json:
     """Apply `change` at each schema position and nowhere else: a property may itself be named `type`."""
-
-    def visit(node: Any) -> Any:
-        if type(node) is dict:
-            return rewrite(node, change)
-        return [visit(item) for item in node] if type(node) is list else node
-
     copy = change(dict(schema))
     for key, value in copy.items():
         if key in _NESTED:
-            copy[key] = visit(value)
+            copy[key] = _visit(value, change)
         elif key in _MAPS and type(value) is dict:
-            copy[key] = {name: visit(child) for name, child in value.items()}
+            copy[key] = {name: _visit(child, change) for name, child in value.items()}
     return copy
+
+
+def _visit(node: Any, change: Callable[[Json], Json]) -> Any:
+    if type(node) is dict:
+        return rewrite(node, change)
+    return [_visit(item, change) for item in node] if type(node) is list else node
 
 
 def for_arguments(schema: Json) -> Json:

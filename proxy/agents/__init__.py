@@ -50,7 +50,10 @@ def recognize(user_agent: str) -> Caller:
 
 def stopping(agent: str | None, message: str, code: str) -> Failure:
     """An error that makes this agent stop, rather than try again."""
-    return Failure(AGENTS[agent].stop_status if agent in AGENTS else 400, message, "final", code)
+    known = AGENTS.get(agent or "")
+    if known and known.retry_bait:  # a word joiner cannot be seen, but keeps the agent's own pattern from matching
+        message = known.retry_bait.sub(lambda bait: "\u2060".join(bait[0]), message)
+    return Failure(known.stop_status if known else 400, message, "final", code)
 
 
 def for_command(program: str) -> Agent | None:

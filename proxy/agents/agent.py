@@ -49,6 +49,7 @@ class Agent:
     folder: re.Pattern[str]  # its group is the working folder
     volatile: tuple[Mask, ...] = ()  # what differs between two runs of one task
     stop_status: int = 400  # an error that it soon gives up on
+    retry_bait: re.Pattern[str] | None = None  # words in an error that make it try again, whatever the status
     launch: Callable[[Wiring], Launch]
     recipe: Callable[[str], str]  # shell lines that point it at a base URL
 

@@ -62,6 +62,7 @@ AGENT = Agent(
         (r"Workspace root folder: .*", "Workspace root folder: <dir>"),
         (r"\bses_\w{20,}", "<id>"),
     ),
+    retry_bait=re.compile(r"429|50[0234]|524"),
     launch=_launch,
     recipe=lambda url: f"export {_CONFIG}='{dumps_text(_own_provider(url, 'none', 'default'))}'",
 )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from proxy.analysis.wording import counted
 from proxy.cli import options
 from proxy.cli.output import say
 from proxy.errors import ShimtapError
@@ -37,5 +38,5 @@ def export(
         sys.stdout.writelines(printable(piece.decode()) for piece in pieces)
     else:
         sys.stdout.buffer.writelines(pieces)
-    masked = f"masked {masking.count} secret{'s' * (masking.count != 1)}" if masking else "nothing masked"
+    masked = f"masked {counted(masking.count, 'secret')}" if masking else "nothing masked"
     say(one_line(f"Exported {session.name}{f' to {output}' if output else ''}; {masked}"))

@@ -3,6 +3,7 @@
 import textwrap
 from typing import TYPE_CHECKING
 
+from proxy.analysis.wording import counted
 from proxy.cli.output import say
 from proxy.terminal import one_line, printable
 
@@ -17,7 +18,7 @@ _DIFFS_SHOWN = 8
 def report_replay(account: "Account", *, strict: bool) -> bool:
     """Whether the replay passed."""
     live = f", {account.live} live" if account.live else ""
-    drift = f"drift in {len(account.drift)} place{'s' * (len(account.drift) > 1)}" if account.drift else "no drift"
+    drift = f"drift in {counted(len(account.drift), 'place')}" if account.drift else "no drift"
     say(f"  replay: {account.played} of {account.recorded} recorded calls{live}, {drift}")
     for position, (number, found) in enumerate(account.drift):
         say(f"  drift at call {number}: {one_line(found.what)}")

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from proxy.analysis.wording import counted, dollars
 from proxy.cli import options
 from proxy.cli.output import cell, duration, say
 from proxy.cli.replay_report import REPLAY_FAILED, report_replay
@@ -80,12 +81,12 @@ def _summarize(outcome: "Outcome", settings: "Settings", db: str | None) -> None
     session = archive.session(outcome.session.name)
     calls = archive.calls(session)
     total = summarize(session, calls)
-    facts = [f"{total.model_calls} model calls", f"{total.tool_calls} tool calls"]
+    facts = [counted(total.model_calls, "model call"), counted(total.tool_calls, "tool call")]
     if total.total_tokens is not None:
         cached = f" ({cell(total.cached_tokens)} cached)" if total.cached_tokens else ""
         facts.append(f"{cell(total.input_tokens)} in{cached}, {cell(total.output_tokens)} out")
     if cost := session_cost(calls, settings):
-        facts.append(f"${cost:.4f}")
+        facts.append(dollars(cost))
     facts += [duration(run.wall_ms), f"exit {run.exit_code}"]
     if run.check_passed is not None:
         facts.append("check passed" if run.check_passed else "check failed")

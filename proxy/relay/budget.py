@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 from sqlalchemy import select
 
+from proxy.agents import stopping
 from proxy.analysis.cost import load_prices, usage_cost
 from proxy.analysis.wording import counted, dollars
 from proxy.errors import StoreError
@@ -24,7 +25,7 @@ from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.records import Call, Record, Session
 from proxy.terminal import one_line
-from shims.model import Failure, Usage
+from shims.model import Usage
 
 log = logging.getLogger("shimtap")
 
@@ -52,8 +53,7 @@ class _Account:
 
 def install(relay: Relay) -> None:
     settings = relay.settings
-    only_replays = relay.player is not None and not relay.player.may_go_live
-    if (settings.max_calls, settings.max_tokens, settings.max_cost) != (None, None, None) and not only_replays:
+    if (settings.max_calls, settings.max_tokens, settings.max_cost) != (None, None, None):
         breaker = Breaker(settings, relay.database)
         relay.gates.append(breaker.admit)
         relay.observers.append(breaker.ended)
@@ -78,14 +78,14 @@ class Breaker:
                 for call_id, own in account.admitted.items()
                 if call_id not in account.ended and (own.outcome == "pending" or own.source in _SPENDING_SOURCES)
             }
-            own_spends = {id_: self._spend(own) for id_, own in account.admitted.items() if own.source != "replay"}
+            own_spends = {id_: self._spend(own) for id_, own in account.admitted.items()}
             spends = dict.fromkeys(account.pending, _Spend()) | own_spends | account.ended
             if reached := self._reached(list(spends.values())):
                 flag, spent = reached
                 self._warn(f"session {session.name} is stopped by {flag}: it has spent {spent}")
                 # No figure: OpenCode retries any error whose text holds a number such as 500.
                 message = f"shimtap stopped this session, which has reached {flag}. Raise it, or start a new session."
-                raise Refusal(Failure(400, message, "final", "session_budget"))
+                raise Refusal(stopping(call.agent, message, "session_budget"))
             account.admitted[call.id] = call
 
     def ended(self, record: Record, session: Session) -> None:

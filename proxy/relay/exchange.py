@@ -6,6 +6,7 @@ import math
 import re
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 
@@ -146,8 +147,9 @@ class Exchange(ABC):
         self.continues = continues = request.continues
         tap = upstream.dialect is dialect and not (upstream.profile.translate or upstream.offline or seed_in(continues))
         if continues:
-            whole = await asyncio.to_thread(Archive(relay.database).spelled_out, request)
-            request = whole or request
+            with suppress(*([StoreError] if tap else [])):  # the upstream of a tap holds the conversation itself
+                whole = await asyncio.to_thread(Archive(relay.database).spelled_out, request)
+                request = whole or request
         call.requested_model, call.model, call.stream = request.model or None, model or None, request.stream
         self.trace.detail.asked = request.sampling
         if unreadable and not tap:
@@ -201,8 +203,11 @@ class Exchange(ABC):
 
     def adopt_headers(self, answer: Answer, *, tap: bool) -> None:
         if not self.outlet.started:
-            own = {name: value for name, value in answer.headers.items() if name not in _NOT_FOR_CLIENTS}
-            own = {name: value for name, value in own.items() if not name.startswith("access-control-")}
+            own = {
+                name: self.trace.scrubber.text(value)
+                for name, value in answer.headers.items()
+                if name not in _NOT_FOR_CLIENTS and not name.startswith("access-control-")
+            }
             self.outlet.headers |= own if tap else {name: own[name] for name in _RETRY_HEADERS if name in own}
 
     async def pass_error(self, answer: Answer, failure: Failure, body: bytes, *, tap: bool) -> None:

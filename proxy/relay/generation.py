@@ -33,9 +33,6 @@ class Generation(Exchange):
         call.turns, call.preamble, call.thread = len(request.messages), history.preamble or None, history.thread or None
         call.parent_id = history.parent.call_id if history.parent else None
         await self.join_session()
-        assert self.trace.entry
-        for gate in self.relay.gates:
-            await gate(call, self.trace.entry.session)
 
         shape = self.inbound.route.shape_for(request.stream)
         stamp = Stamp(call.id, call.started_at // 1000)
@@ -49,6 +46,9 @@ class Generation(Exchange):
 
         answer = await self._replay(shape, stamp)
         if answer is None:
+            assert self.trace.entry
+            for gate in self.relay.gates:
+                await gate(call, self.trace.entry.session)
             answer = self._offline(plan, shape, stamp) if plan.upstream.offline else await self._live(plan, passage)
         if not self.trace.ended:  # else it was an error, and has been passed on
             await self._relay(answer, passage)

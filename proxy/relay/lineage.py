@@ -8,6 +8,7 @@ in memory, and the rest in the store, which makes this work across a restart and
 
 import asyncio
 import logging
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -92,6 +93,15 @@ def _digest(value: object) -> str:
     return xxh3_128_hexdigest(dumps(value))[:24]
 
 
+def _threads(messages: list[Message], lengths: list[int]) -> dict[int, str]:
+    """A digest of the first so many messages, for each of these rising lengths."""
+    digest, threads = xxh3_128(), {}
+    for start, end in zip([0, *lengths], lengths, strict=False):
+        digest.update(b"".join(map(dumps, messages[start:end])))
+        threads[end] = digest.hexdigest()[:24]
+    return threads
+
+
 def handle_of(turn: Message) -> str | None:
     seals = turn.seals
     return seed_of(turn) or (_digest(seals[0].data or seals[0].id) if seals else None)
@@ -117,23 +127,22 @@ class Lineage:
             self._by_thread[call.thread] = earlier
 
     async def trace(self, request: Request) -> History:
-        messages, digest = request.messages, xxh3_128()
-        threads = [digest.hexdigest()[:24]]  # threads[n] stands for the first n messages
-        for message in messages:
-            digest.update(dumps(message))
-            threads.append(digest.hexdigest()[:24])
-        history = History(_digest([request.system, request.tools]), threads[-1])
-        history.repeats = self._by_thread.get(history.thread)
+        messages = request.messages
         positions = [position for position, message in enumerate(messages) if message.role == "assistant"]
+        threads = _threads(messages, [*positions, len(messages)])
+        history = History(_digest([request.system, request.tools]), threads[len(messages)])
+        history.repeats = self._by_thread.get(history.thread)
         if not positions:
             return history
 
-        prefixes = [threads[position] for position in reversed(positions[-_PREFIXES_TRIED:]) if position]
+        latest = [position for position in reversed(positions[-_PREFIXES_TRIED:]) if position]
+        prefixes = [threads[position] for position in latest]
         history.parent = self._by_thread.get(prefixes[0]) if prefixes else None
-        known = self._traced.pop((history.preamble, threads[positions[-1]]), None)
-        history.turns = dict(known or {})
+        # Another instance may have served the turns since the last request that this one saw.
+        traced = next((position for position in latest if (history.preamble, threads[position]) in self._traced), 0)
+        history.turns = dict(self._traced.pop((history.preamble, threads[traced]))) if traced else {}
         unknown: dict[int, list[str]] = {}
-        for position in positions if known is None else positions[-1:]:
+        for position in positions[bisect_left(positions, traced) :]:
             turn = messages[position]
             keys = [*filter(None, [handle_of(turn)]), answer_of(history.preamble, threads[position], turn)]
             if earlier := self._by_key.get(keys[0]) or (None if seed_of(turn) else self._by_key.get(keys[-1])):

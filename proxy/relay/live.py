@@ -33,6 +33,15 @@ def _reason(error: Exception) -> str:
     return "it does not speak HTTP" if isinstance(error, aiohttp.ClientResponseError) else str(error) or repr(error)
 
 
+def _all_buffered(content: aiohttp.StreamReader) -> bytes:
+    """aiohttp's public reads refuse after an error, and restart its parser for each HTTP chunk that they take."""
+    if len(chunks := content._buffer) > 1:
+        joined = b"".join(chunks)
+        chunks.clear()
+        chunks.append(joined)
+    return content._read_nowait(-1)
+
+
 class LiveAnswer:
     def __init__(self, response: aiohttp.ClientResponse, idle_timeout: float) -> None:
         self.status = response.status
@@ -43,10 +52,9 @@ class LiveAnswer:
     async def read(self) -> bytes:
         content = self._response.content
         try:
-            return await content.readany()
+            return await content.read(1) + _all_buffered(content)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            # aiohttp raises ahead of the bytes that came before the break, and has no public way to get them.
-            if arrived := content._read_nowait(-1):
+            if arrived := _all_buffered(content):  # aiohttp raises ahead of the bytes that came before the break
                 return arrived
             if isinstance(error, TimeoutError):
                 raise Refusal(Failure(504, f"the upstream sent nothing for {self._idle_timeout:g} s", "cut")) from None

@@ -109,7 +109,7 @@ def _scalar(kind: str | None, schema: Json) -> Any:
         if low is not None:
             value = (math.ceil(low / step) if "minimum" in schema else math.floor(low / step) + 1) * step
         else:
-            value = 0 if high is None or high > 0 else (math.ceil(high / step) - 1) * step
+            value = step if high is None or high > step else (math.ceil(high / step) - 1) * step
         too_high = high is not None and (value > high or (value == high and "maximum" not in schema))
         return (low + high) / 2 if too_high else value
     if kind in ("boolean", "null"):

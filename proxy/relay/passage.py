@@ -122,7 +122,8 @@ class Passage:
         if self.tap and shape not in (None, self._shape):
             self.tap = False
             self._notes.add("repaired", f"the upstream answered with {shape} framing where {self._shape} was asked")
-        out = []
+        passed: list[bytes] = []
+        arrived: list[Content] = []
         for raw, payload in frames:
             if self._broken:
                 break
@@ -135,9 +136,11 @@ class Passage:
                 self._notes.add("unread", f"an event was passed on but not understood: {error}")
                 events = []
             self._frames += bool(payload)
-            events = [self._for_client(event) for event in events]
-            out.append(self._pass(raw, bool(events)) if self.tap else self._write(events))
-        return b"".join(out)
+            arrived += events
+            if self.tap:
+                passed.append(self._pass(raw, bool(events)))
+        arrived = [self._for_client(event) for event in arrived]
+        return b"".join(passed) if self.tap else self._write(arrived)
 
     def _pass(self, raw: bytes, has_content: bool) -> bytes:
         reader = self._reader
@@ -197,4 +200,4 @@ class Passage:
 
 def _unsealed(event: Content) -> Content:
     """Another dialect's reasoning state stays in the record; the client has no place for it."""
-    return replace(event, seal=None) if isinstance(event, Reasoning | ToolCall) and event.seal else event
+    return replace(event, seal=None) if isinstance(event, (Reasoning, ToolCall)) and event.seal else event

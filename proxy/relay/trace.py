@@ -19,7 +19,7 @@ from shims.jsonio import dumps, loads_as
 from shims.model import Failure, Reply
 from shims.notes import Note, Notes
 
-_BEGIN_AFTER_S = 0.02  # a call that is over sooner is written once, not twice
+_BEGIN_AFTER_S = 0.1  # a call that is over sooner is written once, not twice
 
 
 class Trace:
@@ -57,7 +57,7 @@ class Trace:
         entry = self.entry = Entry(session)
         self._requests[records.CLIENT_REQUEST] = self.scrubber.content(self._inbound.body)
         loop = asyncio.get_running_loop()
-        self._timer = loop.call_later(_BEGIN_AFTER_S, lambda: self._recorder.put(entry, self._snapshot({})))
+        self._timer = loop.call_later(_BEGIN_AFTER_S, lambda: self._recorder.put_soon(entry, self._snapshot({})))
 
     def asking(self, outbound: Outbound) -> Attempt:
         attempt = Attempt(outbound.url, outbound.headers, self.elapsed_ms)

@@ -49,9 +49,10 @@ class Upstream:
 
     @cached_property
     def secrets(self) -> list[str | None]:
-        named = [*self.headers.items(), *parse_qsl(self._parts.query)]
-        password = self._parts.password and unquote(self._parts.password)
-        return [self.key, password, *(bare_key(value) for name, value in named if is_secret_name(name))]
+        in_headers = [bare_key(value) for name, value in self.headers.items() if is_secret_name(name)]
+        # A key in a URL can have any name: Azure Functions calls it "code".
+        in_query = [value for name, value in parse_qsl(self._parts.query) if "version" not in name]
+        return [self.key, self._parts.password and unquote(self._parts.password), *in_headers, *in_query]
 
     @cached_property
     def _parts(self) -> SplitResult:

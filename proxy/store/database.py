@@ -48,7 +48,7 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         """One transaction. SQLite takes its write lock at the start, where waiting for it is possible."""
         # SQLite would go on writing to a file that has no name any more.
-        if self.path and not (self.path.exists() and os.path.samestat(self._file, self.path.stat())):
+        if self.path and not self._is_still(self.path):
             raise StoreError(f"{self.name} has been deleted or replaced; restart shimtap")
         with self.engine.begin() as connection:
             if self.path:
@@ -64,6 +64,12 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _is_still(self, path: Path) -> bool:
+        try:
+            return os.path.samestat(self._file, os.stat(path))
+        except FileNotFoundError:
+            return False
 
     def _migrate(self) -> None:
         with self.engine.connect() as connection:

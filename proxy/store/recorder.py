@@ -69,6 +69,15 @@ class Recorder:
 
     def put(self, entry: Entry, record: Record) -> None:
         """Queue the state of a call. `record` must not change afterwards."""
+        self._enqueue(entry, record)
+        self._wake()
+
+    def put_soon(self, entry: Entry, record: Record) -> None:
+        """As `put`, but the thread is woken only after the loop's other ready calls have queued theirs."""
+        self._enqueue(entry, record)
+        asyncio.get_running_loop().call_soon(self._wake)
+
+    def _enqueue(self, entry: Entry, record: Record) -> None:
         with self._changed:
             if earlier := self._queue.get(record.call.id):
                 self._queued_bytes -= _size(earlier[1])
@@ -76,6 +85,9 @@ class Recorder:
             self._queued_bytes += _size(record)
             if self._error and self._queued_bytes > _BACKLOG_BYTES:
                 self._dequeue([(entry, record)], lost=True)
+
+    def _wake(self) -> None:
+        with self._changed:
             self._fresh = True
             self._changed.notify()
 
@@ -91,7 +103,7 @@ class Recorder:
             settled.set()
 
         entry.on_settled = lambda: loop.call_soon_threadsafe(settled.set)
-        self.put(entry, record)
+        self.put_soon(entry, record)
         patience = _WAIT_WHILE_FAILING_S if self._error else LOCK_WAIT_S + 1
         timer = loop.call_later(patience, give_up)
         try:

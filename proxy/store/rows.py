@@ -1,17 +1,17 @@
-"""Records as rows, and the statements that write them."""
+"""Records as rows, and the writing of them."""
 
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Table, bindparam, case, func, select
-from sqlalchemy.sql.dml import Insert
+from sqlalchemy import Connection
 from xxhash import xxh3_64_hexdigest
 
 from proxy.store import tables
 from proxy.store.deltas import Base, BodyKey, Delta, Packer
 from proxy.store.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
+from proxy.store.statements import Statements
 from shims.jsonio import dumps, dumps_text, loads, loads_as
 from shims.model import Usage
 
@@ -51,63 +51,26 @@ def call_row(call: Call) -> Row:
     return row
 
 
-def _insert(database: str, table: Table) -> Any:
-    if database == "sqlite":
-        from sqlalchemy.dialects import sqlite
-
-        return sqlite.insert(table)
-    from sqlalchemy.dialects import postgresql
-
-    return postgresql.insert(table)
-
-
-def _upsert(database: str, table: Table, changing: Collection[str]) -> Insert:
-    insert = _insert(database, table)
-    statement: Insert = insert.on_conflict_do_update(
-        index_elements=list(table.primary_key),
-        set_={name: insert.excluded[name] for name in changing},
-        # Only a call's detail is ever written twice with a difference. Other bodies may be some delta's base.
-        where=insert.excluded.slot == DETAIL if table is tables.bodies else None,
-    )
-    return statement
-
-
 class RowWriter:
     """Writes within its caller's transaction. After a rollback, `forget` must be called."""
 
     def __init__(self, database: str) -> None:
         self._packer = Packer(_BASES_BYTES[database])
-        self._put_call = _upsert(database, tables.calls, [name for name in Call.__struct_fields__ if name != "id"])
-        self._put_body = _upsert(database, tables.bodies, ["checksum", "data"])
-        insert, columns = _insert(database, tables.sessions), tables.sessions.c
-        new = insert.excluded
-        self._join_session = insert.on_conflict_do_update(
-            index_elements=["name"],
-            set_={
-                # Calls do not end in the order in which they began.
-                "started_at": case((new.started_at < columns.started_at, new.started_at), else_=columns.started_at),
-                "last_at": case((new.last_at > columns.last_at, new.last_at), else_=columns.last_at),
-                **{key: func.coalesce(columns[key], new[key]) for key in ("agent", "agent_version", "parent")},
-            },
-        ).returning(columns.id)
-        self._describe_session = tables.sessions.update().where(columns.id == bindparam("session_id"))
-        bodies = tables.bodies.c
-        of_calls = bodies.call_id.in_(bindparam("ids", expanding=True))
-        self._checksums = select(bodies.call_id, bodies.slot, bodies.checksum).where(of_calls)
+        self._sql = Statements(database)
 
     def forget(self) -> None:
         self._packer.forget()
 
     def join(self, connection: Connection, session: Session) -> str:
         """The id of the session with this name, which is made if there is none."""
-        session_id: str = connection.execute(self._join_session, session_row(session)).scalar_one()
+        session_id: str = connection.exec_driver_sql(self._sql.join_session, session_row(session)).scalar_one()
         return session_id
 
     def describe(self, connection: Connection, session: Session) -> None:
         """Store what is known of a session apart from its calls."""
         row = session_row(session)
-        known = {"session_id": self.join(connection, session), "tags": row["tags"], "run": row["run"]}
-        connection.execute(self._describe_session, known)
+        session_id, known = self.join(connection, session), {"tags": row["tags"], "run": row["run"]}
+        connection.execute(tables.sessions.update().where(tables.sessions.c.id == session_id).values(known))
 
     def put(self, connection: Connection, records: list[tuple[Record, Collection[str]]]) -> None:
         """Each record comes with the slots that were stored earlier."""
@@ -115,8 +78,8 @@ class RowWriter:
         if not self._stands(connection, packed, records):  # pruned, replaced by an import, or lost in a failover
             self.forget()
             packed = [body for record, _ in records for body in self._pack(record, ())]
-        connection.execute(self._put_call, [call_row(record.call) for record, _ in records])
-        connection.execute(self._put_body, [_body_row(*body) for body in packed])
+        connection.exec_driver_sql(self._sql.put_call, [call_row(record.call) for record, _ in records])
+        connection.exec_driver_sql(self._sql.put_body, [_body_row(*body) for body in packed])
 
     def _stands(
         self, connection: Connection, packed: list[Packed], records: list[tuple[Record, Collection[str]]]
@@ -128,7 +91,8 @@ class RowWriter:
             needed.pop(key, None)
         if not needed:
             return True
-        rows = connection.execute(self._checksums, {"ids": list({call_id for call_id, _ in needed})})
+        ids = {f"id{n}": call_id for n, call_id in enumerate({call_id for call_id, _ in needed})}
+        rows = connection.exec_driver_sql(self._sql.checksums(len(ids)), ids)
         found = {(call_id, slot): checksum for call_id, slot, checksum in rows}
         return all(found.get(key) == xxh3_64_hexdigest(body) for key, body in needed.items())
 

@@ -1,17 +1,43 @@
 """A chat upstream's reply, into events. A whole message is read as one large delta."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Literal
+
+import msgspec
 
 from shims import fields
 from shims.chat.reasoning import DETAILS, ThinkTags, reasoning_text, sealed_details, signature_in, thinking_text
 from shims.jsonio import Malformed, dumps_text
-from shims.model import Json, Reasoning, Stop, Text, Usage
+from shims.model import Content, Json, Reasoning, Stop, Text, Usage
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.reader import OpenCall, Reader, details
 
 _PLAIN = {"role", "content"}
+
+
+class _TextDelta(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    content: str
+    role: str | None = None
+
+
+class _TextChoice(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    delta: _TextDelta
+    index: Literal[0] = 0
+    finish_reason: None = None
+    logprobs: None = None
+
+
+class _TextChunk(msgspec.Struct, gc=False):
+    """A chunk with text and nothing else that matters. Most are, and a typed decoder reads them much faster."""
+
+    choices: tuple[_TextChoice]
+    usage: None = None
+    x_groq: None = None
+    error: None = None
+
+
+_decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
 
 
 class ChatReader(Reader):
@@ -30,6 +56,16 @@ class ChatReader(Reader):
         self._tags = ThinkTags() if profile.think_tags else None
         self._refused = False
         self._began = False
+
+    def read(self, payload: bytes, *, whole: bool = False) -> list[Content]:
+        if self._began and self._model and not (self.done or self._calls or self._tags):
+            try:
+                text = _decode_text_chunk(payload).choices[0].delta.content
+            except (ValueError, RecursionError):
+                return super().read(payload)
+            self.only_usage = False
+            return [Text(text)] if text else []
+        return super().read(payload, whole=whole)
 
     def _whole(self, doc: Json) -> None:
         if not doc.get("choices") and not doc.get("error"):

@@ -140,13 +140,16 @@ class _Contents:
             if is_model and not was_model:
                 self._unanswered = []
             read = [item for part in parts for item in self._parts(part)]
-            self._pair([item for item in read if isinstance(item, ToolResult)])
+            if not is_model:
+                self._pair([item for item in read if isinstance(item, ToolResult)])
             self._request.add("assistant" if is_model else "system" if role == "system" else "user", read)
             was_model = is_model
 
     def _parts(self, part: Json) -> list[Part]:
+        if len(part) == 1 and type(part.get("text")) is str:
+            return [Text(part["text"])]
         seal = seal_of(part) if "thoughtSignature" in part else None
-        if spec := section(part, "functionCall"):
+        if "functionCall" in part and (spec := section(part, "functionCall")):
             call_id = fields.string(spec, "id") or f"call_{self._calls}"
             name = fields.required(spec, "name", "a functionCall")
             call = ToolCall(call_id, name, fields.json_text(spec, "args") or "{}", seal=seal)
@@ -166,6 +169,9 @@ class _Contents:
         return sealed
 
     def _pair(self, results: list[ToolResult]) -> None:
+        if results and [result.call_id for result in results] == [call.id for call in self._unanswered]:
+            self._unanswered = []
+            return
         unmatched = []
         for result in results:  # ids first, so that a result without one cannot take another's call
             if not self._claim(result, [call for call in self._unanswered if call.id == result.call_id]):
@@ -186,5 +192,5 @@ def _result(spec: Json) -> ToolResult:
     if type(response) is dict and len(response) == 1 and ("output" in response or "error" in response):
         [response] = response.values()
     text = response if type(response) is str else "" if response is None else dumps_text(response)
-    attached = [item for part in sections(spec, "parts") if (item := media_of(part))]
+    attached = filter(None, map(media_of, sections(spec, "parts"))) if "parts" in spec else ()
     return ToolResult(fields.string(spec, "id"), [Text(text), *attached], is_error, fields.string(spec, "name"))

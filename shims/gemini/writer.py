@@ -51,6 +51,8 @@ class GeminiWriter(Writer):
         self._frames = frames
 
     def event(self, event: Content) -> bytes:
+        if type(event) is Text and self._shape == "sse":
+            return dumps(event.text).join(self._around_text)
         part = self._part(event)
         return self._frame(self._chunk([part])) if part else b""
 
@@ -82,6 +84,11 @@ class GeminiWriter(Writer):
             if end.usage:
                 return {**doc, "usageMetadata": _usage(end.usage)}
         return doc
+
+    @cached_property
+    def _around_text(self) -> list[bytes]:
+        """What comes before and after the text in a chunk, which is the same in all of them."""
+        return data_event(self._chunk([{"text": ""}])).split(b'""', 1)
 
     @cached_property
     def _id(self) -> str:

@@ -9,6 +9,7 @@ import pytest
 
 from tests.commands import User
 from tests.harness import AGENTS, NATIVE, EditTask, SubagentTask, Upstream, need
+from tests.harness.environment import ROOT
 
 MODELS = {"gemini": "gemini-3.8-flash"}
 
@@ -85,6 +86,15 @@ def test_a_changed_prompt_is_an_explained_miss(claude_recording, tmp_path):
     assert user.json("sessions")[0]["model_calls"] <= 3
 
 
+@pytest.mark.parametrize("agent", ["gemini", "codex", "opencode"])
+def test_no_agent_keeps_retrying_a_miss(agent, tmp_path):
+    user = User(tmp_path, agent)
+    done = user.run_agent("Why a 503?", "--replay", ROOT / "traces/example.jsonl", model=MODELS.get(agent))
+    assert done.returncode != 0
+    assert "Why a 503?" in done.stderr.partition("miss: ")[2]
+    assert user.json("sessions")[0]["model_calls"] <= 3
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_changed_input_file_is_drift(claude_recording, strict, tmp_path):
     user, task = elsewhere(tmp_path, "claude")
@@ -151,3 +161,4 @@ def test_offline_needs_no_key_and_no_model_argument(agent, tmp_path):
     done = User(tmp_path, agent).run_agent("hi", "--upstream", "offline")
     assert done.returncode == 0, done.stderr
     assert "[shimtap offline]" in done.stdout
+    assert "    at " not in done.stderr  # the stack trace of a side call whose answer was refused
