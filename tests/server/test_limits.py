@@ -21,6 +21,8 @@ def asking(text):
 
 
 def script(seen):
+    if seen.user_texts == ["chatty"]:
+        return Raw([b": " + b"x" * MIB + b"\n\n"] * 260)
     return Raw([b"data: ", *[b"x" * MIB] * 40]) if seen.user_texts == ["endless"] else "fine"
 
 
@@ -72,10 +74,11 @@ def test_deep_nesting_is_refused(proxy, path, depth):
     assert "limit of 128 levels" in refused.text
 
 
-def test_an_endless_event_is_given_up(proxy):
-    refused = post(proxy, json.dumps(json.loads(asking("endless")) | {"stream": True}))
-    assert refused.status_code == 502
-    assert "larger than the limit of 32 MiB" in refused.text
+@pytest.mark.parametrize(("upstream", "limit"), [("endless", 32), ("chatty", 256)])
+def test_an_endless_event_or_reply_is_given_up(proxy, upstream, limit):
+    refused = post(proxy, json.dumps(json.loads(asking(upstream)) | {"stream": True}))
+    assert f"larger than the limit of {limit} MiB" in refused.text
+    assert "[DONE]" not in refused.text
 
 
 @pytest.mark.parametrize("path", ROUTES)
