@@ -76,7 +76,7 @@ class Service:
         logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)  # it takes a hang-up for an error of ours
         sys.setswitchinterval(0.001)  # a page being drawn in a thread then delays a call by a millisecond, not five
         gc.freeze()  # what has been imported is not garbage, and need not be looked at again
-        gc.set_threshold(100_000)  # a request makes a few thousand objects, all freed without the collector
+        gc.set_threshold(20_000)  # a request makes a few thousand objects, all freed without the collector
         with asyncio.Runner(loop_factory=self._server.config.get_loop_factory()) as runner:
             runner.run(self._serve(on_ready))
         self._stop_monitoring()

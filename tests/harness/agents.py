@@ -38,7 +38,7 @@ GEMINI_SETTINGS = {
 
 
 def need_agent(name):
-    need(shutil.which("node") and (BIN / name).exists(), f"Node and {name}: run `npm ci` in tests/npm")
+    need(shutil.which("node") and (BIN / name).exists(), f"Node and {name}: run `npm install` in tests/npm")
     need(loopback_only(), "loopback as the only network, which scripts/test arranges on Linux")
 
 
