@@ -38,10 +38,11 @@ def serve(
 
     from proxy.agents import AGENTS
     from proxy.server.call_log import log_call, log_to_stderr
-    from proxy.server.service import Service
+    from proxy.server.service import Service, allow_many_connections
 
     settings = options.settings_from(context)
     log_to_stderr(logging.INFO)
+    allow_many_connections()
     service = Service(settings)
     service.relay.observers.append(log_call)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -70,9 +70,10 @@ def classify(method: str, raw_path: str, raw_query: str, headers: Headers, peer:
 
 def _likely_dialect(tail: str, headers: Headers, keys: dict[str, str]) -> Dialect:
     """Paths such as /v1/models belong to several dialects, so the way that the key comes has to tell."""
-    if "anthropic-version" in headers or "x-api-key" in keys:
+    if "anthropic-version" in headers or "x-api-key" in keys or keys.get("authorization", "").startswith("sk-ant-"):
         return DIALECTS["messages"]
-    googles = keys.keys() & {"x-goog-api-key", "key"} or "x-goog-api-client" in headers
+    googles = bool(keys.keys() & {"x-goog-api-key", "key"}) or "x-goog-api-client" in headers
+    googles = googles or keys.get("authorization", "").startswith(("AIza", "ya29."))
     if googles or re.match(r"/v\d+(alpha|beta)|.*/publishers/|.*:\w+(Content|Contents)$", tail):
         return DIALECTS["gemini"]
     return DIALECTS["responses" if "/responses" in tail else "chat"]

@@ -99,8 +99,8 @@ class Live:
     def _session(self) -> aiohttp.ClientSession:
         if self._client is None:
             self._client = aiohttp.ClientSession(
-                # Idle connections are dropped before the 5 s that many servers allow, so none is reused as it closes.
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+                # Long enough to span most tool runs, so that the next turn pays for no TLS handshake.
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=45),
                 timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT_S, sock_read=self._idle_timeout),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 skip_auto_headers=("content-type",),

@@ -6,7 +6,7 @@ from proxy.relay.outbound import Outbound, Plan
 from proxy.relay.source import Answer, Refusal
 from proxy.relay.upstreams import Upstream
 from shims import fields
-from shims.dialect import Route
+from shims.dialect import VERSION_SEGMENT, Route
 from shims.fit import Untranslatable
 from shims.jsonio import Malformed, parse_object
 from shims.model import Failure, Json
@@ -112,7 +112,9 @@ class Passthrough(_SideRoute):
         named = (parse_object(inbound.body.decode(errors="replace")) or {}).get("model")
         upstream, _ = self.relay.upstreams.choose(inbound.dialect, inbound.route, named if type(named) is str else "")
         what = f"shimtap does not translate {inbound.method} {inbound.path}"
-        if self.is_local(upstream):
+        # Without a version the vendor is only a guess, and a key must not go to the wrong one.
+        guessed = upstream not in self.relay.upstreams.named.values() and not VERSION_SEGMENT.search(inbound.path)
+        if guessed or self.is_local(upstream):
             raise Refusal(Failure(404, f"{what}, and there is no upstream to pass it to", "final"))
         if upstream.dialect.vendor != inbound.dialect.vendor:
             message = f"{what}; it passes only to an upstream of the same dialect, not to {upstream.dialect.name}"

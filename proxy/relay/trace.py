@@ -19,7 +19,7 @@ from shims.jsonio import dumps, loads_as
 from shims.model import Failure, Reply
 from shims.notes import Note, Notes
 
-_BEGIN_AFTER_S = 0.1  # a call that is over sooner is written once, not twice
+_BEGIN_AFTER_S = 0.04  # a call that is over sooner is written once, not twice
 
 
 class Trace:

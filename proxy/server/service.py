@@ -24,6 +24,7 @@ from proxy.settings import Settings
 from proxy.store.database import Database
 
 _BACKLOG = 2048
+_OPEN_FILES = 10_240  # the most that macOS allows
 
 
 class _Server(uvicorn.Server):
@@ -101,6 +102,17 @@ class Service:
         for connection in list(self._server.server_state.connections):
             connection.transport.abort()
         await serving
+
+
+def allow_many_connections() -> None:
+    """A call in flight takes two file descriptors, and a process often starts with room for only 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        if 0 < soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -6,10 +6,12 @@ import socket
 import httpx
 import pytest
 
+from proxy.relay.inbound import classify
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from tests.commands import User, one_line_error
-from tests.harness import DIALECTS, Fail, Proxy, Raw, Say, Upstream
+from tests.harness import DIALECTS, Fail, Proxy, Raw, Say, Upstream, need
+from tests.harness.environment import loopback_only
 
 HELLO = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
 CHAT = "/v1/chat/completions"
@@ -170,3 +172,16 @@ def test_no_planted_key_reaches_the_store_the_log_a_page_or_an_export(dialect, t
     seen += [proxy.cli("export", "s", "--no-mask", "--format", form).stdout for form in ("jsonl", "atif", "html")]
     assert all(seen)
     assert [found for found in planted for text in seen if found in text] == []
+
+
+@pytest.mark.parametrize(("key", "dialect"), [("sk-ant-oat-1", "messages"), ("ya29.a", "gemini"), ("sk-1", "chat")])
+def test_a_bearer_token_on_a_shared_path_is_meant_for_its_own_vendor(key, dialect):
+    assert classify("GET", "/v1/files", "", {"authorization": f"Bearer {key}"}, "").dialect.name == dialect
+
+
+def test_a_path_that_names_no_vendor_is_sent_to_none():
+    need(loopback_only(), "loopback as the only network, in case it were sent")
+    with Proxy() as proxy:
+        answer = httpx.get(f"{proxy.url}/s/tap/api/hello", headers={"authorization": "Bearer someones-key"})
+        assert answer.status_code == 404
+        assert proxy.json("show", "tap", "--call", 1)["attempts"] == []

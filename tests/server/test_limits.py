@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import socket
 import zlib
+from contextlib import ExitStack
 
 import httpx
 import psutil
@@ -97,3 +99,17 @@ def test_damaged_compression_is_named(proxy, encoding, body):
     refused = post(proxy, body, **{"content-encoding": encoding})
     assert refused.status_code == 400
     assert f"not valid {encoding}" in refused.text
+
+
+def test_serve_makes_room_for_many_connections():
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, before[1]))
+    try:
+        with Proxy("--upstream", "offline") as proxy, ExitStack() as stack:
+            resource.setrlimit(resource.RLIMIT_NOFILE, before)
+            for _ in range(300):
+                stack.enter_context(socket.create_connection(("127.0.0.1", httpx.URL(proxy.url).port)))
+            assert post(proxy, asking("hi")).status_code == 200
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
