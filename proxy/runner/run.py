@@ -19,6 +19,8 @@ from proxy.runner.wiring import inherited, wire
 from proxy.server.background import in_background
 from proxy.server.service import Service
 from proxy.settings import Settings
+from proxy.store import tables
+from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.recorder import Health
 from proxy.store.records import Run, Session, new_id, now_ms
@@ -88,6 +90,8 @@ def _new_session(settings: Settings, program: str, parent: str | None, tags: dic
 
 def _describe(database: Database, session: Session) -> None:
     try:
+        for earlier in Archive(database).sessions(tables.sessions.c.name == session.name):
+            session.tags = earlier.tags | session.tags  # a second run under one name goes on with that session
         with database.explained(), database.writing() as connection:
             RowWriter(database.engine.dialect.name).describe(connection, session)
     except StoreError as error:

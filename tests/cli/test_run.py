@@ -103,6 +103,13 @@ print("got", typed, sys.stdout.isatty(), len(seen))
         assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 0
 
 
+def test_a_second_run_under_one_name_adds_its_calls_and_tags(user):
+    user.ok(*OFFLINE, "--session", "s", "--tag", "task=x", "--tag", "try=1", *python(ONE_CALL))
+    user.ok(*OFFLINE, "--session", "s", "--tag", "try=2", *python(ONE_CALL))
+    [session] = user.json("sessions")
+    assert (session["model_calls"], session["tags"]) == (2, {"task": "x", "try": "2"})
+
+
 def test_several_runs_share_a_new_store(user):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda n: user.ok(*OFFLINE, *python(ONE_CALL * n)), (1, 2, 3)))
