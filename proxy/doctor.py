@@ -45,9 +45,10 @@ def examine(settings: Settings) -> Iterator[Check]:
     targets = {route.upstream: route.upstream_model or route.model for route in reversed(settings.routes)}
     if settings.upstream:
         targets[settings.upstream] = settings.model or "*"
-    targets.pop(OFFLINE, None)
+    offline = targets.pop(OFFLINE, None)
     if not targets:
-        raise SettingsError("there is no upstream to check; name one with --upstream or in the config file")
+        why = "'offline' asks no model, so there" if offline else "there"
+        raise SettingsError(f"{why} is no upstream to check; name one with --upstream or in the config file")
     for name, pattern in targets.items():
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             alone: Json = {"upstream": name, "routes": [], "model": None, "replay": None, "db": f"{folder}/doctor.db"}

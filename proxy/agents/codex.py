@@ -8,6 +8,7 @@ from proxy.store.records import Purpose
 from shims.model import Request
 
 _KEY_VARIABLES = ("CODEX_API_KEY", "OPENAI_API_KEY")
+_CONFIG_OPTION = re.compile(r"(?:-c|--config)$|(?:-c[^\s=]*|--config)=")
 _CONTEXT_TAGS = ("environment_context", "user_instructions", "turn_aborted", "subagent_notification", "skill")
 
 
@@ -27,10 +28,10 @@ def _launch(wiring: Wiring) -> Launch:
     variable = next((name for name in (*environ, *_KEY_VARIABLES) if name in environ or wiring.environ.get(name)), None)
     login = f'env_key="{variable}"' if variable else "requires_openai_auth=true"
     options = ["-c", "model_provider=shimtap", "-c", _provider(wiring.base_url, login)]
-    # Its -c options at one level replace those before the subcommand, so ours go beside the user's last.
+    # Of two -c options for one key the later wins, so ours go after the user's last.
     command = wiring.command
     words = command[: command.index("--")] if "--" in command else command
-    theirs = [at for at, word in enumerate(words) if word in ("-c", "--config") or word.startswith("--config=")]
+    theirs = [at for at, word in enumerate(words) if _CONFIG_OPTION.match(word)]
     at = theirs[-1] + (1 if "=" in words[theirs[-1]] else 2) if theirs else 1
     return Launch([*command[:at], *options, *command[at:]], environ)
 

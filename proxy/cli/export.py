@@ -28,7 +28,7 @@ def export(
 
     archive = options.open_archive(context)
     session, masking = archive.session(reference), None if no_mask else Masking()
-    form = form or ("html" if output and output.suffix == ".html" else "jsonl")
+    form = form or ("html" if output and output.suffix.lower() in (".html", ".htm") else "jsonl")
     pieces = exported(archive, session, form, masking, options.settings_from(context))
     if output and archive.database.path and output.resolve() == archive.database.path.resolve():
         raise ShimtapError(f"{output} is the store itself")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from proxy.analysis.prompts import Catalogue, Prompt, Version
 
 _NAMING = "An id, AGENT, AGENT@VERSION or a session."
-_NONE_YET = "No prompts. Capture one with: shimtap run --upstream offline -- gemini -p hi"
+_NONE_YET = "No prompts. Capture one with: shimtap run --upstream offline -- gemini --skip-trust -p hi"
 
 
 class _ListByDefault(TyperGroup):

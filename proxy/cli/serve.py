@@ -49,7 +49,8 @@ def serve(
         signal.signal(number, lambda *_: service.stop())
 
     def announce() -> None:
-        named = ", ".join(f"{u.name} ({u.dialect.name})" for u in service.relay.upstreams.named.values())
+        upstreams = service.relay.upstreams.named.values()
+        named = ", ".join("shimtap (offline)" if u.offline else f"{u.name} ({u.dialect.name})" for u in upstreams)
         source = f"the recording {settings.replay}" if settings.replay else named or "each dialect's own vendor"
         recipes = [f"{agent.title}\n{textwrap.indent(agent.recipe(service.url), '  ')}" for agent in AGENTS.values()]
         say("\n".join([*recipes, f"Any OpenAI SDK\n  export OPENAI_BASE_URL={service.url}/v1", ""]))

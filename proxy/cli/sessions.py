@@ -26,7 +26,7 @@ def sessions(
     if as_json:
         print_json(found)
     elif not found:
-        say("No sessions. Record one with: shimtap run --upstream offline -- gemini -p hi")
+        say("No sessions. Record one with: shimtap run --upstream offline -- gemini --skip-trust -p hi")
     else:
         print_table(
             ("session", "started", "agent", "model", "calls", "failed", "tools", "in", "cached", "out", "time"),

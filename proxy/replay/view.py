@@ -28,7 +28,6 @@ class View:
 
 class Viewer:
     def __init__(self, agent: str | None, masker: Masker) -> None:
-        self._masker = masker
         # An export masks secrets, and the agent will send the real ones again.
         self._text = lru_cache(8192)(lambda text: masker.text(mask_text(text)))
         self._result = lru_cache(8192)(lambda text: masker.result(mask_text(text)))

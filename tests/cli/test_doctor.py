@@ -53,3 +53,4 @@ def test_a_missing_key_and_a_dead_server_are_told_apart(tmp_path):
 
 def test_there_must_be_an_upstream(tmp_path):
     assert "no upstream to check" in one_line_error(User(tmp_path)("doctor"))
+    assert "'offline' asks no model" in one_line_error(User(tmp_path / "b")("doctor", "--upstream", "offline"))
