@@ -49,7 +49,7 @@ def side_by_side(upstream: Target, peers: tuple[str, ...]) -> None:
         targets = {name: stack.enter_context(running(name, upstream.url)) for name in names}
         for _ in range(1 + ROUNDS):  # the first warms up
             kinds = [work.calls(60), work.small_calls(40), work.calls(10, first_kb=2000, last_kb=2200)]
-            crowd, [paced] = work.calls(CLIENTS * 20), work.small_calls(1, f"paced:{PACE_MS} ")
+            crowd, [paced] = work.conversations(CLIENTS, 20), work.small_calls(1, f"paced:{PACE_MS} ")
             sent += sum(map(len, [*kinds, crowd, [paced]]))
             for name, target in targets.items():
                 # The upstream and the bare relay translate nothing, so they give the chat stream that the others read.
@@ -99,6 +99,15 @@ def growth(upstream: Target, peers: tuple[str, ...]) -> None:
             row(f"{size} kB", added, added / size * 100)
 
 
+def unrelated(upstream: Target, peers: tuple[str, ...]) -> None:
+    table("Requests that continue no earlier one, so that each is stored whole", "ms added", "calls/s")
+    work = Workload(5)
+    bodies = [body for _ in range(520) for body in work.calls(1, first_kb=210)]
+    with running("shimtap", upstream.url) as target:
+        url, alone = target.url + PATHS["gemini"], median_ms(upstream.url + PATHS["chat"], bodies[:200])
+        row(median_ms(url, bodies[:200]) - alone, round(timings(url, bodies[200:], CLIENTS)[1]))
+
+
 def footprint(upstream: Target, peers: tuple[str, ...]) -> None:
     table("Footprint", "", "measured")
     starts, helps = [], []
@@ -125,7 +134,7 @@ def footprint(upstream: Target, peers: tuple[str, ...]) -> None:
         row("500 streams of 10 s at once", f"{outcome}; {resident_mb(target):.0f} MB")
 
 
-PARTS = {part.__name__: part for part in (side_by_side, routes, growth, footprint)}
+PARTS = {part.__name__: part for part in (side_by_side, routes, growth, unrelated, footprint)}
 
 
 def main() -> None:

@@ -171,6 +171,8 @@ class Settings(BaseSettings):
         for name in ("until", "strict", "replay_failures"):
             if not self.replay and getattr(self, name) is not None and getattr(self, name) is not False:
                 raise ValueError(f"{name}: means something only with --replay")
+        if self.replay and not self.upstream and (self.until is not None or self.on_miss == "live"):
+            raise ValueError(f"{'on_miss' if self.until is None else 'until'}: needs an --upstream to go live on")
         for number, route in enumerate(self.routes):
             if route.upstream not in (OFFLINE, *self.upstreams):
                 raise ValueError(f"routes.{number}.upstream: '{route.upstream}' is not a configured upstream ({known})")

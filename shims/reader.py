@@ -41,7 +41,6 @@ class Reader(ABC):
         self.failure: Failure | None = None
         self.response_id = ""
         self.only_usage = False  # the last payload held usage and nothing else
-        self._profile = profile
         self._notes = notes
         self._events: list[Content] = []
         self._calls: list[OpenCall] = []

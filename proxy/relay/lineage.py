@@ -11,10 +11,11 @@ import logging
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cachetools import LRUCache
 from msgspec.structs import replace
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from proxy.errors import StoreError
@@ -31,6 +32,7 @@ log = logging.getLogger("shimtap")
 _REMEMBERED = 4096
 _KEYS_PER_QUERY = 500
 _PREFIXES_TRIED = 8
+_THREADS = select(tables.calls.c.thread).where(tables.calls.c.thread.in_(bindparam("threads"))).distinct()
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,11 +113,29 @@ def answer_of(preamble: str, thread: str, turn: Message) -> str:
     return _digest([preamble, thread, turn.text.strip(), [(c.name, canonical(c.arguments)) for c in turn.calls]])
 
 
+@dataclass
+class _Turn:
+    """An assistant message in a request, with the keys that may lead to its call."""
+
+    position: int
+    message: Message
+    preamble: str
+    thread: str  # of the messages before it
+
+    @cached_property
+    def handle(self) -> str:
+        return handle_of(self.message) or ""
+
+    @property
+    def answer(self) -> str:
+        return answer_of(self.preamble, self.thread, self.message)
+
+
 class Lineage:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._by_key: LRUCache[str, Earlier] = LRUCache(_REMEMBERED)  # by handle or answer
-        self._by_thread: LRUCache[str, Earlier] = LRUCache(_REMEMBERED // 4)
+        self._by_thread: LRUCache[str, Earlier] = LRUCache(_REMEMBERED // 2)
         # For the latest request of each conversation: what was found for its turns, so only new ones are looked up.
         self._traced: LRUCache[tuple[str, str], dict[int, Earlier]] = LRUCache(256)
 
@@ -141,14 +161,13 @@ class Lineage:
         # Another instance may have served the turns since the last request that this one saw.
         traced = next((position for position in latest if (history.preamble, threads[position]) in self._traced), 0)
         history.turns = dict(self._traced.pop((history.preamble, threads[traced]))) if traced else {}
-        unknown: dict[int, list[str]] = {}
+        unknown = []
         for position in positions[bisect_left(positions, traced) :]:
-            turn = messages[position]
-            keys = [*filter(None, [handle_of(turn)]), answer_of(history.preamble, threads[position], turn)]
-            if earlier := self._by_key.get(keys[0]) or (None if seed_of(turn) else self._by_key.get(keys[-1])):
+            turn = _Turn(position, messages[position], history.preamble, threads[position])
+            if earlier := self._remembered(turn):
                 history.turns[position] = earlier
-            elif seed_of(turn) or position != positions[-1] or not history.parent:  # else the client made it up
-                unknown[position] = keys
+            elif position != positions[-1] or not history.parent or seed_of(turn.message):  # else the client made it up
+                unknown.append(turn)
         try:
             if unknown or not history.parent:
                 await asyncio.to_thread(self._look_up, history, unknown, prefixes)
@@ -157,16 +176,29 @@ class Lineage:
             log.warning("earlier reasoning state cannot be read: %s", error)
         return history
 
-    def _look_up(self, history: History, unknown: dict[int, list[str]], prefixes: list[str]) -> None:
+    def _remembered(self, turn: _Turn) -> Earlier | None:
+        if earlier := self._by_key.get(turn.handle):
+            return earlier
+        by_content = turn.thread in self._by_thread and not seed_of(turn.message)
+        return self._by_key.get(turn.answer) if by_content else None
+
+    def _look_up(self, history: History, unknown: list[_Turn], prefixes: list[str]) -> None:
         archive = Archive(self._database)
-        by_key = _latest_by(archive, "handle", {keys[0] for keys in unknown.values() if len(keys) > 1})
-        by_key |= _latest_by(archive, "answer", {keys[-1] for keys in unknown.values() if keys[0] not in by_key})
-        for position, keys in unknown.items():
-            if earlier := by_key.get(keys[0]) or by_key.get(keys[-1]):
-                history.turns[position] = earlier
-        if not history.parent:
-            by_thread = _latest_by(archive, "thread", prefixes)
-            history.parent = next((by_thread[thread] for thread in prefixes if thread in by_thread), None)
+        # One cheap question first, which settles a conversation that began somewhere else.
+        asked = _recorded_threads(archive, {*prefixes, *(turn.thread for turn in unknown)})
+        by_handle = _latest_by(archive, "handle", {turn.handle for turn in unknown if turn.handle})
+        history.turns |= {turn.position: by_handle[turn.handle] for turn in unknown if turn.handle in by_handle}
+        answers = {t.answer: t.position for t in unknown if t.thread in asked and t.handle not in by_handle}
+        history.turns |= {answers[key]: earlier for key, earlier in _latest_by(archive, "answer", answers).items()}
+        if not history.parent and (thread := next((thread for thread in prefixes if thread in asked), None)):
+            history.parent = _latest_by(archive, "thread", [thread]).get(thread)
+
+
+def _recorded_threads(archive: Archive, threads: Iterable[str]) -> set[str]:
+    keys = list(threads)
+    with archive.database.reading() as connection:
+        batches = (keys[start : start + _KEYS_PER_QUERY] for start in range(0, len(keys), _KEYS_PER_QUERY))
+        return {thread for batch in batches for thread in connection.scalars(_THREADS, {"threads": batch})}
 
 
 def _latest_by(archive: Archive, name: str, values: Iterable[str]) -> dict[str, Earlier]:

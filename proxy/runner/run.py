@@ -50,14 +50,13 @@ def run_command(settings: Settings, command: list[str], tags: dict[str, str], ch
     run = Run([scrubber.text(word) for word in command], folder, check=check and scrubber.text(check))
     session = _new_session(settings, command[0], player.recorded_session if player else None, tags, run)
 
-    needs_login = not (settings.upstream or (player and not player.may_go_live))
     environ = inherited(os.environ, settings)
     with in_background(service), tempfile.TemporaryDirectory(prefix="shimtap-", ignore_cleanup_errors=True) as scratch:
         wiring = Wiring(
             command=command,
             environ=environ,
             base_url=f"{service.url}/s/{quote(session.name, safe='')}",
-            key=None if needs_login else PLACEHOLDER_KEY,
+            key=PLACEHOLDER_KEY if settings.upstream or player else None,
             model=(player and player.recorded_model) or settings.model,
             scratch=Path(scratch),
         )

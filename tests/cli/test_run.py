@@ -128,6 +128,7 @@ def test_an_upstream_that_is_down_is_named_in_the_summary(user):
         (["--", "no-such-agent"], "command not found"),
         (["--tag", "bare", "--", "true"], "NAME=VALUE"),
         (["--replay", "nothing", "--", "true"], "cannot replay 'nothing'"),
+        (["--replay", "x", "--until", "2", "--", "true"], "--until: needs an --upstream"),
         (["--strict", "--", "true"], "--strict: means something only with --replay"),
     ],
 )
