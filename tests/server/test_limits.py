@@ -94,6 +94,7 @@ def test_what_is_no_request_gets_a_400_that_says_why(proxy, path, body):
 @pytest.mark.parametrize(
     ("encoding", "body"),
     [("gzip", gzip.compress(asking("hi"))[:-9]), ("deflate", zlib.compress(b"{}")[:-2]), ("zstd", b"not zstd")],
+    ids=["gzip", "deflate", "zstd"],  # gzip holds the time, and parallel workers must agree on names
 )
 def test_damaged_compression_is_named(proxy, encoding, body):
     refused = post(proxy, body, **{"content-encoding": encoding})
