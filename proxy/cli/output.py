@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from proxy.analysis.wording import duration as duration
 from proxy.terminal import one_line, printable
 
 

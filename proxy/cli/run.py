@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from proxy.analysis.wording import counted, dollars
+from proxy.analysis.wording import counted, dollars, duration
 from proxy.cli import options
-from proxy.cli.output import cell, duration, say
+from proxy.cli.output import cell, say
 from proxy.cli.replay_report import REPLAY_FAILED, report_replay
 from proxy.errors import SettingsError, ShimtapError
 from proxy.terminal import one_line

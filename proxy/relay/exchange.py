@@ -166,6 +166,10 @@ class Exchange(ABC):
         self.losses = Notes() if tap else losses
         return Plan(inbound, doc, request, self.history, upstream, model, relay.forced, tap)
 
+    def note_changes(self, outbound: Outbound) -> None:
+        self.trace.notes.extend(self.losses)
+        self.trace.notes.extend(outbound.notes)
+
     async def ask(self, upstream: Upstream, outbound: Outbound) -> Answer:
         call = self.call
         call.source, call.upstream, call.upstream_dialect = "live", upstream.name, upstream.dialect.name
@@ -243,6 +247,11 @@ class Exchange(ABC):
         if failure.kind == "final":
             self.outlet.headers["x-should-retry"] = "false"
         await self.outlet.finish(dumps(doc))
+
+
+def check_reply_size(size: int) -> None:
+    if size > MAX_REPLY_BYTES:
+        raise Refusal(Failure(502, f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB"))
 
 
 def _retry_delay(headers: Headers) -> float | None:

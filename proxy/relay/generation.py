@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from proxy.relay import offline
-from proxy.relay.exchange import MAX_REPLY_BYTES, Exchange
+from proxy.relay.exchange import Exchange, check_reply_size
 from proxy.relay.lessons import remedies
 from proxy.relay.lineage import answer_of, handle_of
 from proxy.relay.outbound import Outbound, Plan
@@ -89,22 +89,18 @@ class Generation(Exchange):
             while (answer := await self.ask(upstream, outbound)).status >= 300:
                 failure, body = await self.failure_of(answer)
                 if not (remedy := self._remedy(plan, profile, outbound, failure)):
-                    self._note(outbound)
+                    self.note_changes(outbound)
                     await self.pass_error(answer, failure, body, tap=plan.tap)
                     return answer
                 profile, outbound = remedy
         finally:
-            self._note(outbound)
+            self.note_changes(outbound)
         if profile is not known:
             lessons.learn(key, upstream.profile, profile)
         self.adopt_headers(answer, tap=plan.tap)
         self.outlet.headers["content-type"] = content_type(self.inbound.route.shape_for(plan.request.stream))
         passage.begin(upstream.dialect.reader(profile, self.trace.notes), outbound.client_names)
         return answer
-
-    def _note(self, outbound: Outbound) -> None:
-        self.trace.notes.extend(self.losses)
-        self.trace.notes.extend(outbound.notes)
 
     def _remedy(
         self, plan: Plan, profile: Profile, sent: Outbound, failure: Failure
@@ -119,8 +115,8 @@ class Generation(Exchange):
         broken, size = None, 0
         try:
             while not passage.done and (data := await answer.read()):
-                if (size := size + len(data)) > MAX_REPLY_BYTES:
-                    raise Refusal(Failure(502, f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB"))
+                size += len(data)
+                check_reply_size(size)
                 await self.outlet.send(self._through(passage, data))
         except Refusal as refusal:
             broken = refusal.failure

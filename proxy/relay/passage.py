@@ -99,7 +99,7 @@ class Passage:
         if self._shape == "whole":
             if end.failure:
                 return Ending(reply, b"", end.failure)
-            return Ending(reply, dumps(self._writer.whole(Reply(fold(map(_unsealed, reply.parts)), end))), None)
+            return Ending(reply, dumps(self._writer.whole(Reply(fold(map(unsealed, reply.parts)), end))), None)
         data += self._write(events)
         if end.failure:
             return Ending(reply, data, end.failure)
@@ -178,7 +178,7 @@ class Passage:
         if self._shape == "whole" or not events:
             return b""
         start = self._start()
-        return start + b"".join([self._writer.event(_unsealed(event)) for event in events])
+        return start + b"".join([self._writer.event(unsealed(event)) for event in events])
 
     def _start(self) -> bytes:
         written, self._written = self._written, True
@@ -198,6 +198,6 @@ class Passage:
         return replace(failures.from_response(200, self._sample), status=502)
 
 
-def _unsealed(event: Content) -> Content:
+def unsealed(event: Content) -> Content:
     """Another dialect's reasoning state stays in the record; the client has no place for it."""
     return replace(event, seal=None) if isinstance(event, (Reasoning, ToolCall)) and event.seal else event

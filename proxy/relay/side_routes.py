@@ -1,7 +1,7 @@
 """Requests that are not for a model's reply: token counts, model lists, and all that we do not translate."""
 
 from proxy.analysis.estimate import request_tokens
-from proxy.relay.exchange import MAX_REPLY_BYTES, Exchange
+from proxy.relay.exchange import MAX_REPLY_BYTES, Exchange, check_reply_size
 from proxy.relay.outbound import Outbound, Plan
 from proxy.relay.source import Answer, Refusal
 from proxy.relay.upstreams import Upstream
@@ -32,8 +32,7 @@ class _SideRoute(Exchange):
         self.adopt_headers(answer, tap=True)
         self.outlet.status = answer.status
         while data := await answer.read():
-            if self.call.response_bytes + len(data) > MAX_REPLY_BYTES:
-                raise Refusal(Failure(502, f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB"))
+            check_reply_size(self.call.response_bytes + len(data))
             self.trace.received(data)
             await self.outlet.send(data)
         self.trace.settle(None)
@@ -63,8 +62,7 @@ class Counting(_SideRoute):
             outbound = plan.build(upstream.profile)
         except Untranslatable:
             return None, {}
-        self.trace.notes.extend(self.losses)
-        self.trace.notes.extend(outbound.notes)
+        self.note_changes(outbound)
         answer = await self.ask(upstream, outbound)
         if answer.status < 300:
             doc = await self.read_json(answer)

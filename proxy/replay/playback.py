@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from proxy.agents.volatile import folder_pattern
+from proxy.relay.passage import unsealed
 from proxy.relay.source import Prepared, Refusal
 from proxy.replay.takes import Take
 from proxy.store.records import CLIENT_RESPONSE, Chunks, Drift, Record
@@ -13,7 +14,7 @@ from shims.dialect import Dialect
 from shims.framing import Framer, Shape
 from shims.ids import mint
 from shims.jsonio import dumps_text, parse_object
-from shims.model import Content, Failure, Reasoning, Reply, Request, ToolCall
+from shims.model import Content, Failure, Reply, Request, ToolCall
 from shims.notes import Notes
 from shims.writer import Stamp
 
@@ -86,9 +87,7 @@ def _written(reply: Reply, record: Record, audience: Audience, notes: Notes) -> 
 
 
 def _translated(part: Content, spare_id: str) -> Content:
-    if isinstance(part, ToolCall):
-        return replace(part, id=part.id or spare_id, seal=None)
-    return replace(part, seal=None) if isinstance(part, Reasoning) else part
+    return unsealed(replace(part, id=spare_id) if isinstance(part, ToolCall) and not part.id else part)
 
 
 def _moved(part: Content, old: str, new: str) -> Content:
