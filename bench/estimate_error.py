@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from tokenizers import Tokenizer
 
 from proxy.agents.volatile import split_system
-from proxy.analysis.estimate import text_tokens, tool_text
 from proxy.analysis.timeline import Step, read_timeline
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from shims.model import Media, ToolCall
+from shims.tokens import text_tokens, tool_text
 
 SHORTEST = 200  # characters; below this a single token is several per cent
 

@@ -14,7 +14,7 @@ import uvloop
 from shims.model import End, Reply, Request, Text, Usage
 from shims.notes import Notes
 from shims.registry import DIALECTS
-from shims.writer import Stamp
+from shims.writer import ReplyIdentity
 
 CHUNKS = 100
 STAMP = b"@000000000000000@"  # in a paced reply, replaced by the time at which the chunk was sent
@@ -24,7 +24,7 @@ _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encodin
 
 def _reply(dialect: str, word: str) -> list[bytes]:
     reply = Reply([*(Text(word) for _ in range(CHUNKS - 1)), Text("THE-END")], End("end", Usage(50_000, 0, 0, CHUNKS)))
-    pieces = DIALECTS[dialect].writer(Request("bench"), "sse", Stamp("upstream", 0), Notes()).render(reply)
+    pieces = DIALECTS[dialect].writer(Request("bench"), "sse", ReplyIdentity("upstream", 0), Notes()).render(reply)
     chunks = [b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces]
     return [_HEAD + chunks[0], *chunks[1:-1], chunks[-1] + b"0\r\n\r\n"]
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from bench.targets import running
 from bench.workload import PATHS, Workload
+from proxy.records import CLIENT_REQUEST, first_id_at
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.records import CLIENT_REQUEST, first_id_at
 from proxy.store.rows import call_row, session_row
 from tests.web.browser import chromium
 

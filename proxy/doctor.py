@@ -12,10 +12,10 @@ from http.client import HTTPConnection
 from typing import Literal
 
 from proxy.errors import SettingsError
+from proxy.records import Record
 from proxy.server.background import in_background
 from proxy.server.service import Service
 from proxy.settings import OFFLINE, Settings
-from proxy.store.records import Record
 from shims.jsonio import dumps, parse_object
 from shims.model import Failure, Json
 

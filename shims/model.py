@@ -14,7 +14,7 @@ Json = dict[str, Any]
 Sampling = dict[str, float]  # by the chat dialect's names: temperature, top_p, seed, top_k, ...
 
 
-class Seal(Struct, frozen=True, omit_defaults=True):
+class ReasoningState(Struct, frozen=True, omit_defaults=True):
     """Opaque reasoning state, such as a signature. It means something only to the provider that issued it."""
 
     kind: str
@@ -44,7 +44,7 @@ class Media(_Part, tag="media"):
 class Reasoning(_Part, tag="reasoning"):
     text: str
     form: str = ""  # where the provider put it, so that it can go back the same way
-    seal: Seal | None = None  # a seal closes the block
+    seal: ReasoningState | None = None  # a seal closes the block
 
 
 class ToolCall(_Part, tag="tool_call"):
@@ -52,7 +52,7 @@ class ToolCall(_Part, tag="tool_call"):
     name: str
     arguments: str  # JSON text; always an object in a reply, but history may hold anything
     upstream_id: str = ""  # the provider's own id, where the client was given one of ours
-    seal: Seal | None = None
+    seal: ReasoningState | None = None
 
 
 class ToolResult(_Part, tag="tool_result"):
@@ -93,7 +93,7 @@ class Message(Struct, omit_defaults=True, gc=False):
         return [part for part in self.parts if isinstance(part, ToolResult)]
 
     @property
-    def seals(self) -> list[Seal]:
+    def seals(self) -> list[ReasoningState]:
         return [part.seal for part in self.parts if isinstance(part, Reasoning | ToolCall) and part.seal]
 
 

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from shims import failures
 from shims.jsonio import Malformed, loads, loads_bounded, parse_object
-from shims.model import Content, End, Failure, Json, Seal, Stop, ToolCall, Usage
+from shims.model import Content, End, Failure, Json, ReasoningState, Stop, ToolCall, Usage
 from shims.notes import Notes
 from shims.profile import Profile
 
@@ -21,7 +21,7 @@ class OpenCall:
     id: str
     name: str
     fragments: list[str] = field(default_factory=list)
-    seal: Seal | None = None
+    seal: ReasoningState | None = None
 
     def whole(self, *, empty_is_whole: bool) -> ToolCall | None:
         arguments = "".join(self.fragments)

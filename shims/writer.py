@@ -10,7 +10,7 @@ from shims.notes import Notes
 
 
 @dataclass(frozen=True, slots=True)
-class Stamp:
+class ReplyIdentity:
     """What makes one reply unlike any other. The relay supplies it, as there is no clock or randomness here."""
 
     seed: str
@@ -20,7 +20,7 @@ class Stamp:
 class Writer(ABC):
     """Streamed: `start`, `event` for each, then `end` or `fail`. Not streamed: `whole`."""
 
-    def __init__(self, request: Request, shape: Shape, stamp: Stamp, notes: Notes) -> None:
+    def __init__(self, request: Request, shape: Shape, stamp: ReplyIdentity, notes: Notes) -> None:
         self._request = request
         self._shape = shape
         self._stamp = stamp

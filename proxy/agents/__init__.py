@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from proxy.agents import claude, codex, gemini, opencode
 from proxy.agents.agent import MCP_TOOL, Agent
-from proxy.store.records import Purpose
+from proxy.records import Purpose
 from shims.model import Failure, Request
 
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (gemini.AGENT, claude.AGENT, codex.AGENT, opencode.AGENT)}
@@ -29,6 +29,14 @@ class Caller:
         # A gateway in between may have replaced the User-Agent, but the other signs still hold.
         return [self.agent] if self.agent else list(AGENTS.values())
 
+    @property
+    def plan_tools(self) -> frozenset[str]:
+        return PLAN_TOOLS
+
+    @property
+    def delegating_tools(self) -> frozenset[str]:
+        return DELEGATING_TOOLS
+
     def session(self, headers: Mapping[str, str]) -> str | None:
         names = (name for agent in self._candidates for name in agent.session_headers)
         return next((headers[name] for name in names if headers.get(name)), None)
@@ -40,7 +48,8 @@ class Caller:
         return "unknown" if self.agent and not request.tools else "main"
 
 
-def recognize(user_agent: str) -> Caller:
+def recognize(headers: Mapping[str, str]) -> Caller:
+    user_agent = headers.get("user-agent", "")
     for agent in AGENTS.values():
         if match := agent.user_agent.search(user_agent):
             return Caller(agent.name, match[1], agent)

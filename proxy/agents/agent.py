@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from proxy.store.records import Purpose
+from proxy.records import Purpose
 from shims.model import Request
 
 PLACEHOLDER_KEY = "shimtap"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, tagged
-from proxy.store.records import Purpose
+from proxy.records import Purpose
 from shims.model import Request
 
 _KEY_VARIABLES = ("CODEX_API_KEY", "OPENAI_API_KEY")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proxy.agents import jsonc
 from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, tagged
-from proxy.store.records import Purpose
+from proxy.records import Purpose
 from shims.jsonio import dumps
 from shims.model import Request
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from proxy.agents import jsonc
 from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, option_value, tagged
-from proxy.store.records import Purpose
+from proxy.records import Purpose
 from shims.jsonio import dumps_text
 from shims.model import Json, Request
 

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from proxy.analysis.timeline import Step
-from proxy.analysis.wording import some_of
 from proxy.terminal import one_line
+from proxy.wording import some_of
 from shims.jsonio import parse_object
 from shims.model import ToolCall
 

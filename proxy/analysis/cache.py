@@ -7,7 +7,7 @@ from itertools import pairwise
 from proxy.analysis.contents import CATEGORIES
 from proxy.analysis.text_diff import first_change
 from proxy.analysis.timeline import Step, Timeline, shared_length
-from proxy.analysis.wording import duration, some_of
+from proxy.wording import duration, some_of
 from shims.jsonio import dumps_text
 from shims.model import Message, Tool, ToolCall, ToolResult
 

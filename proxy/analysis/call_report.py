@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
+from proxy import records
 from proxy.errors import NotFound
-from proxy.store import records
+from proxy.records import Call, Session
 from proxy.store.archive import Archive
-from proxy.store.records import Call, Session
 from shims import fields
 from shims.media import to_url
 from shims.model import Json, Media, Message, Reasoning, Request, Text

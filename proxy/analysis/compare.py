@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from proxy.analysis import wording
+from proxy import wording
 from proxy.analysis.breakdown import LABELS, breakdown
 from proxy.analysis.contents import Category
-from proxy.analysis.cost import call_cost, check_priced, total_cost
 from proxy.analysis.summary import Summary, summarize
 from proxy.analysis.timeline import Timeline, read_timeline
+from proxy.pricing import call_cost, check_priced, total_cost
+from proxy.records import Session
 from proxy.settings import Settings
 from proxy.store.archive import Archive
-from proxy.store.records import Session
 
 
 class ComparedRun(Summary):

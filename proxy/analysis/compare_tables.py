@@ -5,7 +5,7 @@ import io
 
 from proxy.analysis.compare import MEASURES, Comparison, Measure, Spread
 from proxy.analysis.markup import csv_cell, markdown_inline
-from proxy.analysis.wording import UNKNOWN, some_of
+from proxy.wording import UNKNOWN, some_of
 
 Table = list[list[str]]  # the first row holds the headings
 

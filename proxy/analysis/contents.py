@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import Literal, get_args
 
 from proxy.agents.volatile import split_injected, split_system
-from proxy.analysis.estimate import MESSAGE_TOKENS, part_tokens, text_tokens, tool_tokens
 from shims.model import Message, Text, Tool, ToolResult
+from shims.tokens import MESSAGE_TOKENS, part_tokens, text_tokens, tool_tokens
 
 Category = Literal["system", "tools", "injected", "user", "replies", "results"]
 CATEGORIES: tuple[Category, ...] = get_args(Category)

@@ -11,10 +11,10 @@ from proxy.analysis.actions import action
 from proxy.analysis.breakdown import Breakdown, breakdown
 from proxy.analysis.cache import cache_breaks
 from proxy.analysis.timeline import Step, Timeline, Use, read_timeline
-from proxy.analysis.wording import counted, percent, some_of
+from proxy.records import Session
 from proxy.store.archive import Archive
-from proxy.store.records import Session
 from proxy.terminal import one_line
+from proxy.wording import counted, percent, some_of
 from shims.jsonio import canonical
 
 _LOOP_REPEATS = 3

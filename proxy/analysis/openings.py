@@ -6,9 +6,9 @@ from cachetools import LRUCache
 from sqlalchemy import select
 
 from proxy.analysis.contents import Turn
+from proxy.records import Call, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
-from proxy.store.records import Call, Session
 from proxy.terminal import one_line
 
 _MAX_REQUEST_BYTES = 2**20  # a list must not wait for fifty huge requests

@@ -10,17 +10,17 @@ from sqlalchemy import and_, case, func, select
 from xxhash import xxh3_64_hexdigest
 
 from proxy.agents.volatile import split_system
-from proxy.analysis.estimate import text_tokens, tool_tokens
 from proxy.analysis.prompt_text import PromptText, steady, verbatim
 from proxy.analysis.timeline import read_timeline
-from proxy.analysis.wording import some_of
 from proxy.errors import NotFound
+from proxy.records import Call, Purpose, Session
 from proxy.settings import Settings
 from proxy.store import tables
 from proxy.store.archive import Archive
-from proxy.store.records import Call, Purpose, Session
+from proxy.wording import some_of
 from shims.jsonio import dumps
 from shims.model import Request
+from shims.tokens import text_tokens, tool_tokens
 
 _IDS_PER_QUERY = 500
 

@@ -10,8 +10,8 @@ from proxy.analysis.contents import Preamble
 from proxy.analysis.selection import Selection
 from proxy.analysis.session_report import said_by
 from proxy.analysis.timeline import Timeline, read_timeline
+from proxy.records import Session
 from proxy.store.archive import Archive
-from proxy.store.records import Session
 
 _PATIENCE_S = 2.0
 _HITS_PER_SESSION = 3

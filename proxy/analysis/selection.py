@@ -7,9 +7,9 @@ from typing import Literal
 from sqlalchemy import ColumnElement, exists, func, or_, select
 
 from proxy.errors import NotFound
+from proxy.records import Session
 from proxy.store import tables
 from proxy.store.archive import Archive
-from proxy.store.records import Session
 from proxy.store.rows import storable
 from shims.jsonio import dumps_text
 

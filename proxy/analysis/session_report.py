@@ -8,12 +8,12 @@ from typing import Literal
 from proxy.analysis.actions import action, headline
 from proxy.analysis.breakdown import Breakdown, breakdown, split
 from proxy.analysis.contents import Category, Turn
-from proxy.analysis.cost import call_cost, check_priced, total_cost
 from proxy.analysis.findings import Finding, findings_in
 from proxy.analysis.summary import Summary, summarize
 from proxy.analysis.timeline import Step, Timeline, Use
+from proxy.pricing import call_cost, check_priced, total_cost
+from proxy.records import Outcome, Purpose, Source
 from proxy.settings import Settings
-from proxy.store.records import Outcome, Purpose, Source
 from shims.model import Media, Message, Reasoning
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from proxy.analysis.breakdown import LABELS, Breakdown
 from proxy.analysis.session_report import Attachment, CallEntry, Said, SessionReport, ToolRun
-from proxy.analysis.wording import counted, dollars, duration, number, percent, purpose_name, some_of
 from proxy.terminal import one_line
+from proxy.wording import counted, dollars, duration, number, percent, purpose_name, some_of
 
 Line = tuple[str, str]
 

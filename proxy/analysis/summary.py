@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import select
 
+from proxy.records import Call, NamedBy, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
-from proxy.store.records import Call, NamedBy, Session
 
 _SESSIONS_PER_QUERY = 200
 _TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")

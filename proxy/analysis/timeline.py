@@ -13,9 +13,9 @@ from xxhash import xxh3_128_digest
 
 from proxy.analysis.contents import CATEGORIES, Category, History, Preamble, Turn
 from proxy.errors import NotFound
+from proxy.records import Call, Detail, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
-from proxy.store.records import Call, Detail, Session
 from shims.jsonio import dumps, parse_object
 from shims.model import Message, Request, ToolCall, ToolResult
 

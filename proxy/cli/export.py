@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from proxy.analysis.wording import counted
 from proxy.cli import options
 from proxy.cli.output import say
 from proxy.errors import ShimtapError
 from proxy.terminal import one_line, printable
+from proxy.wording import counted
 
 _FORMAT = "jsonl (a recording, to import or replay), atif or html. Default: html for a .html file, else jsonl."
 
@@ -24,7 +24,7 @@ def export(
 ) -> None:
     """Write a session to one file."""
     from proxy.export.formats import exported, write_whole
-    from proxy.export.masking import Masking
+    from proxy.recording.masking import Masking
 
     archive = options.open_archive(context)
     session, masking = archive.session(reference), None if no_mask else Masking()

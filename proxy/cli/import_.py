@@ -17,8 +17,8 @@ def import_(
     db: options.Db = None,
 ) -> None:
     """Add an exported session to the store."""
-    from proxy.export.importing import import_session
-    from proxy.export.recording import read_recording
+    from proxy.recording.file import read_recording
+    from proxy.store.importing import import_session
 
     if file.is_file() or not file.exists():  # a pipe can be read only once
         deque(read_recording(file)[1], maxlen=0)  # find any damage before the store is made or locked

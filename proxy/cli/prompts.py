@@ -42,7 +42,7 @@ def list_versions(
     db: options.Db = None,
 ) -> None:
     """List each distinct prompt. `shimtap prompts [AGENT]` does the same."""
-    from proxy.analysis.wording import some_of
+    from proxy.wording import some_of
 
     try:
         versions = _catalogue(context, agent).versions
@@ -120,7 +120,7 @@ def export(
 ) -> None:
     """Write each version as Markdown that stays the same from run to run, to keep in git."""
     from proxy.analysis.prompt_markdown import export_prompts
-    from proxy.export.masking import mask_text
+    from proxy.recording.masking import mask_text
 
     paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder, mask_text)]
     if as_json:

@@ -30,8 +30,8 @@ def prune(
 
     from rich.filesize import decimal
 
+    from proxy.records import now_ms
     from proxy.store import pruning
-    from proxy.store.records import now_ms
 
     archive = options.open_archive(context)
     named = [archive.session(name) for name in names or ()]

@@ -3,9 +3,9 @@
 import textwrap
 from typing import TYPE_CHECKING
 
-from proxy.analysis.wording import counted
 from proxy.cli.output import say
 from proxy.terminal import one_line, printable
+from proxy.wording import counted
 
 if TYPE_CHECKING:
     from proxy.replay.player import Account

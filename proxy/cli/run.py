@@ -3,12 +3,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from proxy.analysis.wording import counted, dollars, duration
 from proxy.cli import options
 from proxy.cli.output import cell, say
 from proxy.cli.replay_report import REPLAY_FAILED, report_replay
 from proxy.errors import SettingsError, ShimtapError
 from proxy.terminal import one_line
+from proxy.wording import counted, dollars, duration
 
 if TYPE_CHECKING:
     from proxy.runner.run import Outcome
@@ -72,9 +72,9 @@ def _tags(pairs: list[str]) -> dict[str, str]:
 def _summarize(outcome: "Outcome", settings: "Settings", db: str | None) -> None:
     from urllib.parse import quote
 
-    from proxy.analysis.cost import session_cost
     from proxy.analysis.findings import findings
     from proxy.analysis.summary import summarize
+    from proxy.pricing import session_cost
     from proxy.store.archive import Archive
 
     archive, run = Archive(outcome.database), outcome.run

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
-from proxy.analysis.wording import duration
 from proxy.cli import options
 from proxy.cli.output import print_json, print_table, say
 from proxy.errors import NoStore
+from proxy.wording import duration
 
 
 def sessions(

@@ -1,1 +1,1 @@
-"""A session as a file: a recording that can be imported and replayed, a trajectory, or a page."""
+"""A session as a file: a recording, a trajectory or a page."""

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from proxy.records import CLIENT_REQUEST, Call, Record, Session
 from proxy.store.archive import decode_request
-from proxy.store.records import CLIENT_REQUEST, Call, Record, Session
 from shims.fields import present
 from shims.jsonio import parse_object
 from shims.model import Json, Media, Message, Reasoning, Reply, Request, Text, Tool

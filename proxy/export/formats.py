@@ -9,13 +9,13 @@ from pathlib import Path
 
 from proxy.errors import ShimtapError
 from proxy.export import atif
-from proxy.export.importing import import_session
-from proxy.export.masking import Masking
-from proxy.export.recording import recording_lines
+from proxy.recording.file import recording_lines
+from proxy.recording.masking import Masking
+from proxy.records import Record, Session
 from proxy.settings import Settings
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.records import Record, Session
+from proxy.store.importing import import_session
 
 
 def _recording(session: Session, records: Iterable[Record], settings: Settings) -> Iterator[bytes]:

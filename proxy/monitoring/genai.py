@@ -3,8 +3,8 @@
 from typing import Any
 from urllib.parse import urlsplit
 
+from proxy.records import CLIENT_REQUEST, Record, Session
 from proxy.store.archive import decode_request
-from proxy.store.records import CLIENT_REQUEST, Record, Session
 from shims.jsonio import dumps_text, parse_object
 from shims.model import Json, Media, Part, Reasoning, Text, ToolCall, ToolResult
 

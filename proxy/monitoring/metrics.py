@@ -5,8 +5,8 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.metrics_core import CounterMetricFamily, Metric
 
 from proxy.agents import AGENTS
+from proxy.records import Record, Session
 from proxy.store.recorder import Recorder
-from proxy.store.records import Record, Session
 from proxy.store.rows import storable
 from shims.model import Usage
 

@@ -16,7 +16,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from proxy import __version__
 from proxy.monitoring import genai
-from proxy.store.records import Record, Session
+from proxy.records import Record, Session
 from proxy.store.rows import storable
 
 log = logging.getLogger("shimtap")

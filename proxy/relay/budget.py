@@ -14,17 +14,17 @@ from cachetools import LRUCache
 from sqlalchemy import select
 
 from proxy.agents import stopping
-from proxy.analysis.cost import load_prices, usage_cost
-from proxy.analysis.wording import counted, dollars
 from proxy.errors import StoreError
+from proxy.pricing import load_prices, usage_cost
+from proxy.records import Call, Record, Session
 from proxy.relay.relay import Relay
 from proxy.relay.source import Refusal
 from proxy.settings import Settings
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.records import Call, Record, Session
 from proxy.terminal import one_line
+from proxy.wording import counted, dollars
 from shims.model import Usage
 
 log = logging.getLogger("shimtap")

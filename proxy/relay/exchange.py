@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from proxy import agents
 from proxy.errors import StoreError
+from proxy.inbound import Inbound
+from proxy.records import Headers, NamedBy, Session, new_id
 from proxy.relay import sessions
-from proxy.relay.inbound import Inbound
 from proxy.relay.lineage import History
 from proxy.relay.outbound import Outbound, Plan
 from proxy.relay.outlet import Client, Outlet
@@ -23,7 +24,6 @@ from proxy.relay.source import Answer, Refusal
 from proxy.relay.trace import Trace
 from proxy.relay.upstreams import HOP_HEADERS, Upstream
 from proxy.store.archive import Archive
-from proxy.store.records import Headers, NamedBy, Session, new_id
 from proxy.store.rows import session_name
 from shims import failures
 from shims.fit import Untranslatable
@@ -47,7 +47,7 @@ class Exchange(ABC):
     def __init__(self, relay: "Relay", inbound: Inbound, client: Client) -> None:
         self.relay = relay
         self.inbound = inbound
-        self.caller = agents.recognize(inbound.headers.get("user-agent", ""))
+        self.caller = agents.recognize(inbound.headers)
         self.trace = Trace(inbound, relay.recorder, relay.ended)
         self.outlet = Outlet(client, self.trace, relay.settings)
         self.call = self.trace.call

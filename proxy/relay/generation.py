@@ -17,7 +17,7 @@ from shims.ids import mint
 from shims.model import Failure, Reply
 from shims.notes import Notes
 from shims.profile import Profile
-from shims.writer import Stamp
+from shims.writer import ReplyIdentity
 
 _MAX_ATTEMPTS = 6
 _LINGER_S = 0.2  # after the last event: long enough to see the body end, so that the connection can be used again
@@ -35,7 +35,7 @@ class Generation(Exchange):
         await self.join_session()
 
         shape = self.inbound.route.shape_for(request.stream)
-        stamp = Stamp(call.id, call.started_at // 1000)
+        stamp = ReplyIdentity(call.id, call.started_at // 1000)
         asked = replace(request, continues=self.continues)
         self._passage = passage = Passage(self.inbound.dialect, asked, shape, stamp, self.trace.notes)
         passage.tap = True  # local sources speak the client's dialect
@@ -53,7 +53,7 @@ class Generation(Exchange):
         if not self.trace.ended:  # else it was an error, and has been passed on
             await self._relay(answer, passage)
 
-    async def _replay(self, shape: Shape, stamp: Stamp) -> Answer | None:
+    async def _replay(self, shape: Shape, stamp: ReplyIdentity) -> Answer | None:
         player = self.relay.player
         found = player and await player.answer(self.inbound, self.call, self.request, shape, stamp)
         if not found:
@@ -68,7 +68,7 @@ class Generation(Exchange):
             await self.pass_error(found.answer, *await self.failure_of(found.answer), tap=True)
         return self._local(found.answer)
 
-    def _offline(self, plan: Plan, shape: Shape, stamp: Stamp) -> Answer:
+    def _offline(self, plan: Plan, shape: Shape, stamp: ReplyIdentity) -> Answer:
         self.call.source = self.call.upstream = self.trace.detail.issuer = "offline"
         writer = self.inbound.dialect.writer(plan.request, shape, stamp, self.trace.notes)
         self._known = offline.reply_to(plan.request, stamp.seed)

@@ -19,10 +19,10 @@ from sqlalchemy import bindparam, func, select
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from proxy.errors import StoreError
+from proxy.records import Call, Detail
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.records import Call, Detail
 from shims.ids import seed_of
 from shims.jsonio import canonical, dumps
 from shims.model import Content, Message, Part, Reasoning, Request, Text, ToolCall

@@ -9,8 +9,8 @@ import aiohttp
 from yarl import URL
 
 from proxy.relay.outbound import Outbound
-from proxy.relay.secrets import bare_url
 from proxy.relay.source import Refusal
+from proxy.secrets import bare_url
 from shims.model import Failure
 
 _CONNECT_TIMEOUT_S = 15

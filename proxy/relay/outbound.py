@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from proxy.inbound import Inbound
+from proxy.records import Headers
 from proxy.relay import decoding
-from proxy.relay.inbound import Inbound
 from proxy.relay.lessons import STALE_SEALS
 from proxy.relay.lineage import History
 from proxy.relay.upstreams import Upstream
-from proxy.store.records import Headers
 from shims.dialect import Route
 from shims.fit import fit
 from shims.ids import seed_in

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
+from proxy.records import Headers
 from proxy.relay.trace import Trace
 from proxy.settings import Settings
-from proxy.store.records import Headers
 
 
 class Client(Protocol):

@@ -17,7 +17,7 @@ from shims.jsonio import Malformed, dumps, parse_object
 from shims.model import Content, End, Failure, Reasoning, Reply, Request, ToolCall, fold
 from shims.notes import Notes
 from shims.reader import Reader
-from shims.writer import Stamp, Writer
+from shims.writer import ReplyIdentity, Writer
 
 _SAMPLE_BYTES = 4000
 
@@ -30,7 +30,7 @@ class Ending:
 
 
 class Passage:
-    def __init__(self, client: Dialect, request: Request, shape: Shape, stamp: Stamp, notes: Notes) -> None:
+    def __init__(self, client: Dialect, request: Request, shape: Shape, stamp: ReplyIdentity, notes: Notes) -> None:
         self.tap = False
         self._client = client
         self._request = request

@@ -5,10 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+from proxy.inbound import Inbound
+from proxy.records import Call, Record, Session
 from proxy.relay.decoding import forced_values
 from proxy.relay.exchange import Exchange
 from proxy.relay.generation import Generation
-from proxy.relay.inbound import Inbound
 from proxy.relay.lessons import Lessons
 from proxy.relay.lineage import Lineage
 from proxy.relay.live import Live
@@ -18,7 +19,6 @@ from proxy.relay.upstreams import Upstreams
 from proxy.settings import Settings
 from proxy.store.database import Database
 from proxy.store.recorder import Recorder
-from proxy.store.records import Call, Record, Session
 from shims.model import Failure
 
 if TYPE_CHECKING:

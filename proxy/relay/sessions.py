@@ -10,11 +10,11 @@ import time
 from contextlib import suppress
 
 from proxy.errors import StoreError
+from proxy.records import Call, first_id_at
 from proxy.relay.lineage import History
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.records import Call, first_id_at
 from shims.jsonio import parse_object
 from shims.model import Request, Text
 

@@ -1,6 +1,5 @@
 """Requests that are not for a model's reply: token counts, model lists, and all that we do not translate."""
 
-from proxy.analysis.estimate import request_tokens
 from proxy.relay.exchange import MAX_REPLY_BYTES, Exchange, check_reply_size
 from proxy.relay.outbound import Outbound, Plan
 from proxy.relay.source import Answer, Refusal
@@ -10,6 +9,7 @@ from shims.dialect import VERSION_SEGMENT, Route
 from shims.fit import Untranslatable
 from shims.jsonio import Malformed, parse_object
 from shims.model import Failure, Json
+from shims.tokens import request_tokens
 
 _NO_SUCH_ROUTE = (404, 405, 501)
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Protocol
 
-from proxy.store.records import Headers
+from proxy.records import Headers
 from shims.framing import Shape
 from shims.model import Failure
 

@@ -7,14 +7,14 @@ from urllib.parse import parse_qsl, urlencode
 
 from msgspec.structs import replace
 
+from proxy import records
 from proxy.agents import DELEGATING_TOOLS, PLAN_TOOLS
-from proxy.relay.inbound import Inbound, bare_key
+from proxy.inbound import Inbound, bare_key
+from proxy.records import Attempt, Call, Detail, Headers, Outcome, Record, Session
 from proxy.relay.outbound import Outbound
-from proxy.relay.secrets import REMOVED, Scrubber, is_secret_name
-from proxy.store import records
+from proxy.secrets import REMOVED, Scrubber, is_secret_name
 from proxy.store.owner import this_process
 from proxy.store.recorder import Entry, Recorder
-from proxy.store.records import Attempt, Call, Detail, Headers, Outcome, Record, Session
 from shims.jsonio import dumps, loads_as
 from shims.model import Failure, Reply
 from shims.notes import Note, Notes

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from proxy import __version__
 from proxy.errors import SettingsError
-from proxy.relay.inbound import KEY_HEADERS, Inbound, bare_key
-from proxy.relay.secrets import bare_url, is_secret_name
+from proxy.inbound import KEY_HEADERS, Inbound, bare_key
+from proxy.records import Headers
+from proxy.secrets import bare_url, is_secret_name
 from proxy.settings import OFFLINE, Settings, UpstreamTable
-from proxy.store.records import Headers
 from shims.dialect import Dialect, Route
 from shims.model import Json
 from shims.profile import PROFILES, Profile, profile_for

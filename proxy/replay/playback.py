@@ -6,17 +6,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from proxy.agents.volatile import folder_pattern
+from proxy.records import CLIENT_RESPONSE, Chunks, Drift, Record
 from proxy.relay.passage import unsealed
 from proxy.relay.source import Prepared, Refusal
 from proxy.replay.takes import Take
-from proxy.store.records import CLIENT_RESPONSE, Chunks, Drift, Record
 from shims.dialect import Dialect
 from shims.framing import Framer, Shape
 from shims.ids import mint
 from shims.jsonio import dumps_text, parse_object
 from shims.model import Content, Failure, Reply, Request, ToolCall
 from shims.notes import Notes
-from shims.writer import Stamp
+from shims.writer import ReplyIdentity
 
 _KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 
@@ -35,7 +35,7 @@ class Audience:
     dialect: Dialect
     request: Request
     shape: Shape
-    stamp: Stamp
+    stamp: ReplyIdentity
     folder: str | None
 
 
@@ -81,7 +81,7 @@ def _written(reply: Reply, record: Record, audience: Audience, notes: Notes) -> 
     stamp, parts = audience.stamp, reply.parts
     if record.call.upstream_dialect != audience.dialect.name:
         # As in any translation, the seals stay in the record, and ids made from its handle lead back to them.
-        stamp = Stamp(record.call.handle or stamp.seed, stamp.created)
+        stamp = ReplyIdentity(record.call.handle or stamp.seed, stamp.created)
         parts = [_translated(part, mint("call", stamp.seed, number)) for number, part in enumerate(parts)]
     return audience.dialect.writer(audience.request, audience.shape, stamp, notes).render(Reply(parts, reply.end))
 

@@ -8,19 +8,19 @@ from functools import lru_cache
 from proxy.agents import stopping
 from proxy.agents.volatile import Masker, working_folder
 from proxy.errors import RecordingError
-from proxy.export.masking import MASK_MARK
-from proxy.relay.inbound import Inbound
+from proxy.inbound import Inbound
+from proxy.recording.masking import MASK_MARK
+from proxy.records import Call, Drift
 from proxy.relay.source import Refusal
 from proxy.replay.playback import Audience, Playback, play
 from proxy.replay.takes import Take, load_takes, open_recording
 from proxy.replay.view import Step, View, Viewer, closeness, drift, drifted, first_difference
 from proxy.settings import Settings
 from proxy.store.database import Database
-from proxy.store.records import Call, Drift
 from shims.framing import Shape
 from shims.jsonio import dumps
 from shims.model import Request
-from shims.writer import Stamp
+from shims.writer import ReplyIdentity
 
 log = logging.getLogger("shimtap")
 
@@ -73,7 +73,7 @@ class Player:
         return Viewer(agent, Masker(agent, folders, self._settings.masks))
 
     async def answer(
-        self, inbound: Inbound, call: Call, request: Request | None, shape: Shape, stamp: Stamp
+        self, inbound: Inbound, call: Call, request: Request | None, shape: Shape, stamp: ReplyIdentity
     ) -> Playback | None:
         """The recorded reply; or None if the call is to go live. Raises `Refusal` for a miss."""
         settings, sitting = self._settings, self._sittings[inbound.session]

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from proxy.agents.volatile import working_folder
 from proxy.errors import NotFound
-from proxy.export.recording import read_recording
+from proxy.recording.file import read_recording
+from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, Record, Session
 from proxy.replay.view import View, Viewer
 from proxy.store.archive import Archive, decode_request
 from proxy.store.database import Database
-from proxy.store.records import CLIENT_REQUEST, CLIENT_RESPONSE, Record, Session
 from shims.model import Message, Request
 
 _PLAYABLE = ("ok", "error", "cut")  # a call that the client gave up has no whole reply

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from proxy.agents.volatile import Masker, split_injected
-from proxy.export.masking import mask_text
-from proxy.store.records import Call, Drift
+from proxy.recording.masking import mask_text
+from proxy.records import Call, Drift
 from shims.ids import digest
 from shims.jsonio import dumps_text, parse_object
 from shims.model import Media, Message, Request, Text, Tool

@@ -11,11 +11,12 @@ from urllib.parse import quote
 from proxy import agents
 from proxy.agents.agent import PLACEHOLDER_KEY, Wiring
 from proxy.errors import StoreError
-from proxy.relay.secrets import Scrubber, is_secret_name
+from proxy.records import Run, Session, new_id, now_ms
 from proxy.relay.sessions import fresh_name
 from proxy.replay.player import Account
 from proxy.runner.child import locate, run_child
 from proxy.runner.wiring import inherited, wire
+from proxy.secrets import Scrubber, is_secret_name
 from proxy.server.background import in_background
 from proxy.server.service import Service
 from proxy.settings import Settings
@@ -23,7 +24,6 @@ from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.recorder import Health
-from proxy.store.records import Run, Session, new_id, now_ms
 from proxy.store.rows import RowWriter, session_name
 
 log = logging.getLogger("shimtap")

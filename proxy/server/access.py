@@ -10,7 +10,7 @@ from base64 import b64decode
 from urllib.parse import urlsplit
 
 from proxy.errors import SettingsError
-from proxy.relay.inbound import TOKEN_HEADER, Inbound
+from proxy.inbound import TOKEN_HEADER, Inbound
 from proxy.settings import Settings
 from shims.model import Failure
 

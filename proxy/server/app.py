@@ -10,12 +10,12 @@ from collections.abc import Awaitable, Callable
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from proxy import __version__
-from proxy.relay.inbound import Inbound, classify
+from proxy.inbound import Inbound, classify
+from proxy.records import Headers
 from proxy.relay.relay import Relay
 from proxy.relay.source import Refusal
 from proxy.server.access import Access
 from proxy.server.body import ClientGone, read_body
-from proxy.store.records import Headers
 from shims.jsonio import dumps
 from shims.model import Failure
 

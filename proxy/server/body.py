@@ -5,8 +5,8 @@ import zlib
 import zstandard
 from starlette.types import Receive
 
+from proxy.records import Headers
 from proxy.relay.source import Refusal
-from proxy.store.records import Headers
 from shims.model import Failure
 
 _ZSTD_STEP = 256  # input bytes at a time; each can grow some 32,000-fold

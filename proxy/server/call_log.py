@@ -4,7 +4,7 @@ import logging
 import sys
 from urllib.parse import urlsplit
 
-from proxy.store.records import Record, Session
+from proxy.records import Record, Session
 from proxy.terminal import one_line, printable
 
 log = logging.getLogger("shimtap")

@@ -10,10 +10,10 @@ from xxhash import xxh3_64_hexdigest
 from zstandard import ZstdError
 
 from proxy.errors import NotFound, StoreError
+from proxy.records import CLIENT_REQUEST, DETAIL, Call, Detail, Record, Session
 from proxy.store import deltas, tables
 from proxy.store.database import Database
 from proxy.store.owner import is_gone
-from proxy.store.records import CLIENT_REQUEST, DETAIL, Call, Detail, Record, Session
 from proxy.store.rows import session_name, session_of, storable
 from shims.jsonio import Malformed, loads_as, loads_bounded
 from shims.model import Request

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import func, select
 
+from proxy.records import Session
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.records import Session
 
 _CALL_ROW_BYTES, _BODY_ROW_BYTES = 800, 180  # with their index entries, apart from the packed bytes
 _EMPTY_FILE_BYTES = 18 * 4096

@@ -18,8 +18,8 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from proxy.errors import StoreError
+from proxy.records import Record, Session
 from proxy.store.database import LOCK_WAIT_S, Database, cause
-from proxy.store.records import Record, Session
 from proxy.store.rows import RowWriter
 
 log = logging.getLogger("shimtap")

@@ -8,9 +8,9 @@ import msgspec
 from sqlalchemy import Connection
 from xxhash import xxh3_64_hexdigest
 
+from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from proxy.store import tables
 from proxy.store.deltas import Base, BodyKey, Delta, Packer
-from proxy.store.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from proxy.store.statements import Statements
 from shims.jsonio import dumps, dumps_text, loads, loads_as
 from shims.model import Usage

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import ClauseElement, Table, bindparam, case, func, select
 
+from proxy.records import DETAIL, Call
 from proxy.store import tables
-from proxy.store.records import DETAIL, Call
 
 
 class Statements:

@@ -6,9 +6,9 @@ from urllib.parse import quote_plus
 
 from proxy.analysis.call_report import leg_bytes
 from proxy.errors import NotFound
-from proxy.relay.secrets import REMOVED
+from proxy.records import Call
+from proxy.secrets import REMOVED
 from proxy.store.archive import Archive
-from proxy.store.records import Call
 from proxy.terminal import printable
 
 Leg = Literal["client", "upstream"]

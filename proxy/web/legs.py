@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from proxy.store import records
+from proxy import records
+from proxy.records import Call, Detail, Headers
 from proxy.store.archive import Archive
-from proxy.store.records import Call, Detail, Headers
 from shims.jsonio import Malformed, loads_bounded
 
 _SHOWN_BYTES = 200_000

@@ -11,7 +11,6 @@ from proxy.analysis.breakdown import breakdown
 from proxy.analysis.call_changes import call_changes
 from proxy.analysis.compare import compare
 from proxy.analysis.compare_tables import as_csv, group_table, run_table
-from proxy.analysis.cost import call_cost
 from proxy.analysis.openings import openings
 from proxy.analysis.prompt_diff import prompt_diff
 from proxy.analysis.prompts import Catalogue
@@ -20,6 +19,7 @@ from proxy.analysis.selection import chosen_sessions, known_values
 from proxy.analysis.session_report import call_entry
 from proxy.analysis.summary import summaries
 from proxy.analysis.timeline import read_step, read_timeline
+from proxy.pricing import call_cost
 from proxy.web.api import pulse
 from proxy.web.inputs import Compared, Config, Filters, Store
 from proxy.web.legs import legs_of

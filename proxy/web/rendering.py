@@ -9,8 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 from xxhash import xxh3_64_hexdigest
 
-from proxy import __version__
-from proxy.analysis import wording
+from proxy import __version__, wording
 from proxy.analysis.breakdown import LABELS
 from proxy.analysis.session_report import Attachment
 from proxy.terminal import one_line, printable

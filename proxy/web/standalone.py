@@ -4,9 +4,9 @@ import base64
 import hashlib
 
 from proxy.analysis.timeline import read_timeline
+from proxy.records import Session
 from proxy.settings import Settings
 from proxy.store.archive import Archive
-from proxy.store.records import Session
 from proxy.web import rendering
 from proxy.web.session_view import session_view
 

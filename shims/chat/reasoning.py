@@ -2,7 +2,7 @@
 
 from shims import fields
 from shims.jsonio import dumps_text, loads
-from shims.model import Json, Message, Reasoning, Seal
+from shims.model import Json, Message, Reasoning, ReasoningState
 from shims.notes import Notes
 from shims.profile import Profile
 
@@ -28,7 +28,7 @@ def reasoning_in(message: Json) -> list[Reasoning]:
 
 
 def sealed_details(details: list[Json]) -> Reasoning:
-    return Reasoning("", DETAILS, Seal(DETAILS, dumps_text(details)))
+    return Reasoning("", DETAILS, ReasoningState(DETAILS, dumps_text(details)))
 
 
 def thinking_text(block: Json) -> str:
@@ -36,9 +36,9 @@ def thinking_text(block: Json) -> str:
     return "".join(fields.string(inner, "text") for inner in fields.blocks(block, "thinking"))
 
 
-def signature_in(holder: Json) -> Seal | None:
+def signature_in(holder: Json) -> ReasoningState | None:
     signature = fields.string(fields.obj(fields.obj(holder, "extra_content"), "google"), "thought_signature")
-    return Seal(GOOGLE, signature) if signature else None
+    return ReasoningState(GOOGLE, signature) if signature else None
 
 
 def with_signature(signature: str) -> Json:

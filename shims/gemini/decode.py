@@ -10,8 +10,8 @@ from shims.model import (
     Output,
     Part,
     Reasoning,
+    ReasoningState,
     Request,
-    Seal,
     Text,
     Thinking,
     Tool,
@@ -106,9 +106,9 @@ def _thinking(config: Json) -> Thinking | None:
     return Thinking(effort, budget if budget and budget > 0 else None, bool(config.get("includeThoughts")))
 
 
-def seal_of(part: Json) -> Seal | None:
+def seal_of(part: Json) -> ReasoningState | None:
     signature = fields.string(part, "thoughtSignature")
-    return Seal(SIGNATURE, signature) if signature and signature != PLACEHOLDER_SIGNATURE else None
+    return ReasoningState(SIGNATURE, signature) if signature and signature != PLACEHOLDER_SIGNATURE else None
 
 
 def media_of(part: Json) -> Media | None:

@@ -11,9 +11,9 @@ from shims.model import (
     Output,
     Part,
     Reasoning,
+    ReasoningState,
     Request,
     Role,
-    Seal,
     Text,
     Thinking,
     Tool,
@@ -111,9 +111,9 @@ def _thinking(thinking: Json, effort: str) -> Thinking | None:
 
 def reasoning_of(block: Json) -> Reasoning:
     if block.get("type") == "redacted_thinking":
-        return Reasoning("", REDACTED, Seal(REDACTED, fields.string(block, "data")))
+        return Reasoning("", REDACTED, ReasoningState(REDACTED, fields.string(block, "data")))
     signature = fields.string(block, "signature")
-    return Reasoning(fields.string(block, "thinking"), seal=Seal(SIGNATURE, signature) if signature else None)
+    return Reasoning(fields.string(block, "thinking"), seal=ReasoningState(SIGNATURE, signature) if signature else None)
 
 
 def _parts(block: Json, notes: Notes) -> list[Part]:

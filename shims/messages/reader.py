@@ -6,7 +6,7 @@ from typing import ClassVar
 from shims import fields
 from shims.jsonio import Malformed
 from shims.messages.decode import SIGNATURE, reasoning_of
-from shims.model import Json, Reasoning, Seal, Stop, Text, Usage
+from shims.model import Json, Reasoning, ReasoningState, Stop, Text, Usage
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.reader import OpenCall, Reader, details
@@ -89,7 +89,7 @@ class MessagesReader(Reader):
 
     def _seal(self) -> None:
         if self._signature:
-            self._emit(Reasoning("", seal=Seal(SIGNATURE, self._signature)))
+            self._emit(Reasoning("", seal=ReasoningState(SIGNATURE, self._signature)))
             self._signature = ""
 
     def _usage(self, raw: Json) -> Usage:

@@ -3,7 +3,19 @@
 from shims import fields, media, openai
 from shims.dialect import Route
 from shims.jsonio import Malformed
-from shims.model import Json, Media, Reasoning, Request, Role, Seal, Text, Thinking, ToolCall, ToolChoice, ToolResult
+from shims.model import (
+    Json,
+    Media,
+    Reasoning,
+    ReasoningState,
+    Request,
+    Role,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolChoice,
+    ToolResult,
+)
 from shims.notes import Notes
 from shims.responses import tools
 
@@ -78,10 +90,10 @@ def _named(choice: Json) -> str:
     return tools.call_name(choice) or fields.string(choice, "type")
 
 
-def reasoning_seal(item: Json) -> Seal | None:
+def reasoning_seal(item: Json) -> ReasoningState | None:
     """The blob is bound to the item's id, so they travel together."""
     blob, item_id = fields.string(item, "encrypted_content"), fields.string(item, "id")
-    return Seal(ENCRYPTED, blob, item_id) if blob or item_id else None
+    return ReasoningState(ENCRYPTED, blob, item_id) if blob or item_id else None
 
 
 def reasoning_of(item: Json) -> Reasoning:

@@ -16,7 +16,7 @@ from shims.model import Content, End, Failure, Json, Reasoning, Reply, Request, 
 from shims.notes import Notes
 from shims.responses.encode import reasoning_item
 from shims.responses.tools import call_item
-from shims.writer import Stamp, Writer
+from shims.writer import ReplyIdentity, Writer
 
 _INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
 # For each kind of call: the prefix of its id, the field that streams, and the name of its events.
@@ -28,7 +28,7 @@ _CALLS = {
 
 
 class ResponsesWriter(Writer):
-    def __init__(self, request: Request, shape: Shape, stamp: Stamp, notes: Notes) -> None:
+    def __init__(self, request: Request, shape: Shape, stamp: ReplyIdentity, notes: Notes) -> None:
         super().__init__(request, shape, stamp, notes)
         self._id = mint("resp", stamp.seed)
         self._sequence = 0

@@ -1,9 +1,9 @@
 import pytest
 
-from proxy.analysis.cost import session_cost
-from proxy.analysis.estimate import text_tokens
+from proxy.pricing import session_cost
+from proxy.records import Call
 from proxy.settings import Settings
-from proxy.store.records import Call
+from shims.tokens import text_tokens
 
 PRICES = {"mine-*": {"input": 2, "output": 10, "cached": 0.5}, "mine-free": {"input": 0, "output": 0}}
 USAGE = {"input_tokens": 100_000, "cached_tokens": 60_000, "cache_write_tokens": 10_000, "output_tokens": 1000}

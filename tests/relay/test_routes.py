@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from proxy.relay.inbound import classify
+from proxy.inbound import classify
 from proxy.relay.upstreams import Upstreams
 from proxy.settings import Settings
 from shims.dialect import Route

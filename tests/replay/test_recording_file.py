@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy.errors import RecordingError
-from proxy.export.importing import import_session
-from proxy.export.masking import mask_text
-from proxy.export.pieces import Joiner, Splitter
-from proxy.export.recording import read_recording
+from proxy.recording.file import read_recording
+from proxy.recording.masking import mask_text
+from proxy.recording.pieces import Joiner, Splitter
 from proxy.store.archive import Archive
 from proxy.store.database import Database
+from proxy.store.importing import import_session
 from tests.commands import User, one_line_error
 from tests.harness import Proxy, Say, Upstream
 from tests.harness.environment import ROOT

@@ -11,12 +11,12 @@ from shims.model import Failure, Reply, Request, Thinking
 from shims.notes import Notes
 from shims.profile import PROFILES
 from shims.registry import DIALECTS
-from shims.writer import Stamp
+from shims.writer import ReplyIdentity
 from tests.harness import Seen, Upstream
 from tests.harness.prompts import events_in, path_of
 from tests.harness.wire import data_event, dump
 
-STAMP = Stamp("0123456789abcdef01234567", 1)
+STAMP = ReplyIdentity("0123456789abcdef01234567", 1)
 DONE = b"data: [DONE]\n\n"
 
 

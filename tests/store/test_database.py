@@ -14,9 +14,9 @@ from alembic.script import ScriptDirectory
 from sqlmodel import SQLModel
 
 from proxy.errors import StoreError
+from proxy.records import CLIENT_REQUEST, Call, Session
 from proxy.store import migrations, tables
 from proxy.store.database import REVISION, Database
-from proxy.store.records import CLIENT_REQUEST, Call, Session
 from tests.harness.environment import ROOT
 from tests.store.traffic import new_record, stored, write
 

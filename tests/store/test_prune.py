@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from proxy.records import CLIENT_REQUEST, now_ms
 from proxy.store.owner import this_process
-from proxy.store.records import CLIENT_REQUEST, now_ms
 from tests.harness import Proxy
 from tests.store.traffic import bytes_on_disk, chat, health, new_record, noise, stored, write
 

@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from proxy.errors import NotFound, StoreError
-from proxy.export.importing import import_session
+from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, upstream_request, upstream_response
 from proxy.store import pruning, recorder, tables
 from proxy.store.archive import Archive
+from proxy.store.importing import import_session
 from proxy.store.recorder import Recorder
-from proxy.store.records import CLIENT_REQUEST, CLIENT_RESPONSE, upstream_request, upstream_response
 from shims.model import End, Reply, Text
 from tests.harness import Proxy, Raw, Upstream
 from tests.store.traffic import CHAT, GEMINI, chat, eventually, http, new_entry, new_record, noise, stored, write

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from proxy.errors import NotFound
+from proxy.records import Call
 from proxy.settings import PriceTable, Settings
-from proxy.store.records import Call
 from shims.model import Usage
 
 

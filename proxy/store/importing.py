@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from proxy.records import Record, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
-from proxy.store.records import Record, Session
 from proxy.store.rows import RowWriter, session_name
 
 

@@ -13,8 +13,8 @@ from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from proxy.errors import RecordingError
-from proxy.export.pieces import Joiner, Piece, Splitter
-from proxy.store.records import Call, Detail, Record, Session
+from proxy.recording.pieces import Joiner, Piece, Splitter
+from proxy.records import Call, Detail, Record, Session
 from shims import fields
 from shims.jsonio import Malformed, dumps, loads_bounded, parse_object
 from shims.model import ToolCall

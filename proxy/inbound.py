@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlencode
 
-from proxy.store.records import Headers
+from proxy.records import Headers
 from shims.dialect import VERSION_SEGMENT, Dialect, Route, unversioned, versioned_tail
 from shims.registry import DIALECTS
 

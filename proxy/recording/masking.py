@@ -2,7 +2,7 @@
 
 import re
 
-from proxy.store.records import Detail, Record, Session
+from proxy.records import Detail, Record, Session
 from shims.jsonio import dumps, loads_as
 from shims.notes import Note
 

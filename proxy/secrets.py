@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
-from proxy.store.records import Headers
+from proxy.records import Headers
 
 REMOVED = "[removed]"
 

@@ -1,0 +1,83 @@
+"""Every setting, with its default."""
+
+from typing import Literal, Self
+
+import platformdirs
+from pydantic import (
+    Field,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from proxy.settings.tables import PriceTable, RouteTable, UpstreamTable
+from proxy.settings.values import OFFLINE, DialectName, Names, Pattern, ProfileName, Secret, is_url
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each."""
+
+    model_config = SettingsConfigDict(env_prefix="SHIMTAP_", extra="forbid", env_ignore_empty=True)
+
+    db: str = Field(default_factory=lambda: str(platformdirs.user_data_path("shimtap", False) / "traces.db"))
+    session: str | None = None
+
+    upstream: str | None = None
+    upstream_dialect: DialectName = "chat"
+    upstream_key: Secret | None = None
+    profile: ProfileName | None = None
+    model: str | None = None
+    upstreams: dict[str, UpstreamTable] = {}
+    routes: list[RouteTable] = []
+
+    context_window: int | None = Field(default=None, gt=0)
+    on_overflow: Literal["error", "trim"] | None = None  # None leaves it to what is known of the agent
+    repair: Literal["on", "off"] = "on"
+    tool_calls: Literal["auto", "native", "prompted"] = "auto"
+    forward_login: bool = False
+
+    decoding: Literal["greedy", "off"] = "greedy"
+    temperature: float = Field(0, ge=0, le=2)
+    top_p: float = Field(1, ge=0, le=1)
+    seed: int = 7
+
+    host: str = "127.0.0.1"
+    port: int = Field(8787, ge=0, le=65535)
+    access_token: Secret | None = None
+    allowed_hosts: Names = []
+
+    header_wait: float = Field(20, gt=0)
+    keepalive: float = Field(10, gt=0)
+    idle_timeout: float = Field(600, gt=0)
+    drain_timeout: float = Field(30, ge=0)
+    max_body_mb: int = Field(64, gt=0)
+
+    max_calls: int | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=0)
+    max_cost: float | None = Field(default=None, ge=0)
+    prices: dict[str, PriceTable] = {}  # by model name or shell-style pattern
+
+    otel_content: bool = False
+
+    replay: str | None = None
+    on_miss: Literal["error", "live"] = "error"
+    until: int | None = Field(default=None, ge=0)
+    strict: bool = False
+    pace: Literal["instant", "recorded"] = "instant"
+    replay_failures: bool = False
+    workdir: str | None = None
+    masks: list[Pattern] = []
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        known = ", ".join(self.upstreams) or "none"
+        if self.upstream not in (None, OFFLINE, *self.upstreams) and not is_url(self.upstream or ""):
+            raise ValueError(f"upstream: must be an http(s):// URL, 'offline' or a configured upstream ({known})")
+        for name in ("until", "strict", "replay_failures"):
+            if not self.replay and getattr(self, name) is not None and getattr(self, name) is not False:
+                raise ValueError(f"{name}: means something only with --replay")
+        if self.replay and not self.upstream and (self.until is not None or self.on_miss == "live"):
+            raise ValueError(f"{'on_miss' if self.until is None else 'until'}: needs an --upstream to go live on")
+        for number, route in enumerate(self.routes):
+            if route.upstream not in (OFFLINE, *self.upstreams):
+                raise ValueError(f"routes.{number}.upstream: '{route.upstream}' is not a configured upstream ({known})")
+        return self
