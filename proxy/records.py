@@ -111,6 +111,10 @@ class Call(Struct, kw_only=True):
     tool_calls: int = 0
     plan_calls: int = 0
     subagents: int = 0
+    repairs: int = 0  # made to the reply
+    trimmed: int = 0  # tool results that were replaced to fit the window
+    fallback: bool = False  # served by a fallback upstream
+    login: str | None = None  # the kind of credential, such as "subscription"
     # How calls hang together; relay/lineage.py makes and uses these.
     turns: int = 0  # messages in the request
     preamble: str | None = None  # digest of the system prompt and tools
@@ -149,6 +153,13 @@ class Drift(Struct, frozen=True):
     diff: str
 
 
+class Caution(Struct, frozen=True):
+    """Something about a call that its user should know, though the call went through."""
+
+    kind: str
+    text: str
+
+
 class Detail(Struct, omit_defaults=True):
     request_headers: Headers = {}
     response_headers: Headers = {}
@@ -163,6 +174,8 @@ class Detail(Struct, omit_defaults=True):
     counted_tokens: int | None = None  # the answer to a token count
     replay_of: str = ""
     drift: list[Drift] = []
+    window: int | None = None  # the model's context window in tokens, if it was known
+    warnings: list[Caution] = []
 
 
 class Record(Struct):

@@ -26,7 +26,7 @@ VERSION = 1
 _ID = re.compile(r"[0-9a-f]{24}")
 _SLOT = re.compile(r"client_(request|response)|upstream_(request|response)\.[0-9]{1,3}")
 _LATEST_TIME = 253_402_000_000_000  # in the year 9999
-_SMALL_COUNTS = ("status", "tool_calls", "plan_calls", "subagents", "turns")
+_SMALL_COUNTS = ("status", "tool_calls", "plan_calls", "subagents", "turns", "repairs", "trimmed")
 
 
 class _Header(Struct, tag="session"):
@@ -157,6 +157,8 @@ def _check_call(line: _CallLine, earlier: set[str]) -> None:
     for name, value in msgspec.structs.asdict(call).items():
         if type(value) in (int, float) and not 0 <= value < (2**31 if name in _SMALL_COUNTS else _LATEST_TIME):
             raise Malformed(f"{name} is out of range")
+    if not 0 <= (line.detail.window or 0) < 2**31:
+        raise Malformed("window is out of range")
     keys = (call.preamble, call.thread, call.parent_id, call.handle, call.answer, call.client, call.upstream_dialect)
     if not all(key.isascii() and key.isalnum() for key in keys if key):
         raise Malformed("one of the call's keys is not valid")

@@ -56,6 +56,13 @@ class Archive:
             raise NotFound(f"'{reference}' names several sessions: {', '.join(session.name for session in found)}")
         return found[0]
 
+    def session_named(self, name: str) -> Session | None:
+        """By its whole name."""
+        return next(iter(self.sessions(_sessions.name == session_name(name))), None)
+
+    def session_with_id(self, session_id: str) -> Session | None:
+        return next(iter(self.sessions(_sessions.id == storable(session_id))), None)
+
     def calls(self, session: Session) -> list[Call]:
         """In the order in which they began."""
         return self.find_calls(_calls.session_id == session.id)

@@ -14,7 +14,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from proxy.errors import NoStore, StoreError
 from proxy.store.sqlite_file import APPLICATION_ID, claim
 
-REVISION = "0001"  # the newest in migrations/versions
+REVISION = "0002"  # the newest in migrations/versions
 LOCK_WAIT_S = 5
 
 _VERSION_TABLE = "shimtap_version"

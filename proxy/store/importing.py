@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from proxy.records import Record, Session
-from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.rows import RowWriter, session_name
 
@@ -20,19 +19,20 @@ class Imported:
 
 def import_session(archive: Archive, session: Session, records: Iterable[Record]) -> Imported:
     """Calls that the store has already are left as they are, so importing twice changes nothing."""
-    database, columns = archive.database, tables.sessions.c
+    database = archive.database
     name = session_name(session.name)
-    if present := archive.sessions(columns.id == session.id):
-        name = present[0].name
-    elif archive.sessions(columns.name == name):  # another session has taken the name
+    if present := archive.session_with_id(session.id):
+        name = present.name
+        session = replace(session, last_at=max(session.last_at, present.last_at))
+    elif archive.session_named(name):  # another session has taken the name
         name = f"{name[:180]}-{session.id[-6:]}"
-    session = replace(session, name=name, last_at=max([session.last_at, *(s.last_at for s in present)]))
+    session = replace(session, name=name)
     known = {call.id for call in archive.calls(session)}
 
     rows, added, skipped = RowWriter(database.engine.dialect.name), 0, 0
     with database.explained(), database.writing() as connection:
         session_id = rows.join(connection, session)
-        if not (present and present[0].run):
+        if not (present and present.run):
             rows.describe(connection, session)
         for record in records:
             if record.call.id in known:

@@ -19,7 +19,7 @@ Row = dict[str, Any]
 Packed = tuple[BodyKey, bytes, Delta]
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id")
+_FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id", "login")
 _MAX_COUNT = 2**40  # no real count is larger, and sums of these still fit a column
 _BASES_BYTES = {"sqlite": 24 * 2**20, "postgresql": 256 * 2**20}  # a team has many more sessions going at once
 

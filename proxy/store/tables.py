@@ -1,7 +1,14 @@
 """The schema. `records` says what the columns mean; any change here needs a migration."""
 
-from sqlalchemy import BigInteger, Index, LargeBinary, Table, text
+from sqlalchemy import BigInteger, Index, LargeBinary, MetaData, Table, text
+from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
+
+metadata = MetaData()
+
+
+class _Row(SQLModel, registry=registry(metadata=metadata)):
+    """Keeps our tables out of SQLModel's shared metadata, which belongs to the program that we may run inside."""
 
 
 def _sparse_index(column: str) -> Index:
@@ -9,7 +16,7 @@ def _sparse_index(column: str) -> Index:
     return Index(f"calls_by_{column}", column, sqlite_where=filled, postgresql_where=filled)
 
 
-class SessionRow(SQLModel, table=True):
+class SessionRow(_Row, table=True):
     __tablename__ = "sessions"
 
     id: str = Field(primary_key=True)
@@ -24,7 +31,7 @@ class SessionRow(SQLModel, table=True):
     run: str | None  # JSON
 
 
-class CallRow(SQLModel, table=True):
+class CallRow(_Row, table=True):
     __tablename__ = "calls"
     __table_args__ = (
         Index("calls_by_session", "session_id", "id"),
@@ -62,6 +69,10 @@ class CallRow(SQLModel, table=True):
     tool_calls: int
     plan_calls: int
     subagents: int
+    repairs: int
+    trimmed: int
+    fallback: bool
+    login: str | None
     turns: int
     preamble: str | None
     thread: str | None
@@ -73,7 +84,7 @@ class CallRow(SQLModel, table=True):
     owner: str | None
 
 
-class BodyRow(SQLModel, table=True):
+class BodyRow(_Row, table=True):
     """Bytes, packed as `deltas` describes."""
 
     __tablename__ = "bodies"
@@ -88,6 +99,6 @@ class BodyRow(SQLModel, table=True):
     data: bytes = Field(sa_type=LargeBinary)
 
 
-sessions: Table = SQLModel.metadata.tables["sessions"]
-calls: Table = SQLModel.metadata.tables["calls"]
-bodies: Table = SQLModel.metadata.tables["bodies"]
+sessions: Table = metadata.tables["sessions"]
+calls: Table = metadata.tables["calls"]
+bodies: Table = metadata.tables["bodies"]

@@ -11,7 +11,6 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlmodel import SQLModel
 
 from proxy.errors import StoreError
 from proxy.records import CLIENT_REQUEST, Call, Session
@@ -32,6 +31,24 @@ for turn in range(20):
     write(database, f"shared-{turn % 2}", [new_record({CLIENT_REQUEST: noise(500 * turn, 0).encode()})])
 """
 
+HOST_PROGRAM = """
+import sys
+from sqlmodel import Field, SQLModel
+
+def own_table():
+    class SessionRow(SQLModel, table=True):
+        __tablename__ = "sessions"
+        cookie: str = Field(primary_key=True)
+
+if sys.argv[2] == "before":
+    own_table()
+from tests.store.traffic import *
+write(Database(sys.argv[1], create=True), "s", [new_record({CLIENT_REQUEST: b"kept"})])
+if sys.argv[2] == "after":
+    own_table()
+print({name: table.c.keys() for name, table in SQLModel.metadata.tables.items()})
+"""
+
 
 @pytest.mark.parametrize("made_before", [False, True], ids=["new", "an empty file"])
 def test_the_file_is_private_marked_logged_and_shrinkable(tmp_path, made_before):
@@ -50,9 +67,16 @@ def test_migrations_tables_and_records_agree(archive):
     with archive.database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "shimtap_version"})
         assert context.get_current_revision() == REVISION
-        assert compare_metadata(context, SQLModel.metadata) == []
+        assert compare_metadata(context, tables.metadata) == []
     assert set(tables.calls.c.keys()) == set(Call.__struct_fields__)
     assert set(tables.sessions.c.keys()) == set(Session.__struct_fields__)
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_program_with_its_own_sessions_table_keeps_its_metadata(tmp_path, when):
+    command = [sys.executable, "-W", "error::sqlalchemy.exc.SAWarning", "-c", HOST_PROGRAM, tmp_path / "db", when]
+    assert subprocess.check_output(command, cwd=ROOT, text=True) == "{'sessions': ['cookie']}\n"
+    assert len(stored(tmp_path / "db")) == 1
 
 
 def test_several_processes_make_and_fill_one_store_at_once(location):
