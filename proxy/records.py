@@ -100,6 +100,7 @@ class Call(Struct, kw_only=True):
     input_tokens: int | None = None
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None  # those of them that were written for an hour, which costs more
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
     request_bytes: int = 0

@@ -59,6 +59,7 @@ class CallRow(_Row, table=True):
     input_tokens: int | None = Field(sa_type=BigInteger)
     cached_tokens: int | None = Field(sa_type=BigInteger)
     cache_write_tokens: int | None = Field(sa_type=BigInteger)
+    cache_write_1h_tokens: int | None = Field(sa_type=BigInteger)
     output_tokens: int | None = Field(sa_type=BigInteger)
     reasoning_tokens: int | None = Field(sa_type=BigInteger)
     request_bytes: int = Field(sa_type=BigInteger)
@@ -99,6 +100,20 @@ class BodyRow(_Row, table=True):
     data: bytes = Field(sa_type=LargeBinary)
 
 
+class WorkaroundRow(_Row, table=True):
+    """What was learned from an upstream's refusals. It belongs to no session, so it is neither exported nor pruned."""
+
+    __tablename__ = "workarounds"
+
+    upstream: str = Field(primary_key=True)
+    model: str = Field(primary_key=True)
+    situation: str = Field(primary_key=True)
+    learnt: str  # JSON
+    learnt_at: int = Field(sa_type=BigInteger)
+    expires_at: int = Field(sa_type=BigInteger)
+
+
 sessions: Table = metadata.tables["sessions"]
 calls: Table = metadata.tables["calls"]
 bodies: Table = metadata.tables["bodies"]
+workarounds: Table = metadata.tables["workarounds"]

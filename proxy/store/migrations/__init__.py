@@ -13,8 +13,8 @@ def config() -> Config:
     return settings
 
 
-def upgrade(connection: Connection, version_table: str) -> None:
+def upgrade(connection: Connection, version_table: str, revision: str = "head") -> None:
     """Run what is missing, inside the caller's transaction."""
     settings = config()
     settings.attributes.update(connection=connection, version_table=version_table)
-    command.upgrade(settings, "head")
+    command.upgrade(settings, revision)

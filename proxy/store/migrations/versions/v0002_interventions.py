@@ -1,4 +1,4 @@
-"""What the proxy did to a call: repairs, trimming and fallback, and the kind of credential that it carried."""
+"""What the proxy did to a call, its kind of login, its cache writes for an hour, and learned workarounds."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,3 +13,11 @@ def upgrade() -> None:
     op.add_column("calls", sa.Column("trimmed", sa.Integer, nullable=False, server_default="0"))
     op.add_column("calls", sa.Column("fallback", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("calls", sa.Column("login", sa.String))
+    op.add_column("calls", sa.Column("cache_write_1h_tokens", sa.BigInteger))
+
+    op.create_table(
+        "workarounds",
+        *(sa.Column(name, sa.String, primary_key=True) for name in ("upstream", "model", "situation")),
+        sa.Column("learnt", sa.String, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("learnt_at", "expires_at")),
+    )
