@@ -1,6 +1,7 @@
 """Figures as people read them, the same in a terminal and on a page. What is unknown is a dash, never a zero."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 UNKNOWN = "-"
 
@@ -27,6 +28,10 @@ def dollars(cost: float | None) -> str:
     return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
 
 
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
 def percent(share: float | None) -> str:
     return UNKNOWN if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
@@ -40,6 +45,10 @@ def size(count: float | None) -> str:
 def some_of(names: Sequence[object], limit: int = 5) -> str:
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(map(str, names[:limit])) + rest
+
+
+def agent_name(agent: str | None, version: str | None) -> str:
+    return " ".join(filter(None, [agent, version]))
 
 
 def purpose_name(purpose: str) -> str:

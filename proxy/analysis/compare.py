@@ -2,15 +2,14 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from proxy import wording
-from proxy.analysis.breakdown import LABELS, breakdown
-from proxy.analysis.contents import Category
-from proxy.analysis.summary import Summary, summarize
+from proxy.analysis.session.breakdown import LABELS, breakdown
+from proxy.analysis.session.summary import Summary, summarize
 from proxy.analysis.timeline import Timeline, read_timeline
+from proxy.analysis.timeline.contents import Category
 from proxy.pricing import call_cost, check_priced, total_cost
 from proxy.records import Session
 from proxy.settings import Settings
@@ -31,11 +30,17 @@ class ComparedRun(Summary):
         return self.breakdown[key] if key in self.breakdown else getattr(self, key)
 
 
+Unit = Literal["count", "share", "dollars", "milliseconds", "bytes"]
+
+
 @dataclass(frozen=True)
 class Measure:
+    """A figure by which runs are compared."""
+
     key: str
     label: str
-    text: Callable[[float | None], str] = wording.number
+    unit: Unit = "count"
+    estimated: bool = False  # a part of the input tokens, which no upstream counts
 
 
 MEASURES = (
@@ -45,19 +50,19 @@ MEASURES = (
     Measure("plan_calls", "plan calls"),
     Measure("subagents", "subagents"),
     Measure("input_tokens", "input tokens"),
-    *(Measure(key, f"{label} (est.)") for key, label in LABELS.items()),
-    Measure("parts", "all parts (est.)"),
+    *(Measure(key, label, estimated=True) for key, label in LABELS.items()),
+    Measure("parts", "all parts", estimated=True),
     Measure("cached_tokens", "cached tokens"),
     Measure("cache_write_tokens", "cache write tokens"),
     Measure("output_tokens", "output tokens"),
     Measure("reasoning_tokens", "reasoning tokens"),
     Measure("total_tokens", "total tokens"),
-    Measure("cache_hit_rate", "cache hit rate", wording.percent),
-    Measure("cost", "cost", wording.dollars),
-    Measure("ttfb_ms", "first byte (median)", wording.duration),
-    Measure("total_ms", "model time", wording.duration),
-    Measure("wall_ms", "wall time", wording.duration),
-    Measure("peak_memory_bytes", "peak memory", wording.size),
+    Measure("cache_hit_rate", "cache hit rate", "share"),
+    Measure("cost", "cost", "dollars"),
+    Measure("ttfb_ms", "first byte (median)", "milliseconds"),
+    Measure("total_ms", "model time", "milliseconds"),
+    Measure("wall_ms", "wall time", "milliseconds"),
+    Measure("peak_memory_bytes", "peak memory", "bytes"),
 )
 
 
@@ -103,7 +108,7 @@ def _run(timeline: Timeline, settings: Settings, price_as: str | None) -> Compar
     steps = timeline.model_steps
     costs = [call_cost(step.call, settings, price_as) for step in steps]
     unpriced = [step.call for step, cost in zip(steps, costs, strict=True) if cost is None]
-    turns = [step for step in steps if step.call.purpose == "main" and step.call.outcome == "ok"]
+    turns = timeline.answered_turns
     sent = {" ".join(f"{name}={value:g}" for name, value in sorted(step.detail.sent.items())) for step in turns}
     return ComparedRun(
         **dict(summarize(timeline.session, [step.call for step in timeline.steps])),

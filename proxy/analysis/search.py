@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from proxy.analysis.cache import message_text
-from proxy.analysis.contents import Preamble
-from proxy.analysis.selection import Selection
-from proxy.analysis.session_report import said_by
+from proxy.analysis.session.cache import message_text
+from proxy.analysis.session.report import said_by
 from proxy.analysis.timeline import Timeline, read_timeline
+from proxy.analysis.timeline.contents import Preamble
 from proxy.records import Session
 from proxy.store.archive import Archive
+from proxy.store.selection import Selection
 
 _PATIENCE_S = 2.0
 _HITS_PER_SESSION = 3

@@ -46,19 +46,6 @@ def diff_rows(old: str, new: str) -> list[Row]:
     return rows
 
 
-def unified(rows: list[Row]) -> list[str]:
-    lines: list[str] = []
-    added: list[str] = []
-    for row in rows:
-        if row.kind == "changed":
-            lines += [] if row.old is None else [f"-{row.old}"]
-            added += [] if row.new is None else [f"+{row.new}"]
-        else:
-            lines += [*added, "..." if row.kind == "gap" else f" {row.old}"]
-            added = []
-    return lines + added
-
-
 def first_change(old: str, new: str, width: int = 60) -> str:
     """Both texts around the first place where they differ."""
     at = len(commonprefix([old, new]))  # noqa: RUF071

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from proxy.cli import options
-from proxy.cli.output import print_json, print_table, say
+from proxy.cli.output import print_json, print_report_table, say
 from proxy.errors import ShimtapError
 from proxy.terminal import one_line
 
@@ -32,8 +32,9 @@ def compare(
 ) -> None:
     """Put sessions side by side: calls, tokens, cost, time, and whether the task passed."""
     from proxy.analysis import compare as report
-    from proxy.analysis.compare_tables import as_csv, as_markdown, group_table, run_table
-    from proxy.analysis.selection import chosen_sessions
+    from proxy.rendering.compare import group_csv, group_table, run_csv, run_table
+    from proxy.rendering.markup import markdown_table
+    from proxy.store.selection import chosen_sessions
 
     if not (references or tag or agent):
         raise ShimtapError("name the sessions to compare, or choose them with --tag or --agent")
@@ -46,12 +47,13 @@ def compare(
     if as_json or form is Format.json:
         print_json(comparison.groups if group else comparison.runs)
     elif form is Format.csv:
-        print(as_csv(comparison, grouped=group), end="")
+        print(group_csv(comparison) if group else run_csv(comparison), end="")
     elif form is Format.markdown:
-        print("\n\n".join(map(as_markdown, tables)))
+        print("\n\n".join(map(markdown_table, tables)))
     else:
-        for position, (headings, *rows) in enumerate(tables):
-            print(end="\n" if position else "")
-            print_table(headings, rows)
+        for position, table in enumerate(tables):
+            if position:
+                print()
+            print_report_table(table)
     for warning in comparison.warnings:
         say(f"warning: {one_line(warning, 1000)}")

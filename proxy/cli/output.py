@@ -3,9 +3,12 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from proxy.terminal import one_line, printable
+
+if TYPE_CHECKING:
+    from proxy.rendering.shapes import Table
 
 
 def print_json(value: Any) -> None:
@@ -18,15 +21,19 @@ def print_json(value: Any) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
     """The first `left` columns are text, and the rest figures. Nothing is cut to fit, so names can be copied."""
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Table as Grid
     from rich.text import Text
 
-    table = Table(box=None, pad_edge=False)
+    table = Grid(box=None, pad_edge=False)
     for position, heading in enumerate(headings):
         table.add_column(Text(one_line(heading)), justify="left" if position < left else "right", no_wrap=True)
     for row in rows:
         table.add_row(*(Text(one_line(cell(value))) for value in row))
     Console(width=10_000).print(table)
+
+
+def print_report_table(table: "Table") -> None:
+    print_table(table.headings, (row.cells for row in table.rows), left=table.text_columns)
 
 
 def cell(value: object) -> str:

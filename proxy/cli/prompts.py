@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -6,13 +5,12 @@ import typer
 from typer.core import TyperGroup
 
 from proxy.cli import options
-from proxy.cli.output import print_json, print_lines, print_table, say
+from proxy.cli.output import print_json, print_lines, print_report_table, say
 from proxy.errors import NoStore, ShimtapError
 from proxy.terminal import one_line
 
 if TYPE_CHECKING:
-    from proxy.analysis.prompt_diff import PromptDiff
-    from proxy.analysis.prompts import Catalogue, Prompt, Version
+    from proxy.analysis.prompts.catalogue import Catalogue
 
 _NAMING = "An id, AGENT, AGENT@VERSION or a session."
 _NONE_YET = "No prompts. Capture one with: shimtap run --upstream offline -- gemini --skip-trust -p hi"
@@ -28,7 +26,7 @@ app = typer.Typer(cls=_ListByDefault, help="List, read, diff and export captured
 
 
 def _catalogue(context: typer.Context, agent: str | None = None) -> "Catalogue":
-    from proxy.analysis.prompts import Catalogue
+    from proxy.analysis.prompts.catalogue import Catalogue
 
     return Catalogue(options.open_archive(context), options.settings_from(context), agent)
 
@@ -42,7 +40,7 @@ def list_versions(
     db: options.Db = None,
 ) -> None:
     """List each distinct prompt. `shimtap prompts [AGENT]` does the same."""
-    from proxy.wording import some_of
+    from proxy.rendering.prompts import version_table
 
     try:
         versions = _catalogue(context, agent).versions
@@ -54,16 +52,7 @@ def list_versions(
     elif not versions:
         say(f"No prompts of '{one_line(agent)}'; `shimtap prompts` lists all." if agent else _NONE_YET)
     else:
-        texts = ("id", "agent", "versions", "model", "purpose", "dialect", "first seen", "last seen")
-        rows = (
-            (
-                *(v.id, v.agent, some_of(v.agent_versions, 2) or None, some_of(v.models, 2) or None, v.purpose),
-                *(v.dialect, *(f"{at.astimezone():%Y-%m-%d %H:%M}" for at in (v.first_seen, v.last_seen))),
-                *(v.runs, v.characters, v.tokens, len(v.tools)),
-            )
-            for v in versions
-        )
-        print_table((*texts, "runs", "characters", "~tokens", "tools"), rows, left=len(texts))
+        print_report_table(version_table(versions))
 
 
 @app.command()
@@ -76,11 +65,13 @@ def show(
     db: options.Db = None,
 ) -> None:
     """Print a prompt verbatim with its tool schemas, and the injected context apart."""
+    from proxy.rendering.prompts import prompt_lines
+
     prompt = _catalogue(context).prompt(reference, variant)
     if as_json:
         print_json(prompt)
     else:
-        print_lines(_prompt_lines(prompt))
+        print_lines(prompt_lines(prompt))
 
 
 @app.command()
@@ -93,7 +84,8 @@ def diff(
     db: options.Db = None,
 ) -> None:
     """Show what changed in the text and in each tool. Exits with 0 if nothing did, 1 if something did, 2 on error."""
-    from proxy.analysis.prompt_diff import prompt_diff
+    from proxy.analysis.prompts.diff import prompt_diff
+    from proxy.rendering.prompts import diff_lines
 
     try:
         found = prompt_diff(_catalogue(context), old, new)
@@ -105,7 +97,7 @@ def diff(
     elif found.same:
         say("The prompts are the same, apart from volatile text and order.")
     else:
-        print_lines(_diff_lines(found))
+        print_lines(diff_lines(found))
     raise typer.Exit(0 if found.same else 1)
 
 
@@ -119,8 +111,8 @@ def export(
     db: options.Db = None,
 ) -> None:
     """Write each version as Markdown that stays the same from run to run, to keep in git."""
-    from proxy.analysis.prompt_markdown import export_prompts
     from proxy.recording.masking import mask_text
+    from proxy.rendering.prompt_files import export_prompts
 
     paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder, mask_text)]
     if as_json:
@@ -129,38 +121,3 @@ def export(
         print_lines(("", path) for path in paths)
     else:
         say(_NONE_YET)
-
-
-def _title(version: "Version") -> str:
-    agent = " ".join([version.agent or "unknown", *version.agent_versions])
-    return one_line(f"{version.id} {agent}, {version.purpose}, {' '.join(version.models)}, ~{version.tokens:,} tokens")
-
-
-def _prompt_lines(prompt: "Prompt") -> Iterator[tuple[str, str]]:
-    version, text = prompt.version, prompt.text
-    source = one_line(version.variants[prompt.variant - 1].session)
-    yield "bold", f"{_title(version)}\nvariant {prompt.variant} of {len(version.variants)}, from {source}"
-    sections = [
-        *(("system prompt", each) for each in text.system),
-        *(("system message in the conversation", each) for each in (*text.in_conversation, *prompt.later_system)),
-        *((f"tool {one_line(tool.name)}", f"{tool.description}\n{tool.schema_text}") for tool in text.tools),
-        *(("hosted tool", name) for name in text.hosted_tools),
-        *(("injected context", block) for block in prompt.injected),
-    ]
-    for heading, body in sections:
-        yield "bold cyan", f"\n=== {heading} ==="
-        yield "", body
-
-
-def _diff_lines(found: "PromptDiff") -> Iterator[tuple[str, str]]:
-    from proxy.analysis.text_diff import unified
-
-    yield "bold", f"--- {_title(found.old)}\n+++ {_title(found.new)}"
-    sections = [("system prompt", found.changes.system)]
-    for tool in found.changes.tools:
-        name = f"tool {one_line(tool.name)} ({tool.change})"
-        sections += [(f"{name}: description", tool.description), (f"{name}: schema", tool.parameters)]
-    for heading, rows in sections:
-        if rows:
-            yield "bold cyan", f"@@ {heading} @@"
-            yield from (({"+": "green", "-": "red"}.get(line[0], ""), line) for line in unified(rows))

@@ -3,9 +3,8 @@ from typing import Annotated
 import typer
 
 from proxy.cli import options
-from proxy.cli.output import print_json, print_table, say
+from proxy.cli.output import print_json, print_report_table, say
 from proxy.errors import NoStore
-from proxy.wording import duration
 
 
 def sessions(
@@ -16,7 +15,8 @@ def sessions(
     db: options.Db = None,
 ) -> None:
     """List the recorded sessions, the latest first."""
-    from proxy.analysis.summary import summaries
+    from proxy.analysis.session.summary import summaries
+    from proxy.rendering.sessions import session_table
 
     try:
         archive = options.open_archive(context)
@@ -29,15 +29,4 @@ def sessions(
     elif not found:
         say("No sessions. Record one with: shimtap run --upstream offline -- gemini --skip-trust -p hi")
     else:
-        print_table(
-            ("session", "started", "agent", "model", "calls", "failed", "tools", "in", "cached", "out", "time"),
-            (
-                (
-                    *(s.session, f"{s.started_at.astimezone():%Y-%m-%d %H:%M}", s.agent, next(iter(s.models), None)),
-                    *(s.model_calls, s.failed_calls),
-                    *(s.tool_calls, s.input_tokens, s.cached_tokens, s.output_tokens, duration(s.total_ms)),
-                )
-                for s in found
-            ),
-            left=4,
-        )
+        print_report_table(session_table(found))

@@ -24,10 +24,10 @@ def show(
     db: options.Db = None,
 ) -> None:
     """Read a session as a conversation, or one of its calls."""
-    from proxy.analysis.call_report import call_report, leg_bytes, pick_call
-    from proxy.analysis.session_report import session_report
-    from proxy.analysis.session_text import session_lines
+    from proxy.analysis.call.report import call_report, leg_bytes, pick_call
+    from proxy.analysis.session.report import session_report
     from proxy.analysis.timeline import read_timeline
+    from proxy.rendering.session import session_lines
 
     archive = options.open_archive(context)
     session = archive.session(reference)

@@ -18,7 +18,7 @@ from proxy.errors import NotFound, ShimtapError, StoreError
 from proxy.settings import Settings
 from proxy.store.database import Database
 from proxy.web import api, pages
-from proxy.web.rendering import STATIC, content_policy
+from proxy.web.templating import STATIC, content_policy
 
 _HEADERS = {
     "content-security-policy": content_policy("'self'", "'self'")

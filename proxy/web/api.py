@@ -5,20 +5,18 @@ from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import func, select
 
-from proxy.analysis.call_changes import CallChanges, call_changes
-from proxy.analysis.call_report import call_report, leg_bytes
+from proxy.analysis.call.changes import CallChanges, call_changes
+from proxy.analysis.call.report import call_report, leg_bytes
 from proxy.analysis.compare import Comparison, compare
-from proxy.analysis.prompt_diff import PromptDiff, prompt_diff
-from proxy.analysis.prompts import Catalogue, Prompt, Version
+from proxy.analysis.prompts.catalogue import Catalogue, Prompt, Version
+from proxy.analysis.prompts.diff import PromptDiff, prompt_diff
 from proxy.analysis.search import search
-from proxy.analysis.selection import chosen_sessions
-from proxy.analysis.session_report import SessionReport, session_report
-from proxy.analysis.summary import Summary, summaries
+from proxy.analysis.session.report import SessionReport, session_report
+from proxy.analysis.session.summary import Summary, summaries
 from proxy.analysis.timeline import read_step, read_timeline
-from proxy.store import tables
-from proxy.store.rows import storable
+from proxy.store.overview import change_mark
+from proxy.store.selection import chosen_sessions
 from proxy.web.curl import Leg, curl_command
 from proxy.web.inputs import Compared, Config, Filters, Store
 
@@ -77,7 +75,7 @@ def curl(request: Request, archive: Store, call_id: str, leg: Leg) -> Response:
 
 @router.get("/prompts", response_model=list[Version])
 def list_prompts(archive: Store, settings: Config, agent: str = "") -> Response:
-    return json_response(Catalogue(archive, settings, storable(agent)).versions)
+    return json_response(Catalogue(archive, settings, agent).versions)
 
 
 @router.get("/prompts/diff", response_model=PromptDiff)
@@ -99,13 +97,4 @@ def comparison(archive: Store, settings: Config, asked: Compared) -> Response:
 @router.get("/pulse")
 def pulse(archive: Store, session_id: str = "") -> str:
     """A mark that changes when a call begins or ends, or a run ends, in one session or in any. Cheap to poll."""
-    calls, sessions = tables.calls.c, tables.sessions.c
-    of_calls = [calls.session_id == storable(session_id)] if session_id else []
-    of_sessions = [sessions.id == storable(session_id)] if session_id else []
-    probes = (
-        select(func.max(calls.id)).where(*of_calls),
-        select(func.count()).where(calls.owner.is_not(None), *of_calls),
-        select(func.count(sessions.id)).where(*of_sessions),
-        select(func.sum(func.length(sessions.run))).where(*of_sessions),
-    )
-    return "-".join(map(str, archive.rows(select(*(probe.scalar_subquery() for probe in probes)))[0]))
+    return change_mark(archive, session_id)

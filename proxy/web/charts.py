@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from proxy.analysis.contents import CATEGORIES, Category
-from proxy.analysis.session_report import CallEntry
+from proxy.analysis.session.report import CallEntry
+from proxy.analysis.timeline.contents import CATEGORIES, Category
 
 WIDTH, HEIGHT = 400, 150  # of the context chart's plot
 _WIDEST_COLUMN = 80

@@ -4,7 +4,7 @@ from shlex import quote
 from typing import Literal
 from urllib.parse import quote_plus
 
-from proxy.analysis.call_report import leg_bytes
+from proxy.analysis.call.report import leg_bytes
 from proxy.errors import NotFound
 from proxy.records import Call
 from proxy.secrets import REMOVED

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
 
-from proxy.analysis.selection import Selection
 from proxy.settings import Settings
 from proxy.store.archive import Archive
+from proxy.store.selection import Selection
 
 # A form sends its empty fields too.
 _Day = Annotated[date | None, BeforeValidator(lambda value: value or None)]

@@ -7,24 +7,24 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse, Response
 
-from proxy.analysis.breakdown import breakdown
-from proxy.analysis.call_changes import call_changes
+from proxy.analysis.call.changes import call_changes
 from proxy.analysis.compare import compare
-from proxy.analysis.compare_tables import as_csv, group_table, run_table
-from proxy.analysis.openings import openings
-from proxy.analysis.prompt_diff import prompt_diff
-from proxy.analysis.prompts import Catalogue
+from proxy.analysis.prompts.catalogue import Catalogue
+from proxy.analysis.prompts.diff import prompt_diff
 from proxy.analysis.search import search
-from proxy.analysis.selection import chosen_sessions, known_values
-from proxy.analysis.session_report import call_entry
-from proxy.analysis.summary import summaries
+from proxy.analysis.session.breakdown import breakdown
+from proxy.analysis.session.openings import openings
+from proxy.analysis.session.report import call_entry
+from proxy.analysis.session.summary import summaries
 from proxy.analysis.timeline import read_step, read_timeline
 from proxy.pricing import call_cost
-from proxy.web.api import pulse
+from proxy.rendering.compare import group_table, run_csv, run_table
+from proxy.store.overview import change_mark
+from proxy.store.selection import chosen_sessions, known_values
 from proxy.web.inputs import Compared, Config, Filters, Store
 from proxy.web.legs import legs_of
-from proxy.web.rendering import render
 from proxy.web.session_view import session_view
+from proxy.web.templating import render
 
 router = APIRouter(include_in_schema=False)
 
@@ -38,7 +38,7 @@ def page(template: str, status: int = 200, **values: Any) -> Response:
 
 @router.get("/")
 def sessions(request: Request, archive: Store, filters: Filters) -> Response:
-    mark, limit, offset = pulse(archive), filters.limit, filters.offset
+    mark, limit, offset = change_mark(archive), filters.limit, filters.offset
     if filters.q:
         found, older = search(archive, filters.selection, filters.q, limit, offset)
         chosen, hits = [each.session for each in found], {each.session.id: each.hits for each in found}
@@ -64,7 +64,7 @@ def sessions(request: Request, archive: Store, filters: Filters) -> Response:
 @router.get("/sessions/{reference:path}")
 def session(archive: Store, settings: Config, reference: str, at: Annotated[int, Query(alias="call")] = 1) -> Response:
     found = archive.session(reference)
-    mark = pulse(archive, found.id)  # before the calls are read, so that none can slip in between
+    mark = change_mark(archive, found.id)  # before the calls are read, so that none can slip in between
     view = session_view(read_timeline(archive, found), settings, around=at, page_size=_CALLS_PER_PAGE)
     return page("session.html", view=view, pulse=mark, pulse_session=found.id)
 
@@ -121,4 +121,4 @@ def comparison(request: Request, archive: Store, settings: Config, asked: Compar
 @router.get("/compare.csv")
 def comparison_csv(archive: Store, settings: Config, asked: Compared) -> Response:
     chosen = chosen_sessions(archive, asked.session, asked.agent, asked.tag)
-    return Response(as_csv(compare(archive, chosen, settings, asked.price_as or None)), media_type="text/csv")
+    return Response(run_csv(compare(archive, chosen, settings, asked.price_as or None)), media_type="text/csv")

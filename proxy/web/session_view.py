@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from proxy.analysis.contents import Preamble
-from proxy.analysis.session_report import CallEntry, SessionReport, session_report
+from proxy.analysis.session.report import CallEntry, SessionReport, session_report
 from proxy.analysis.timeline import Timeline
+from proxy.analysis.timeline.contents import Preamble
 from proxy.settings import Settings
 
 _MOST_PREAMBLES = 12  # an agent with a clock in its prompt has one for every call

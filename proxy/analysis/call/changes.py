@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from proxy.analysis.cache import message_text
-from proxy.analysis.contents import Preamble, Turn
-from proxy.analysis.prompt_diff import Changes, changes
-from proxy.analysis.prompt_text import PromptText, prompt_tools
-from proxy.analysis.session_report import Said, said_in
+from proxy.analysis.prompts.diff import Changes, changes
+from proxy.analysis.prompts.text import PromptText, prompt_tools
+from proxy.analysis.session.cache import message_text
+from proxy.analysis.session.report import Said, said_in
 from proxy.analysis.text_diff import Row, diff_rows
 from proxy.analysis.timeline import Step, Timeline, shared_length
+from proxy.analysis.timeline.contents import Preamble, Turn
 
 
 @dataclass

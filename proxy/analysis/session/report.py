@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from proxy.analysis.actions import action, headline
-from proxy.analysis.breakdown import Breakdown, breakdown, split
-from proxy.analysis.contents import Category, Turn
-from proxy.analysis.findings import Finding, findings_in
-from proxy.analysis.summary import Summary, summarize
-from proxy.analysis.timeline import Step, Timeline, Use
+from proxy.analysis.session.actions import action, headline
+from proxy.analysis.session.breakdown import Breakdown, breakdown, split
+from proxy.analysis.session.findings import Finding, findings_in
+from proxy.analysis.session.summary import Summary, summarize
+from proxy.analysis.timeline import Step, Timeline, ToolUse
+from proxy.analysis.timeline.contents import Category, Turn
 from proxy.pricing import call_cost, check_priced, total_cost
 from proxy.records import Outcome, Purpose, Source
 from proxy.settings import Settings
@@ -165,7 +165,7 @@ def said_by(step: Step) -> list[Said]:
     return [said for turn in fresh for said in said_in(turn, known)]
 
 
-def _tool_run(use: Use) -> ToolRun:
+def _tool_run(use: ToolUse) -> ToolRun:
     run = ToolRun(use.call.name, action(use.call), use.call.arguments)
     if use.result and use.carrier:
         run.result, run.is_error, run.media = use.result.text, use.result.is_error, attachments(use.result.media)

@@ -3,28 +3,23 @@
 import threading
 
 from cachetools import LRUCache
-from sqlalchemy import select
 
-from proxy.analysis.contents import Turn
+from proxy.analysis.timeline.contents import Turn
 from proxy.records import Call, Session
-from proxy.store import tables
 from proxy.store.archive import Archive
+from proxy.store.overview import first_main_calls
 from proxy.terminal import one_line
 
 _MAX_REQUEST_BYTES = 2**20  # a list must not wait for fifty huge requests
 _WIDTH = 160
 
-_calls, _sessions = tables.calls.c, tables.sessions.c
 _known: LRUCache[str, str] = LRUCache(10_000)  # by call id
 _known_lock = threading.Lock()
 
 
 def openings(archive: Archive, sessions: list[Session]) -> dict[str, str]:
     """By session id."""
-    main = select(_calls.id).where(_calls.session_id == _sessions.id, _calls.purpose == "main")
-    first = main.order_by(_calls.id).limit(1).correlate(tables.sessions).scalar_subquery()
-    firsts = select(first).where(_sessions.id.in_([session.id for session in sessions]))
-    calls = archive.find_calls(_calls.id.in_(firsts), _calls.request_bytes <= _MAX_REQUEST_BYTES)
+    calls = [call for call in first_main_calls(archive, sessions).values() if call.request_bytes <= _MAX_REQUEST_BYTES]
     with _known_lock:
         _known.update({call.id: _opening(archive, call) for call in calls if call.id not in _known})
         return {call.session_id: _known.get(call.id, "") for call in calls}

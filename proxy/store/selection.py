@@ -1,7 +1,7 @@
 """Choosing sessions by what is known of them."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 from typing import Literal
 
 from sqlalchemy import ColumnElement, exists, func, or_, select
@@ -13,11 +13,16 @@ from proxy.store.archive import Archive
 from proxy.store.rows import storable
 from shims.jsonio import dumps_text
 
+_DAY_MS = 24 * 3600 * 1000
+_FIRST_DAY, _LAST_DAY = date(1971, 1, 1), date(2999, 1, 1)  # every platform has a timestamp for these
+
 _calls, _sessions = tables.calls.c, tables.sessions.c
 
 
 @dataclass
 class Selection:
+    """The filters of a list of sessions. An empty one lets every session through."""
+
     agents: list[str] = field(default_factory=list)  # any of them
     tags: list[str] = field(default_factory=list)  # all of them, each KEY or KEY=VALUE
     model: str = ""
@@ -34,18 +39,14 @@ class Selection:
             found.append(_sessions.agent.in_(map(storable, self.agents)))
         if self.model:
             found.append(_has_call(_calls.model == storable(self.model)))
-        if self.outcome:
-            run = _sessions.run
-            bad_exit = run.contains('"exit_code":', autoescape=True) & ~run.regexp_match('"exit_code":0[,}]')
-            bad_run = run.is_not(None) & (bad_exit | run.contains('"check_passed":false', autoescape=True))
-            failed = bad_run | _has_call(_calls.kind == "generate", _calls.outcome.not_in(["ok", "pending"]))
-            found.append(failed if self.outcome == "failed" else ~failed)
+        if self.outcome == "failed":
+            found.append(_has_failure())
+        if self.outcome == "ok":
+            found.append(~_has_failure())
         if self.since:
             found.append(_sessions.last_at >= _midnight_ms(self.since))
         if self.until:
-            found.append(
-                _sessions.started_at < _midnight_ms(self.until) + timedelta(days=1) // timedelta(milliseconds=1)
-            )
+            found.append(_sessions.started_at < _midnight_ms(self.until) + _DAY_MS)
         return found
 
 
@@ -53,19 +54,28 @@ def chosen_sessions(archive: Archive, references: list[str], agents: list[str], 
     """Those named, then those of these agents and with these tags, the oldest first."""
     sessions = [archive.session(reference) for reference in references]
     if agents or tags:
-        if not (matching := Selection(agents, tags).sessions(archive)):
+        matching = Selection(agents, tags).sessions(archive)
+        if not matching:
             raise NotFound(f"no session matches {' and '.join([*tags, *agents])}")
         sessions += sorted(matching, key=lambda session: session.started_at)
     return sessions
 
 
+def session_by_id(archive: Archive, session_id: str) -> Session:
+    """By its id alone, which another session may have for a name."""
+    for session in archive.sessions(_sessions.id == storable(session_id)):
+        return session
+    raise NotFound("the session has been pruned")
+
+
 def known_values(archive: Archive, latest: int = 200) -> dict[str, list[str]]:
     """Agents, models and tags to offer as filters, from the latest sessions."""
     sessions = archive.sessions(limit=latest)
+    agents = select(_sessions.agent).distinct()
     models = select(_calls.model).where(_calls.session_id.in_([session.id for session in sessions])).distinct()
     return {
-        "agent": sorted(row[0] for row in archive.rows(select(_sessions.agent).distinct()) if row[0]),
-        "model": sorted(row[0] for row in archive.rows(models) if row[0]),
+        "agent": sorted(agent for (agent,) in archive.rows(agents) if agent),
+        "model": sorted(model for (model,) in archive.rows(models) if model),
         "tag": sorted({f"{key}={value}" for session in sessions for key, value in session.tags.items()}),
     }
 
@@ -74,12 +84,23 @@ def _has_call(*where: ColumnElement[bool]) -> ColumnElement[bool]:
     return exists().where(_calls.session_id == _sessions.id, *where)
 
 
+def _has_failure() -> ColumnElement[bool]:
+    run = _sessions.run
+    bad_exit = run.contains('"exit_code":', autoescape=True) & ~run.regexp_match('"exit_code":0[,}]')
+    bad_check = run.contains('"check_passed":false', autoescape=True)
+    bad_call = _has_call(_calls.kind == "generate", _calls.outcome.not_in(["ok", "pending"]))
+    return (run.is_not(None) & (bad_exit | bad_check)) | bad_call
+
+
 def _tagged(tag: str) -> ColumnElement[bool]:
     """Tags are stored as compact JSON. LIKE would ignore case in SQLite, so this asks whether `replace` finds it."""
     key, equals, value = tag.partition("=")
-    pair = f"{dumps_text(storable(key))}:{dumps_text(storable(value)) if equals else ''}"
+    pair = dumps_text(storable(key)) + ":"
+    if equals:
+        pair += dumps_text(storable(value))
     return or_(*(func.replace(_sessions.tags, before + pair, "") != _sessions.tags for before in "{,"))
 
 
 def _midnight_ms(day: date) -> int:
-    return int(datetime.combine(min(max(day, date(1971, 1, 1)), date(2999, 1, 1)), time()).timestamp() * 1000)
+    day = min(max(day, _FIRST_DAY), _LAST_DAY)
+    return int(datetime.combine(day, time()).timestamp() * 1000)

@@ -70,7 +70,7 @@ class Turn:
 
 
 @dataclass(eq=False)
-class History:
+class Transcript:
     """The messages of a request. Each earlier request of its conversation is a prefix of them."""
 
     turns: list[Turn]

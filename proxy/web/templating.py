@@ -10,8 +10,8 @@ from markupsafe import Markup, escape
 from xxhash import xxh3_64_hexdigest
 
 from proxy import __version__, wording
-from proxy.analysis.breakdown import LABELS
-from proxy.analysis.session_report import Attachment
+from proxy.analysis.session.breakdown import LABELS
+from proxy.analysis.session.report import Attachment
 from proxy.terminal import one_line, printable
 from proxy.web import charts
 from proxy.web.json_tree import json_tree

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from proxy.analysis.prompt_text import PromptText, PromptTool
-from proxy.analysis.prompts import Catalogue, Version
+from proxy.analysis.prompts.catalogue import Catalogue, Version
+from proxy.analysis.prompts.text import PromptText, PromptTool
 from proxy.analysis.text_diff import Row, diff_rows
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from proxy.analysis.markup import markdown_block, markdown_inline
-from proxy.analysis.prompt_text import PromptText
-from proxy.analysis.prompts import Catalogue, Version
+from proxy.analysis.prompts.catalogue import Catalogue, Version
+from proxy.analysis.prompts.text import PromptText
 from proxy.errors import ShimtapError
+from proxy.rendering.markup import markdown_block, markdown_inline
 
 
 def export_prompts(catalogue: Catalogue, folder: Path, mask: Callable[[str], str]) -> list[Path]:

@@ -1,30 +1,24 @@
 """The distinct system prompts in a store. A version is one steady form; its variants are the texts really sent."""
 
 import threading
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from cachetools import LRUCache
-from sqlalchemy import and_, case, func, select
 from xxhash import xxh3_64_hexdigest
 
 from proxy.agents.volatile import split_system
-from proxy.analysis.prompt_text import PromptText, steady, verbatim
+from proxy.analysis.prompts.text import PromptText, steady, verbatim
 from proxy.analysis.timeline import read_timeline
 from proxy.errors import NotFound
 from proxy.records import Call, Purpose, Session
 from proxy.settings import Settings
-from proxy.store import tables
 from proxy.store.archive import Archive
+from proxy.store.overview import prompt_samples
 from proxy.wording import some_of
 from shims.jsonio import dumps
 from shims.model import Request
 from shims.tokens import text_tokens, tool_tokens
-
-_IDS_PER_QUERY = 500
-
-_calls = tables.calls.c
 
 
 @dataclass
@@ -83,6 +77,8 @@ _readings_lock = threading.Lock()
 
 
 class Catalogue:
+    """Every version of a prompt in a store, to list, find by name and read."""
+
     def __init__(self, archive: Archive, settings: Settings, agent: str | None = None) -> None:
         self._archive = archive
         self._masks = tuple(settings.masks)
@@ -90,7 +86,7 @@ class Catalogue:
         self._variants: set[tuple[str, str]] = set()
         self._by_id: dict[str, Version] = {}
         self._by_session: dict[str, list[Version]] = {}
-        for call, last_at in self._samples(agent):
+        for call, last_at in prompt_samples(archive, agent):
             if (session := self._sessions.get(call.session_id)) and (reading := self._reading(call, session)):
                 self._add(call, session, reading, last_at)
 
@@ -136,22 +132,6 @@ class Catalogue:
         in_system = [block for each in text.system for block in split_system(call.agent, each)[1]]
         injected = dict.fromkeys([*in_system, *(block for turn in turns for block in turn.split[1])])
         return Prompt(version, number, text, [each for each in later if each not in text.in_conversation], [*injected])
-
-    def _samples(self, agent: str | None) -> Iterable[tuple[Call, int]]:
-        """One call for each preamble of each session, and each that opens a conversation which may hold system text."""
-        opening = case((and_(_calls.parent_id.is_(None), _calls.turns > 1), _calls.thread))
-        named = ("session_id", "preamble", "purpose", "agent", "agent_version", "requested_model", "client_dialect")
-        where = [_calls.kind == "generate", _calls.preamble.is_not(None), *([_calls.agent == agent] if agent else [])]
-        keyed = select(_calls.id, _calls.started_at, opening.label("opening"), *(_calls[n] for n in named)).where(
-            *where
-        )
-        rows = keyed.subquery().c
-        query = select(func.min(rows.id), func.max(rows.started_at)).group_by(rows.opening, *(rows[n] for n in named))
-        last_at: dict[str, int] = {row[0]: row[1] for row in self._archive.rows(query)}
-        ids = sorted(last_at)
-        for start in range(0, len(ids), _IDS_PER_QUERY):
-            for call in self._archive.find_calls(_calls.id.in_(ids[start : start + _IDS_PER_QUERY])):
-                yield call, last_at[call.id]
 
     def _steady(self, call: Call, session: Session, request: Request) -> PromptText:
         return steady(call.agent, request, session.run.folder if session.run else None, self._masks)

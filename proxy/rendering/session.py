@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from proxy.analysis.breakdown import LABELS, Breakdown
-from proxy.analysis.session_report import Attachment, CallEntry, Said, SessionReport, ToolRun
+from proxy.analysis.session.breakdown import LABELS, Breakdown
+from proxy.analysis.session.findings import Finding
+from proxy.analysis.session.report import Attachment, CallEntry, Said, SessionReport, ToolRun
+from proxy.rendering.shapes import Line
 from proxy.terminal import one_line
 from proxy.wording import counted, dollars, duration, number, percent, purpose_name, some_of
-
-Line = tuple[str, str]
 
 _RESULT_LINES, _TEXT_LINES, _LINE_WIDTH, _TOP_TOOLS, _BAR = 4, 40, 200, 6, 24
 _SPEAKERS = {"injected": "context", "result": "earlier result", "assistant": "earlier reply"}
@@ -27,7 +27,12 @@ def session_lines(report: SessionReport, *, full: bool) -> Iterator[Line]:
     yield from _token_lines(report.breakdown, full)
     if report.findings:
         yield "bold", "\nFindings"
-        yield from (("yellow", f"  {finding}") for finding in report.findings)
+        yield from (("yellow", f"  {finding_line(finding)}") for finding in report.findings)
+
+
+def finding_line(finding: Finding) -> str:
+    calls = "call" if len(finding.calls) == 1 else "calls"
+    return f"{one_line(finding.text, 400)} ({calls} {some_of(finding.calls)}; about {counted(finding.tokens, 'token')})"
 
 
 def _call_lines(entry: CallEntry, full: bool) -> Iterator[Line]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from proxy.agents import mcp_server
-from proxy.analysis.contents import CATEGORIES, Category, History, Preamble
 from proxy.analysis.timeline import Step
+from proxy.analysis.timeline.contents import CATEGORIES, Category, Preamble, Transcript
 
 LABELS: dict[Category, str] = {
     "system": "system prompt",
@@ -94,9 +94,9 @@ def _schema_tokens(steps: list[Step]) -> defaultdict[str, float]:
 
 
 def _result_tokens(steps: list[Step]) -> defaultdict[str, float]:
-    ending_at: defaultdict[History, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
+    ending_at: defaultdict[Transcript, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
     for step in steps:
-        ending_at[step.history][step.length] += step.scale
+        ending_at[step.transcript][step.length] += step.scale
     tokens: defaultdict[str, float] = defaultdict(float)
     for history, scales in ending_at.items():
         weight, names = sum(scales.values()), {}  # the weight of the requests that reach the turn in hand

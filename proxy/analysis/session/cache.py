@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from proxy.analysis.contents import CATEGORIES
 from proxy.analysis.text_diff import first_change
 from proxy.analysis.timeline import Step, Timeline, shared_length
+from proxy.analysis.timeline.contents import CATEGORIES
 from proxy.wording import duration, some_of
 from shims.jsonio import dumps_text
 from shims.model import Message, Tool, ToolCall, ToolResult
@@ -74,11 +74,11 @@ def _first_difference(before: Step, step: Step) -> tuple[str, int] | None:
     shared = shared_length(before, step)
     if shared == min(before.length, step.length):
         return None
-    was, now = before.history.turns[shared].message, step.history.turns[shared].message
+    was, now = before.transcript.turns[shared].message, step.transcript.turns[shared].message
     kind = "tool result" if any(isinstance(part, ToolResult) for part in was.parts) else was.role
     texts = message_text(was), message_text(now)
     how = first_change(*texts) if texts[0] != texts[1] else first_change(dumps_text(was), dumps_text(now))
-    intact = old.sizes.total() + sum(before.history.size(name, shared) for name in CATEGORIES)
+    intact = old.sizes.total() + sum(before.transcript.size(name, shared) for name in CATEGORIES)
     return f"in message {shared + 1} ({kind}), {how}", intact
 
 

@@ -1,0 +1,1 @@
+"""One call: in full, and as what changed since the one before it."""

@@ -1,0 +1,1 @@
+"""The distinct system prompts in a store, and how they differ."""

@@ -1,0 +1,1 @@
+"""Reports as text: lines and tables for a terminal, Markdown and CSV. Nothing here reads the store."""

@@ -1,0 +1,71 @@
+"""Prompts for a terminal: the list, one in full, and the difference between two."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from proxy.analysis.prompts.catalogue import Prompt, Version
+from proxy.analysis.prompts.diff import PromptDiff
+from proxy.analysis.text_diff import Row
+from proxy.rendering.shapes import Line, Table, TableRow
+from proxy.terminal import one_line
+from proxy.wording import UNKNOWN, local_time, number, some_of
+
+_TEXTS = ["id", "agent", "versions", "model", "purpose", "dialect", "first seen", "last seen"]
+_FIGURES = ["runs", "characters", "~tokens", "tools"]
+
+
+def version_table(versions: list[Version]) -> Table:
+    return Table([*_TEXTS, *_FIGURES], [_version_row(version) for version in versions], len(_TEXTS))
+
+
+def prompt_lines(prompt: Prompt) -> Iterator[Line]:
+    version, text = prompt.version, prompt.text
+    source = one_line(version.variants[prompt.variant - 1].session)
+    yield "bold", f"{_title(version)}\nvariant {prompt.variant} of {len(version.variants)}, from {source}"
+    sections = [
+        *(("system prompt", each) for each in text.system),
+        *(("system message in the conversation", each) for each in (*text.in_conversation, *prompt.later_system)),
+        *((f"tool {one_line(tool.name)}", f"{tool.description}\n{tool.schema_text}") for tool in text.tools),
+        *(("hosted tool", name) for name in text.hosted_tools),
+        *(("injected context", block) for block in prompt.injected),
+    ]
+    for heading, body in sections:
+        yield "bold cyan", f"\n=== {heading} ==="
+        yield "", body
+
+
+def diff_lines(found: PromptDiff) -> Iterator[Line]:
+    yield "bold", f"--- {_title(found.old)}\n+++ {_title(found.new)}"
+    sections = [("system prompt", found.changes.system)]
+    for tool in found.changes.tools:
+        name = f"tool {one_line(tool.name)} ({tool.change})"
+        sections += [(f"{name}: description", tool.description), (f"{name}: schema", tool.parameters)]
+    for heading, rows in sections:
+        if rows:
+            yield "bold cyan", f"@@ {heading} @@"
+            yield from _unified(rows)
+
+
+def _version_row(version: Version) -> TableRow:
+    names = [version.id, version.agent, some_of(version.agent_versions, 2), some_of(version.models, 2)]
+    texts = [*names, version.purpose, version.dialect, local_time(version.first_seen), local_time(version.last_seen)]
+    figures = [version.runs, version.characters, version.tokens, len(version.tools)]
+    return TableRow([*(text or UNKNOWN for text in texts), *map(number, figures)])
+
+
+def _title(version: Version) -> str:
+    agent = " ".join([version.agent or "unknown", *version.agent_versions])
+    return one_line(f"{version.id} {agent}, {version.purpose}, {' '.join(version.models)}, ~{version.tokens:,} tokens")
+
+
+def _unified(rows: list[Row]) -> Iterator[Line]:
+    """Of each run of changed rows, all that was removed and then all that was added."""
+    for kind, group in groupby(rows, lambda row: row.kind):
+        run = list(group)
+        if kind == "gap":
+            yield "", "..."
+        elif kind == "same":
+            yield from (("", f" {row.old}") for row in run)
+        else:
+            yield from (("red", f"-{row.old}") for row in run if row.old is not None)
+            yield from (("green", f"+{row.new}") for row in run if row.new is not None)
