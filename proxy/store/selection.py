@@ -61,13 +61,6 @@ def chosen_sessions(archive: Archive, references: list[str], agents: list[str], 
     return sessions
 
 
-def session_by_id(archive: Archive, session_id: str) -> Session:
-    """By its id alone, which another session may have for a name."""
-    for session in archive.sessions(_sessions.id == storable(session_id)):
-        return session
-    raise NotFound("the session has been pruned")
-
-
 def known_values(archive: Archive, latest: int = 200) -> dict[str, list[str]]:
     """Agents, models and tags to offer as filters, from the latest sessions."""
     sessions = archive.sessions(limit=latest)

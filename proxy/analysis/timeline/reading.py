@@ -12,7 +12,6 @@ from proxy.analysis.timeline.threads import link
 from proxy.errors import NotFound
 from proxy.records import Call, Session
 from proxy.store.archive import Archive
-from proxy.store.selection import session_by_id
 from shims.jsonio import dumps
 from shims.model import Message, Request
 
@@ -31,10 +30,11 @@ def read_timeline(archive: Archive, session: Session) -> Timeline:
 
 def read_step(archive: Archive, call_id: str) -> tuple[Timeline, Step]:
     call = archive.call(call_id)
-    timeline = read_timeline(archive, session_by_id(archive, call.session_id))
-    for step in timeline.steps:
-        if step.call.id == call.id:
-            return timeline, step
+    if session := archive.session_with_id(call.session_id):
+        timeline = read_timeline(archive, session)
+        for step in timeline.steps:
+            if step.call.id == call.id:
+                return timeline, step
     raise NotFound(f"call {call.id} has just been pruned")
 
 
