@@ -5,56 +5,74 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from proxy.agents import claude, codex, gemini, opencode
-from proxy.agents.agent import MCP_TOOL, Agent
+from proxy.agents import claude, codex, conventions, gemini, opencode
+from proxy.agents.agent import MCP_TOOL, Agent, Habits
 from proxy.records import Purpose
 from shims.model import Failure, Request
 
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (gemini.AGENT, claude.AGENT, codex.AGENT, opencode.AGENT)}
 
-PLAN_TOOLS = frozenset().union(*(agent.plan_tools for agent in AGENTS.values()))
-DELEGATING_TOOLS = frozenset().union(*(agent.delegating_tools for agent in AGENTS.values()))
+PLAN_TOOLS = frozenset().union(*(agent.habits.plan_tools for agent in AGENTS.values()))
+DELEGATING_TOOLS = frozenset().union(*(agent.habits.delegating_tools for agent in AGENTS.values()))
 
+_UNKNOWN_CLIENT = Habits(
+    plan_tools=conventions.PLAN_TOOLS,
+    delegating_tools=conventions.DELEGATING_TOOLS,
+    injected=conventions.INJECTED,
+    folder=conventions.FOLDER,
+)
 _PRODUCT = re.compile(r"([\w.@-]{1,40})(?:/[A-Za-z]+)?[/ ]v?(\d[\w.-]{0,30})")
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Who sent a request. Only that agent's rules are applied to it."""
+
     name: str | None
     version: str | None
     agent: Agent | None  # None for an SDK or an agent that we do not know
 
     @property
-    def _candidates(self) -> list[Agent]:
-        # A gateway in between may have replaced the User-Agent, but the other signs still hold.
-        return [self.agent] if self.agent else list(AGENTS.values())
-
-    @property
     def plan_tools(self) -> frozenset[str]:
-        return PLAN_TOOLS
+        return habits(self.name).plan_tools
 
     @property
     def delegating_tools(self) -> frozenset[str]:
-        return DELEGATING_TOOLS
+        return habits(self.name).delegating_tools
 
     def session(self, headers: Mapping[str, str]) -> str | None:
-        names = (name for agent in self._candidates for name in agent.session_headers)
-        return next((headers[name] for name in names if headers.get(name)), None)
+        own = self.agent.session_headers if self.agent else ()
+        return next((headers[name] for name in own or conventions.SESSION_HEADERS if headers.get(name)), None)
 
     def purpose(self, request: Request, headers: Mapping[str, str]) -> Purpose:
-        for agent in self._candidates:
-            if purpose := agent.purpose(request, headers):
-                return purpose
-        return "unknown" if self.agent and not request.tools else "main"
+        if self.agent is None:
+            return "main"
+        if purpose := self.agent.purpose(request, headers):
+            return purpose
+        return "main" if request.tools else "unknown"
 
 
-def recognize(headers: Mapping[str, str]) -> Caller:
+def recognize(headers: Mapping[str, str], request: Request | None = None) -> Caller:
+    """By the User-Agent; or, where that is an SDK's or a gateway's, by a header or a prompt of the agent's own."""
     user_agent = headers.get("user-agent", "")
     for agent in AGENTS.values():
-        if match := agent.user_agent.search(user_agent):
+        if agent.user_agent and (match := agent.user_agent.search(user_agent)):
             return Caller(agent.name, match[1], agent)
-    product = _PRODUCT.match(user_agent)
-    return Caller(product[1].lower(), product[2], None) if product else Caller(None, None, None)
+    for agent in AGENTS.values():
+        if any(name in headers for name in agent.own_headers):
+            return Caller(agent.name, None, agent)
+    prompt = request.system[0] if request and request.system else ""
+    for agent in AGENTS.values():
+        if agent.own_prompt and agent.own_prompt.match(prompt):
+            return Caller(agent.name, None, agent)
+    if product := _PRODUCT.match(user_agent):
+        return Caller(product[1].lower(), product[2], None)
+    return Caller(None, None, None)
+
+
+def habits(agent: str | None) -> Habits:
+    """How to read the requests of the client that was recorded under this name."""
+    return AGENTS[agent].habits if agent in AGENTS else _UNKNOWN_CLIENT
 
 
 def stopping(agent: str | None, message: str, code: str) -> Failure:
@@ -71,5 +89,5 @@ def for_command(program: str) -> Agent | None:
 
 def mcp_server(agent: str | None, tool: str) -> str | None:
     """The MCP server that a tool comes from, as its name tells."""
-    match = MCP_TOOL.match(tool) or (AGENTS[agent].mcp_tool.match(tool) if agent in AGENTS else None)
+    match = MCP_TOOL.match(tool) or habits(agent).mcp_tool.match(tool)
     return match[1] if match else None

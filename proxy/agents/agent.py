@@ -35,21 +35,48 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Habits:
+    """How to read one client's requests. These come on top of the conventions in `conventions.py`."""
+
+    plan_tools: frozenset[str] = frozenset()
+    delegating_tools: frozenset[str] = frozenset()
+    mcp_tool: re.Pattern[str] = MCP_TOOL  # its group is the server that the tool comes from
+    telling_arguments: tuple[str, ...] = ()  # those that best say what a tool call does, the best first
+    exit_code: re.Pattern[str] | None = None  # in a tool result; its group is a command's exit code
+
+    injected: re.Pattern[str] | None = None  # context that the agent, not the user, put into a user message
+    injected_in_system: re.Pattern[str] | None = None  # the user's own files and state, inside its system prompt
+    command_output: re.Pattern[str] | None = None  # opens a user-role text that reports a command such as /context
+    summary: re.Pattern[str] | None = None  # opens a user-role text that stands for a compacted history
+
+    folder: re.Pattern[str] | None = None  # its group is the working folder
+    volatile: tuple[Mask, ...] = ()  # what differs between two runs of one task
+    # Replay must not ignore these, since they can change what an agent does, but they make no new prompt version.
+    circumstances: tuple[Mask, ...] = ()
+    list_headings: tuple[str, ...] = ()  # words in the line above a list whose order means nothing
+    inline_list: re.Pattern[str] | None = None  # such a list within a line, with commas
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Agent:
+    """One coding agent: how to tell it from other clients, read what it sends, and start it."""
+
     name: str
     title: str
-    user_agent: re.Pattern[str]  # its group is the version
+
+    user_agent: re.Pattern[str] | None = None  # its group is the version
+    # For when the User-Agent is an SDK's or a gateway's. No other client may show these signs.
+    own_headers: tuple[str, ...] = ()
+    own_prompt: re.Pattern[str] | None = None  # opens its system prompt
+
     session_headers: tuple[str, ...] = ()  # the first that is present names the session
     purpose: Callable[[Request, Mapping[str, str]], Purpose | None]  # None for a main turn
-    plan_tools: frozenset[str]
-    delegating_tools: frozenset[str]
-    injected: re.Pattern[str]  # context that the agent, not the user, put into a user message
-    injected_in_system: re.Pattern[str] | None = None  # the user's own files and state, inside its system prompt
-    mcp_tool: re.Pattern[str] = MCP_TOOL  # its group is the server that the tool comes from
-    folder: re.Pattern[str]  # its group is the working folder
-    volatile: tuple[Mask, ...] = ()  # what differs between two runs of one task
+    habits: Habits
+
     stop_status: int = 400  # an error that it soon gives up on
     retry_bait: re.Pattern[str] | None = None  # words in an error that make it try again, whatever the status
+    dies_on_overflow: bool = False  # even when it is told the window
+
     launch: Callable[[Wiring], Launch]
     recipe: Callable[[str], str]  # shell lines that point it at a base URL
 

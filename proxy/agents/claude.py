@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, option_value, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, option_value, tagged
 from proxy.errors import SettingsError
 from proxy.records import Purpose
 from shims.jsonio import dumps
@@ -22,9 +22,8 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
         return "web_search"
     if "x-claude-code-agent-id" in headers:
         return "subagent"
-    is_claude_code = "x-claude-code-session-id" in headers
     wants_title = not request.tools and any("title" in text[:400] for text in request.system)
-    return "title" if is_claude_code and wants_title else None
+    return "title" if wants_title else None
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -42,12 +41,7 @@ def _launch(wiring: Wiring) -> Launch:
     return Launch([command[0], "--settings", str(settings), *command[1:]], environ)
 
 
-AGENT = Agent(
-    name="claude",
-    title="Claude Code",
-    user_agent=re.compile(r"claude-(?:cli|code)/(\d[\w.-]*)"),
-    session_headers=("x-claude-code-session-id",),
-    purpose=_purpose,
+_HABITS = Habits(
     plan_tools=frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"}),
     delegating_tools=frozenset({"Agent", "Task"}),
     injected=re.compile(tagged("system-reminder")),
@@ -61,6 +55,21 @@ AGENT = Agent(
         (r"\b(agentId: |to: '|duration_ms: )\w+", r"\1<id>"),
         (r"(?m)^[0-9a-f]{7,12}(?= \S)", "<commit>"),
     ),
+    circumstances=masks((r"(Is (?:directory )?a git repo(?:sitory)?: )\w+", r"\1<either>")),
+    list_headings=("skills are available", "deferred tool"),
+    exit_code=re.compile(r"\AExit code (\d{1,10})$", re.MULTILINE),
+    command_output=re.compile(r"<(?:local-command-\w+|command-(?:name|message)|bash-(?:input|stdout|stderr))>"),
+    summary=re.compile(r"This session is being continued from a previous conversation"),
+)
+
+AGENT = Agent(
+    name="claude",
+    title="Claude Code",
+    user_agent=re.compile(r"claude-(?:cli|code)/(\d[\w.-]*)"),
+    own_headers=("x-claude-code-session-id", "x-claude-code-agent-id"),
+    session_headers=("x-claude-code-session-id",),
+    purpose=_purpose,
+    habits=_HABITS,
     stop_status=403,  # after a 400 it tries again and again, with fewer beta features each time
     launch=_launch,
     recipe=lambda url: f"export ANTHROPIC_BASE_URL={url} ANTHROPIC_API_KEY=${{ANTHROPIC_API_KEY:-none}}",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, tagged
 from proxy.records import Purpose
 from shims.model import Request
 
@@ -41,12 +41,7 @@ def _recipe(base_url: str) -> str:
     return f"OPENAI_API_KEY=${{OPENAI_API_KEY:-none}} codex -c model_provider=shimtap -c '{provider}'"
 
 
-AGENT = Agent(
-    name="codex",
-    title="Codex",
-    user_agent=re.compile(r"^codex[\w-]*/(\d[\w.-]*)", re.IGNORECASE),
-    session_headers=("session-id", "session_id", "x-codex-parent-thread-id", "thread-id"),
-    purpose=_purpose,
+_HABITS = Habits(
     plan_tools=frozenset({"update_plan"}),
     delegating_tools=frozenset({"spawn_agent", "multi_agent_v1__spawn_agent", "collaboration__spawn_agent"}),
     injected=re.compile(tagged(*_CONTEXT_TAGS) + r"|# AGENTS\.md instructions[\s\S]*?</INSTRUCTIONS>"),
@@ -58,6 +53,24 @@ AGENT = Agent(
         (r'(Wall time:? |"wall_time_seconds":)[\d.e-]+', r"\1<time>"),
         (r'(Original token count: |"original_token_count":)\d+', r"\1<n>"),
     ),
+    list_headings=("deferred tool",),
+    telling_arguments=("cmd", "command", "input", "query", "path", "message"),
+    exit_code=re.compile(
+        r"(?:\A(?:Chunk ID: .*\n)?Wall time: .*\nProcess exited with code |\AExit code: "
+        r'|(?:"wall_time_seconds":[\d.e-]+,|"metadata":\{)"exit_code":)(-?\d{1,10})'
+    ),
+    command_output=re.compile(r"<user_shell_command>"),
+    summary=re.compile(r"Another language model started to solve this problem"),
+)
+
+AGENT = Agent(
+    name="codex",
+    title="Codex",
+    user_agent=re.compile(r"^codex[\w-]*/(\d[\w.-]*)", re.IGNORECASE),
+    own_headers=("x-codex-turn-metadata", "x-codex-window-id", "x-codex-parent-thread-id", "x-openai-subagent"),
+    session_headers=("session-id", "session_id", "x-codex-parent-thread-id", "thread-id"),
+    purpose=_purpose,
+    habits=_HABITS,
     launch=_launch,
     recipe=_recipe,
 )

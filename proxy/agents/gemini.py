@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, tagged
 from proxy.records import Purpose
 from shims.jsonio import dumps
 from shims.model import Request
@@ -69,11 +69,7 @@ def _recipe(base_url: str) -> str:
     )
 
 
-AGENT = Agent(
-    name="gemini",
-    title="Gemini CLI",
-    user_agent=re.compile(r"GeminiCLI[\w-]*/v?(\d[\w.-]*)"),
-    purpose=_purpose,
+_HABITS = Habits(
     plan_tools=frozenset({"write_todos", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"invoke_agent", "delegate_to_agent", "codebase_investigator"}),
     injected=re.compile(
@@ -90,6 +86,20 @@ AGENT = Agent(
         (r"(PGID|Background PIDs?): [\d, ]+", r"\1: <pid>"),
         (r"\b(\w+?)[_-]\d{13}[_-]\w+", r"\1_<id>"),
     ),
+    inline_list=re.compile(r"(?<=Available: )'[^'\n]+'(?:, '[^'\n]+')+"),
+    exit_code=re.compile(r"\nExit Code: (\d{1,10})\n(?:(?:Signal|Background PIDs): .*\n)*Process Group PGID: \d+(?:\n</\w+>)?\Z"),
+    summary=re.compile(r"<state_snapshot>"),
+)
+
+AGENT = Agent(
+    name="gemini",
+    title="Gemini CLI",
+    user_agent=re.compile(r"GeminiCLI[\w-]*/v?(\d[\w.-]*)"),
+    own_headers=("x-gemini-api-privileged-user-id",),
+    own_prompt=re.compile(r"You are Gemini CLI\b"),
+    purpose=_purpose,
+    habits=_HABITS,
+    dies_on_overflow=True,  # it cannot compact inside a tool loop
     launch=_launch,
     recipe=_recipe,
 )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Launch, Wiring, config_folder, masks, option_value, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, option_value, tagged
 from proxy.records import Purpose
 from shims.jsonio import dumps_text
 from shims.model import Json, Request
@@ -17,7 +17,7 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
     opening = request.system[0][:300].lower() if request.system and not request.tools else ""
     if "title generator" in opening:
         return "title"
-    if "summar" in opening and "x-opencode-session-id" in headers:
+    if "summar" in opening:
         return "compaction"
     return "subagent" if "x-parent-session-id" in headers else None
 
@@ -45,12 +45,7 @@ def _launch(wiring: Wiring) -> Launch:
     return Launch(command, {_CONFIG: dumps_text(jsonc.merged(theirs, ours))}, warning)
 
 
-AGENT = Agent(
-    name="opencode",
-    title="OpenCode",
-    user_agent=re.compile(r"\bopencode/(\d[\w.-]*)"),
-    session_headers=("x-parent-session-id", "x-opencode-session-id", "x-session-id", "x-session-affinity"),
-    purpose=_purpose,
+_HABITS = Habits(
     plan_tools=frozenset({"todowrite", "plan_enter", "plan_exit"}),
     delegating_tools=frozenset({"task"}),
     injected=re.compile(tagged("system-reminder")),
@@ -62,6 +57,18 @@ AGENT = Agent(
         (r"Workspace root folder: .*", "Workspace root folder: <dir>"),
         (r"\bses_\w{20,}", "<id>"),
     ),
+    circumstances=masks((r"(Is directory a git repo: )\w+", r"\1<either>")),
+    telling_arguments=("command", "pattern", "query", "url", "filePath", "path", "description", "prompt"),
+)
+
+AGENT = Agent(
+    name="opencode",
+    title="OpenCode",
+    user_agent=re.compile(r"\bopencode/(\d[\w.-]*)"),
+    own_headers=("x-opencode-session-id",),
+    session_headers=("x-parent-session-id", "x-opencode-session-id", "x-session-id", "x-session-affinity"),
+    purpose=_purpose,
+    habits=_HABITS,
     retry_bait=re.compile(r"429|50[0234]|524"),
     launch=_launch,
     recipe=lambda url: f"export {_CONFIG}='{dumps_text(_own_provider(url, 'none', 'default'))}'",

@@ -35,6 +35,16 @@ Model = Annotated[str | None, option("NAME", "Send every call to this model, sid
 Decoding = Annotated[str | None, option("greedy|off", "greedy (default) forces temperature=0, top_p=1 and seed=7.")]
 SessionName = Annotated[str | None, option("NAME", "Record calls under this session name.")]
 
+ContextWindow = Annotated[int | None, option("N", "The model's window in tokens. Default: what its server says.")]
+OnOverflow = Annotated[
+    str | None,
+    option("error|trim", "trim makes a request fit by dropping old tool results. Default: only if the agent needs it."),
+]
+Repair = Annotated[str | None, option("on|off", "on (default) mends slips in replies that can be read only one way.")]
+ToolCalls = Annotated[
+    str | None, option("auto|native|prompted", "prompted is for models with no tool calling. Default: auto.")
+]
+
 MaxCalls = Annotated[int | None, option("N", "Stop a session after this many model calls.")]
 MaxTokens = Annotated[int | None, option("N", "Stop a session once it has spent this many tokens.")]
 MaxCost = Annotated[float | None, option("USD", "Stop a session once it has cost this much.")]

@@ -1,0 +1,44 @@
+"""What holds for any client, because a standard says so or because most agents have come to do it alike.
+
+What only one agent does belongs in that agent's file.
+"""
+
+import re
+
+from proxy.agents.agent import masks, tagged
+
+# The first that is present names the session of a client with no such header of its own.
+SESSION_HEADERS = ("session-id", "session_id", "thread-id", "x-parent-session-id", "x-session-id", "x-session-affinity")
+
+# For a client that we do not know. An agent that we know lists its own tools.
+PLAN_TOOLS = frozenset({"todowrite", "TodoWrite", "todo_write", "write_todos"})
+DELEGATING_TOOLS = frozenset({"task", "Task"})
+INJECTED = re.compile(tagged("system-reminder"))
+FOLDER = re.compile(r"[Ww]orking directory: (.+)")
+TELLING_ARGUMENTS = ("command", "pattern", "query", "url", "file_path", "path", "description", "prompt")
+
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
+VOLATILE = masks(
+    (r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b", "<id>"),
+    (r"\b[a-z]{2,8}_st[0-9a-f]{24}(?:_\d+)?\b", "<id>"),
+    (r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?\b", "<date>"),
+    (rf"\b{_WEEKDAY}(?:{_MONTH} +\d\d?,?|\d\d? {_MONTH}) (?:\d\d:\d\d:\d\d \w+ )?\d{{4}}\b", "<date>"),
+)
+# What a command prints. In a prompt these are meant: "wait 5 seconds" is not "wait 50 seconds".
+VOLATILE_IN_RESULTS = masks(
+    (r"\b\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds)\b", "<time>"),
+    (rf"\b(?:{_MONTH} +\d\d? \d\d:\d\d|\d\d:\d\d:\d\d(?:\.\d+)?)\b", "<time>"),
+    (r"(?i)\b(pid[:= ] ?)\d+", r"\1<pid>"),
+)
+
+CIRCUMSTANCES = masks(
+    (r"(?m)^x-anthropic-billing-header:.*\n?", ""),  # addressed to Anthropic's API, not to the model
+    (r"(?i)\b((?:working|current|project|workspace) (?:directory|folder)(?: is)?:? |cwd: ?)[/~]\S*", r"\1<cwd>"),
+    (r"(?i)\b(current (?:month|year) is )(?:[a-z]+ )?\d{4}", r"\1<date>"),
+    (r"\b\d\d?:\d\d:\d\d(?: [AP]M)?\b", "<time>"),
+    # As the Agent Skills standard lists a skill.
+    (r"<location>[^<\n]*[/\\]([^<\n/\\]+)[/\\]SKILL\.md", r"<location><skills>/\1/SKILL.md"),
+)
+TAGGED_LIST = re.compile(r"(<(available_\w+)>\s*?\n)([\s\S]*?)(</\2>)")
+LIST_HEADING = "available (?:skills|agent types|agents|tools)"

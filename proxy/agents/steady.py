@@ -1,0 +1,53 @@
+"""A prompt's text in the steady form that is the same for every run of one version of it."""
+
+import re
+from functools import lru_cache
+
+from proxy.agents import conventions, habits
+from proxy.agents.volatile import Masker, masked
+
+_ELEMENT = re.compile(r"[ \t]*<(\w+)>[\s\S]*?</\1>\n?")
+_LIST_BELOW = r"(?P<heading>(?:{}).*\n\n?)(?P<entries>(?:[^<#\n].*\n?)+)"
+
+
+# Masking is slow, and one run's prompt differs from the last in a few lines. So texts and lines are both remembered.
+@lru_cache(1024)
+def steady_text(agent: str | None, text: str) -> str:
+    """With volatile text and the run's circumstances masked, and with unordered lists sorted."""
+    lines = [_masked_line(agent, line) for line in text.splitlines(keepends=True)]
+    return _sorted_lists(agent, "".join(lines)).strip()
+
+
+@lru_cache(16_384)
+def _masked_line(agent: str | None, line: str) -> str:
+    return masked([*conventions.CIRCUMSTANCES, *habits(agent).circumstances], Masker(agent).text(line))
+
+
+def _sorted_lists(agent: str | None, text: str) -> str:
+    known = habits(agent)
+    text = conventions.TAGGED_LIST.sub(lambda match: match[1] + _sorted_elements(match[3]) + match[4], text)
+    headings = "|".join([conventions.LIST_HEADING, *known.list_headings])
+    headed_list = re.compile(_LIST_BELOW.format(headings), re.IGNORECASE)
+    text = headed_list.sub(lambda match: match["heading"] + _sorted_entries(match["entries"]), text)
+    if known.inline_list:
+        text = known.inline_list.sub(lambda match: ", ".join(sorted(match[0].split(", "))), text)
+    return text
+
+
+def _sorted_elements(block: str) -> str:
+    if not _ELEMENT.search(block):
+        return _sorted_entries(block)
+    elements = iter(sorted(match[0] for match in _ELEMENT.finditer(block)))
+    return _ELEMENT.sub(lambda _: next(elements), block)
+
+
+def _sorted_entries(block: str) -> str:
+    """Bullets, which may run over several lines, or one name a line. Prose is left alone."""
+    body = block.rstrip("\n")
+    if body.startswith("- "):
+        entries = re.split(r"\n(?=- )", body)
+    elif " " not in body:
+        entries = body.split("\n")
+    else:
+        return block
+    return "\n".join(sorted(entries)) + block[len(body) :]
