@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from proxy.agents.blocks import Block
 from proxy.records import Purpose
 from shims.model import Request
 
@@ -44,9 +45,9 @@ class Habits:
     telling_arguments: tuple[str, ...] = ()  # those that best say what a tool call does, the best first
     exit_code: re.Pattern[str] | None = None  # in a tool result; its group is a command's exit code
 
-    injected: re.Pattern[str] | None = None  # context that the agent, not the user, put into a user message
-    injected_in_system: re.Pattern[str] | None = None  # the user's own files and state, inside its system prompt
-    command_output: re.Pattern[str] | None = None  # opens a user-role text that reports a command such as /context
+    injected: tuple[Block, ...] = ()  # context that the agent, not the user, put into a user message
+    injected_in_system: tuple[Block, ...] = ()  # the user's own files and state, inside its system prompt
+    commands: tuple[Block, ...] = ()  # in a user message: a command such as /context, and its output
     summary: re.Pattern[str] | None = None  # opens a user-role text that stands for a compacted history
 
     folder: re.Pattern[str] | None = None  # its group is the working folder
@@ -87,12 +88,7 @@ def masks(*pairs: tuple[str, str]) -> tuple[Mask, ...]:
 
 def config_folder(name: str) -> tuple[str, str]:
     """A mask for the path that leads to an agent's own folder, which moves with HOME."""
-    return rf"""(?:{FOLDER}|(?<![^\s`'"(>])(?=/))[^\s`'"<]*/{re.escape(name)}\b""", f"<home>/{name}"
-
-
-def tagged(*tags: str) -> str:
-    """A pattern for a block between any of these tags."""
-    return rf"<({'|'.join(tags)})>[\s\S]*?</\1>"
+    return rf"""(?:{FOLDER}|(?<![^\s`'"(>])(?=/))[^\s`'"(<>]*/{re.escape(name)}\b""", f"<home>/{name}"
 
 
 def option_value(command: list[str], *names: str) -> tuple[list[str], str | None]:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, option_value, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, option_value
+from proxy.agents.blocks import Block, tagged
 from proxy.errors import SettingsError
 from proxy.records import Purpose
 from shims.jsonio import dumps
@@ -44,8 +45,8 @@ def _launch(wiring: Wiring) -> Launch:
 _HABITS = Habits(
     plan_tools=frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"}),
     delegating_tools=frozenset({"Agent", "Task"}),
-    injected=re.compile(tagged("system-reminder")),
-    injected_in_system=re.compile(r"(?m)^gitStatus: [\s\S]*"),
+    injected=tagged("system-reminder", "local-command-caveat"),
+    injected_in_system=(Block("^gitStatus: "),),
     folder=re.compile(r"(?:Primary working|Working) directory: (.+)"),
     volatile=masks(
         config_folder(".claude"),
@@ -58,7 +59,10 @@ _HABITS = Habits(
     circumstances=masks((r"(Is (?:directory )?a git repo(?:sitory)?: )\w+", r"\1<either>")),
     list_headings=("skills are available", "deferred tool"),
     exit_code=re.compile(r"\AExit code (\d{1,10})$", re.MULTILINE),
-    command_output=re.compile(r"<(?:local-command-\w+|command-(?:name|message)|bash-(?:input|stdout|stderr))>"),
+    commands=(
+        *tagged("command-name", "command-message", "command-args", "local-command-stdout", "local-command-stderr"),
+        *tagged("bash-input", "bash-stdout", "bash-stderr"),
+    ),
     summary=re.compile(r"This session is being continued from a previous conversation"),
 )
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks
+from proxy.agents.blocks import Block, tagged
 from proxy.records import Purpose
 from shims.model import Request
 
@@ -44,11 +45,11 @@ def _recipe(base_url: str) -> str:
 _HABITS = Habits(
     plan_tools=frozenset({"update_plan"}),
     delegating_tools=frozenset({"spawn_agent", "multi_agent_v1__spawn_agent", "collaboration__spawn_agent"}),
-    injected=re.compile(tagged(*_CONTEXT_TAGS) + r"|# AGENTS\.md instructions[\s\S]*?</INSTRUCTIONS>"),
-    folder=re.compile(r"<cwd>(.+?)</cwd>"),
+    injected=(*tagged(*_CONTEXT_TAGS), Block(r"# AGENTS\.md instructions", "</INSTRUCTIONS>")),
+    folder=re.compile(r"<cwd>([^<\n]+)</cwd>"),
     volatile=masks(
         config_folder(".codex"),
-        (r"<timezone>.*?</timezone>", "<timezone/>"),
+        (r"<timezone>[^<]*</timezone>", "<timezone/>"),
         (r'(Chunk ID: |"chunk_id":"|session ID |"session_id":)\w+', r"\1<id>"),
         (r'(Wall time:? |"wall_time_seconds":)[\d.e-]+', r"\1<time>"),
         (r'(Original token count: |"original_token_count":)\d+', r"\1<n>"),
@@ -59,7 +60,7 @@ _HABITS = Habits(
         r"(?:\A(?:Chunk ID: .*\n)?Wall time: .*\nProcess exited with code |\AExit code: "
         r'|(?:"wall_time_seconds":[\d.e-]+,|"metadata":\{)"exit_code":)(-?\d{1,10})'
     ),
-    command_output=re.compile(r"<user_shell_command>"),
+    commands=tagged("user_shell_command"),
     summary=re.compile(r"Another language model started to solve this problem"),
 )
 

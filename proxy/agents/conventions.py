@@ -5,7 +5,8 @@ What only one agent does belongs in that agent's file.
 
 import re
 
-from proxy.agents.agent import masks, tagged
+from proxy.agents.agent import masks
+from proxy.agents.blocks import tagged
 
 # The first that is present names the session of a client with no such header of its own.
 SESSION_HEADERS = ("session-id", "session_id", "thread-id", "x-parent-session-id", "x-session-id", "x-session-affinity")
@@ -13,7 +14,7 @@ SESSION_HEADERS = ("session-id", "session_id", "thread-id", "x-parent-session-id
 # For a client that we do not know. An agent that we know lists its own tools.
 PLAN_TOOLS = frozenset({"todowrite", "TodoWrite", "todo_write", "write_todos"})
 DELEGATING_TOOLS = frozenset({"task", "Task"})
-INJECTED = re.compile(tagged("system-reminder"))
+INJECTED = tagged("system-reminder")
 FOLDER = re.compile(r"[Ww]orking directory: (.+)")
 TELLING_ARGUMENTS = ("command", "pattern", "query", "url", "file_path", "path", "description", "prompt")
 
@@ -40,5 +41,5 @@ CIRCUMSTANCES = masks(
     # As the Agent Skills standard lists a skill.
     (r"<location>[^<\n]*[/\\]([^<\n/\\]+)[/\\]SKILL\.md", r"<location><skills>/\1/SKILL.md"),
 )
-TAGGED_LIST = re.compile(r"(<(available_\w+)>\s*?\n)([\s\S]*?)(</\2>)")
+TAGGED_LIST = re.compile(r"(<(available_\w+)>[ \t]*\n)((?:(?!<available_\w+>[ \t]*\n)[\s\S])*?)(</\2>)")
 LIST_HEADING = "available (?:skills|agent types|agents|tools)"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks
+from proxy.agents.blocks import Block, tagged
 from proxy.records import Purpose
 from shims.jsonio import dumps
 from shims.model import Request
@@ -72,12 +73,8 @@ def _recipe(base_url: str) -> str:
 _HABITS = Habits(
     plan_tools=frozenset({"write_todos", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"invoke_agent", "delegate_to_agent", "codebase_investigator"}),
-    injected=re.compile(
-        tagged("session_context", "loaded_context", "hook_context") + r"|\AThis is the Gemini CLI\.[\s\S]*"
-    ),
-    injected_in_system=re.compile(
-        r"(?m)^(?:---\n\n)?(?:# Contextual Instructions [\s\S]*?)?^<loaded_context>$[\s\S]*</loaded_context>"
-    ),
+    injected=(*tagged("session_context", "loaded_context", "hook_context"), Block(r"\AThis is the Gemini CLI\.")),
+    injected_in_system=(Block(r"^(?:---\n\n)?(?:# Contextual Instructions |<loaded_context>$)", "</loaded_context>"),),
     mcp_tool=re.compile(r"mcp_([^_]+)_"),
     folder=re.compile(r"(?:\*\*Workspace Directories:\*\*\n\s*- |working in the directory: )(.+)"),
     volatile=masks(
@@ -87,7 +84,9 @@ _HABITS = Habits(
         (r"\b(\w+?)[_-]\d{13}[_-]\w+", r"\1_<id>"),
     ),
     inline_list=re.compile(r"(?<=Available: )'[^'\n]+'(?:, '[^'\n]+')+"),
-    exit_code=re.compile(r"\nExit Code: (\d{1,10})\n(?:(?:Signal|Background PIDs): .*\n)*Process Group PGID: \d+(?:\n</\w+>)?\Z"),
+    exit_code=re.compile(
+        r"\nExit Code: (\d{1,10})\n(?:(?:Signal|Background PIDs): .*\n)*Process Group PGID: \d+(?:\n</\w+>)?\Z"
+    ),
     summary=re.compile(r"<state_snapshot>"),
 )
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, option_value, tagged
+from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, option_value
+from proxy.agents.blocks import Block, tagged
 from proxy.records import Purpose
 from shims.jsonio import dumps_text
 from shims.model import Json, Request
@@ -48,8 +49,8 @@ def _launch(wiring: Wiring) -> Launch:
 _HABITS = Habits(
     plan_tools=frozenset({"todowrite", "plan_enter", "plan_exit"}),
     delegating_tools=frozenset({"task"}),
-    injected=re.compile(tagged("system-reminder")),
-    injected_in_system=re.compile(r"(?m)^Instructions from: [\s\S]*?(?=^Skills provide specialized|\Z)"),
+    injected=tagged("system-reminder"),
+    injected_in_system=(Block("^Instructions from: ", r"(?=^Skills provide specialized)|\Z"),),
     mcp_tool=re.compile(r"(?!apply_patch$|plan_e(?:nter|xit)$)([^_]+)_"),  # its own tools have no other underscore
     folder=re.compile(r"Working directory: (.+)"),
     volatile=masks(

@@ -4,10 +4,11 @@ import re
 from functools import lru_cache
 
 from proxy.agents import conventions, habits
+from proxy.agents.blocks import Block, split
 from proxy.agents.volatile import Masker, masked
 
-_ELEMENT = re.compile(r"[ \t]*<(\w+)>[\s\S]*?</\1>\n?")
-_LIST_BELOW = r"(?P<heading>(?:{}).*\n\n?)(?P<entries>(?:[^<#\n].*\n?)+)"
+_OPENING_TAG = re.compile(r"<(\w+)>")
+_LIST_BELOW = r"^(?=.*(?:{}))(?P<heading>.*\n\n?)(?P<entries>(?:[^<#\n].*\n?)+)"
 
 
 # Masking is slow, and one run's prompt differs from the last in a few lines. So texts and lines are both remembered.
@@ -27,7 +28,7 @@ def _sorted_lists(agent: str | None, text: str) -> str:
     known = habits(agent)
     text = conventions.TAGGED_LIST.sub(lambda match: match[1] + _sorted_elements(match[3]) + match[4], text)
     headings = "|".join([conventions.LIST_HEADING, *known.list_headings])
-    headed_list = re.compile(_LIST_BELOW.format(headings), re.IGNORECASE)
+    headed_list = re.compile(_LIST_BELOW.format(headings), re.IGNORECASE | re.MULTILINE)
     text = headed_list.sub(lambda match: match["heading"] + _sorted_entries(match["entries"]), text)
     if known.inline_list:
         text = known.inline_list.sub(lambda match: ", ".join(sorted(match[0].split(", "))), text)
@@ -35,10 +36,11 @@ def _sorted_lists(agent: str | None, text: str) -> str:
 
 
 def _sorted_elements(block: str) -> str:
-    if not _ELEMENT.search(block):
+    first = _OPENING_TAG.search(block)
+    if first is None:
         return _sorted_entries(block)
-    elements = iter(sorted(match[0] for match in _ELEMENT.finditer(block)))
-    return _ELEMENT.sub(lambda _: next(elements), block)
+    rest, elements = split([Block(rf"(?:^[ \t]*)?{first[0]}", rf"</{first[1]}>\n?")], block)
+    return "".join(sorted(elements)) + rest if elements else _sorted_entries(block)
 
 
 def _sorted_entries(block: str) -> str:

@@ -1,20 +1,19 @@
 """What the pieces of an agent's conversation are: who wrote a text, what a call is about, how a command ended."""
 
-from typing import Literal
-
 from proxy.agents import conventions, habits
+from proxy.agents.blocks import split
 
-Author = Literal["user", "command", "summary"]
+
+def split_commands(agent: str | None, text: str) -> tuple[str, list[str]]:
+    """A user message's text as what was said to the model, and the commands such as /context with their output."""
+    said, commands = split(habits(agent).commands, text)
+    return said.strip(), commands
 
 
-def author(agent: str | None, text: str) -> Author:
-    """Who wrote one text part of a user message, once its injected context is taken out."""
-    known = habits(agent)
-    if known.command_output and known.command_output.match(text):
-        return "command"
-    if known.summary and known.summary.match(text):
-        return "summary"
-    return "user"
+def is_summary(agent: str | None, text: str) -> bool:
+    """Whether a user message's text, without its injected context, stands for a history that was compacted."""
+    opening = habits(agent).summary
+    return bool(opening and opening.match(text))
 
 
 def telling_arguments(agent: str | None) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 
 from proxy.agents import conventions, habits
 from proxy.agents.agent import FOLDER, Mask
+from proxy.agents.blocks import split
 from shims.model import Request, Text
 
 _REMEMBERED_TEXTS = 8192
@@ -30,19 +31,13 @@ def working_folder(agent: str | None, request: Request) -> str | None:
 
 def split_injected(agent: str | None, text: str) -> tuple[str, list[str]]:
     """A user message's text as what the user wrote, and the context that the agent put around it."""
-    own, injected = _split(habits(agent).injected, text)
+    own, injected = split(habits(agent).injected, text)
     return own.strip(), injected
 
 
 def split_system(agent: str | None, text: str) -> tuple[str, list[str]]:
     """System text as the agent's own prompt, and the context that it put there."""
-    return _split(habits(agent).injected_in_system, text)
-
-
-def _split(injected: re.Pattern[str] | None, text: str) -> tuple[str, list[str]]:
-    if injected is None:
-        return text, []
-    return injected.sub("", text), [match[0] for match in injected.finditer(text)]
+    return split(habits(agent).injected_in_system, text)
 
 
 class Masker:

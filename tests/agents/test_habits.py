@@ -7,7 +7,7 @@ import pytest
 
 from proxy.agents import recognize
 from proxy.agents.steady import steady_text
-from proxy.agents.transcript import author, failed_with, telling_arguments
+from proxy.agents.transcript import failed_with, is_summary, split_commands, telling_arguments
 from proxy.agents.volatile import Masker, split_injected
 from shims.model import Message, Output, Request, Text, Tool
 from tests.harness import Proxy, Say, Upstream
@@ -116,17 +116,17 @@ def test_a_failed_command_is_told_by_what_the_agent_wrote_and_not_by_its_output(
     assert failed_with(agent, result) == code
 
 
-@pytest.mark.parametrize(
-    ("agent", "text", "expected"),
-    [
-        ("claude", "<local-command-stdout>Used: 12%</local-command-stdout>", "command"),
-        ("claude", "What is <command-name>?", "user"),
-        ("gemini", "<state_snapshot>So far</state_snapshot>", "summary"),
-        ("openai", "<state_snapshot>So far</state_snapshot>", "user"),
-    ],
-)
-def test_not_every_user_text_is_the_users(agent, text, expected):
-    assert author(agent, text) == expected
+def test_not_every_user_text_is_the_users():
+    output, summary = "<local-command-stdout>12%</local-command-stdout>", "<state_snapshot>So far</state_snapshot>"
+    assert split_commands("claude", f"{output}\nGo on.") == ("Go on.", [output])
+    assert split_commands("openai", output) == (output, [])
+    assert is_summary("gemini", summary)
+    assert not is_summary("openai", summary)
+
+
+def test_an_unclosed_tag_hides_nothing_and_a_nested_one_stays_inside():
+    context = "<environment_context><skill>x</skill></environment_context>"
+    assert split_injected("codex", f"<turn_aborted> Hi {context}") == ("<turn_aborted> Hi", [context])
 
 
 def test_an_agent_names_its_own_telling_arguments():
