@@ -76,9 +76,10 @@ def _tags(pairs: list[str]) -> dict[str, str]:
 def _summarize(outcome: "Outcome", settings: "Settings", db: str | None) -> None:
     from urllib.parse import quote
 
-    from proxy.analysis.findings import findings
-    from proxy.analysis.summary import summarize
+    from proxy.analysis.session.findings import findings
+    from proxy.analysis.session.summary import summarize
     from proxy.pricing import session_cost
+    from proxy.rendering.session import finding_line
     from proxy.store.archive import Archive
 
     archive, run = Archive(outcome.database), outcome.run
@@ -103,7 +104,7 @@ def _summarize(outcome: "Outcome", settings: "Settings", db: str | None) -> None
         say("  no request reached the proxy")
         return
     for finding in findings(archive, session):
-        say(f"  {one_line(str(finding))}")
+        say(f"  {finding_line(finding)}")
     store = f" --db {shlex.quote(outcome.database.name)}" if db else ""
     page = f"http://127.0.0.1:{settings.port}/sessions/{quote(session.id)}"
     say(f"  read it:  {one_line(f'shimtap show {shlex.quote(session.name)}{store}', 1000)}")

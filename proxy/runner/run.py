@@ -20,11 +20,10 @@ from proxy.secrets import Scrubber, is_secret_name
 from proxy.server.background import in_background
 from proxy.server.service import Service
 from proxy.settings import Settings
-from proxy.store import tables
-from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.recorder import Health
-from proxy.store.rows import RowWriter, session_name
+from proxy.store.rows import session_name
+from proxy.store.runs import record_run
 
 log = logging.getLogger("shimtap")
 
@@ -89,9 +88,6 @@ def _new_session(settings: Settings, program: str, parent: str | None, tags: dic
 
 def _describe(database: Database, session: Session) -> None:
     try:
-        for earlier in Archive(database).sessions(tables.sessions.c.name == session.name):
-            session.tags = earlier.tags | session.tags  # a second run under one name goes on with that session
-        with database.explained(), database.writing() as connection:
-            RowWriter(database.engine.dialect.name).describe(connection, session)
+        record_run(database, session)
     except StoreError as error:
         log.error("the run's command and result were not recorded: %s", error)

@@ -1,3 +1,0 @@
-from proxy.analysis.session.findings import findings
-
-__all__ = ["findings"]

@@ -1,3 +1,0 @@
-from proxy.analysis.session.summary import summarize
-
-__all__ = ["summarize"]
