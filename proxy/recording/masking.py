@@ -1,67 +1,121 @@
-"""Mask well-known shapes of secret in content, before a session leaves the machine."""
+"""Mask the secrets in a session's content, before it leaves the machine."""
 
 import re
+from collections import defaultdict
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from proxy.records import Detail, Record, Session
+from proxy.secrets import Scrubber
+from proxy.secrets.command import scrubbed_session
+from proxy.secrets.scrubber import is_no_word
+from proxy.secrets.search import Sighting, find_secrets, replaced
 from shims.jsonio import dumps, loads_as
 from shims.notes import Note
 
 MASK_MARK = "[masked:"
 
-# Each begins with fixed text, and holds no quote, so that it can be replaced inside JSON.
-_SHAPES = {
-    "private-key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:[\w\s+/=:,>|→-]|\\{1,8}[nrt/]){40,20000}?"
-    r"-----END [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
-    "api-key": r"sk-(?=[\w-]*\d|ant-|proj-)[\w-]{20,}|gsk_\w{30,}|xai-[A-Za-z0-9]{30,}|csk-\w{30,}|hf_[A-Za-z0-9]{30,}",
-    "google-key": r"AIza[\w-]{30,}|ya29\.[\w.-]{30,}|GOCSPX-[\w-]{20,}",
-    "aws-key": r"(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9+/])",
-    "github-token": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}",
-    "gitlab-token": r"glpat-[\w-]{20,}",
-    "slack-token": r"xox[abeprs]-[\w-]{10,}",
-    "stripe-key": r"[sr]k_(?:live|test)_\w{16,}",
-    "package-token": r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}",
-    "jwt": r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
-}
-# Not in the middle of a word or of base64, though it may follow an escaped line end.
-_START = r"(?:(?<![\w+-])|(?<=\\[nrt]))"
-_ANY_SHAPE = "|".join(f"({shape})" for shape in _SHAPES.values())
-_IN_CONTEXT = (
-    r"(?<=://)[\w.%+-]{0,64}:([\w.%+~!$*=-]{3,128})(?=@[\w.-])"  # a password in a URL
-    r"|(?:aws_secret_access_key|AWS_SECRET_ACCESS_KEY)[\\\"' ]{0,5}[=:][\\\"' ]{0,5}([A-Za-z0-9+/]{40})"
-)
-_SECRET = re.compile(f"{_START}(?:{_ANY_SHAPE}|{_IN_CONTEXT})".encode())
-_NAMES = ["", *_SHAPES, "password", "aws-secret"]  # by group
+T = TypeVar("T")
+
+_STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
+_KEY_MATERIAL = re.compile(rb"[A-Za-z0-9+/]{40}")
+_MIN_REPEATED = 8
 
 
 class Masking:
+    """Masks one session, and counts what it masked."""
+
     def __init__(self) -> None:
-        self._found: set[bytes] = set()
+        self._values: set[bytes] = set()
+        self._shapeless: set[bytes] = set()
+        self._known: re.Pattern[bytes] | None = None
+        self._known_count = 0
 
     @property
     def count(self) -> int:
         """Of distinct secrets."""
-        return len(self._found)
+        return len(self._values)
+
+    def learn(self) -> bool:
+        """Look from now on for each secret that only its context gave away. True if there are new ones."""
+        if len(self._shapeless) == self._known_count:
+            return False
+        self._known = re.compile(b"|".join(map(re.escape, sorted(self._shapeless, reverse=True))))
+        self._known_count = len(self._shapeless)
+        return True
+
+    def find(self, data: bytes) -> list[Sighting]:
+        return find_secrets(data, self._known)
 
     def data(self, data: bytes) -> bytes:
-        return _SECRET.sub(self._replacement, data)
+        return replaced(data, self.find(data), self.mark)
 
-    def _replacement(self, match: re.Match[bytes]) -> bytes:
-        group = match.lastindex or 0
-        self._found.add(re.sub(rb"\\+[nrt]?|\s", b"", match[group]))
-        return match.string[match.start() : match.start(group)] + f"{MASK_MARK}{_NAMES[group]}]".encode()
+    def mark(self, secret: Sighting) -> bytes:
+        """What stands in a secret's place."""
+        self._values.add(_identity(secret))
+        is_distinctive = len(secret.value) >= _MIN_REPEATED and is_no_word(secret.value.decode(errors="replace"))
+        if secret.by_context and is_distinctive:
+            self._shapeless.add(secret.value)
+        return _mark(secret)
 
     def session(self, session: Session) -> Session:
-        return loads_as(self.data(dumps(session)), Session)
+        return scrubbed_session(self._struct(session))
 
     def record(self, record: Record) -> Record:
-        detail = loads_as(self.data(dumps(record.detail)), Detail)
+        call, detail = self._struct(record.call), self._struct(_scrubbed(record.detail))
+        call = replace(call, path=Scrubber().url(call.path))
         bodies = {slot: self.data(body) for slot, body in record.bodies.items()}
-        if record.call.stream and detail.reply != record.detail.reply:
+        responses = [body for slot, body in bodies.items() if "response" in slot]
+        is_in_reply = detail.reply != record.detail.reply
+        if call.stream and (is_in_reply or (call.outcome != "ok" and any(map(self._spells_secret, responses)))):
             # A stream spells a secret in pieces that no pattern finds. Replay writes the masked reply out instead.
             bodies = {slot: body for slot, body in bodies.items() if "response" not in slot}
-            detail.notes.append(Note("dropped", "the reply's bytes from the export, since they spell out a secret"))
-        return Record(loads_as(self.data(dumps(record.call)), type(record.call)), detail, bodies)
+            note = Note("dropped", "the reply's bytes from the export, since they spell out a secret")
+            detail = replace(detail, notes=[*detail.notes, note])
+        return Record(call, detail, bodies)
+
+    def _struct(self, value: T) -> T:
+        plain = dumps(value)
+        masked = self.data(plain)
+        return value if masked == plain else loads_as(masked, type(value))
+
+    def _spells_secret(self, stream: bytes) -> bool:
+        """For a stream that broke off, whose last pieces are in no reply."""
+        fragments = defaultdict(list)
+        for name, fragment in _STRING_FIELD.findall(stream):
+            fragments[name].append(fragment)
+        joined = b"}".join(map(b"".join, fragments.values()))
+        return self.data(joined) != joined
 
 
 def mask_text(text: str) -> str:
-    return Masking().data(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+    data = text.encode(errors="surrogatepass")
+    found = find_secrets(data)
+    return replaced(data, found, _mark).decode(errors="surrogatepass") if found else text
+
+
+def _mark(secret: Sighting) -> bytes:
+    return f"{MASK_MARK}{secret.kind}]".encode()
+
+
+def _identity(secret: Sighting) -> bytes:
+    """A private key is the same one whatever stands before its lines."""
+    last_lines = _KEY_MATERIAL.findall(secret.value)[-1:] if secret.kind == "private-key" else []
+    return b"".join(last_lines) or secret.value
+
+
+def _scrubbed(detail: Detail) -> Detail:
+    """An older shimtap knew fewer names for a credential."""
+    scrub = Scrubber()
+    attempts = [
+        replace(
+            attempt,
+            url=scrub.url(attempt.url),
+            request_headers=scrub.headers(attempt.request_headers),
+            response_headers=scrub.headers(attempt.response_headers),
+        )
+        for attempt in detail.attempts
+    ]
+    sides = {side: scrub.headers(getattr(detail, side)) for side in ("request_headers", "response_headers")}
+    return replace(detail, attempts=attempts, **sides)

@@ -1,0 +1,135 @@
+"""Remove credentials whose values are known."""
+
+import json
+import re
+from base64 import b64decode
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import parse_qsl, quote, quote_plus, urlencode, urlsplit
+
+from proxy.records import Headers
+from proxy.secrets.configured import Placed, Secret
+from proxy.secrets.names import is_private_header, is_secret_name
+
+REMOVED = "[removed]"
+
+_MIN_LENGTH = 8  # shorter ones are dummies such as "x", and removing them would mangle ordinary text
+_MIN_QUERY_LENGTH = 5  # nobody puts a dummy in a URL
+_WITH_SCHEME = re.compile(r"([A-Za-z-]+) +(\S+)")
+
+
+@dataclass(frozen=True, slots=True)
+class _Spelling:
+    text: str
+    replacement: str
+    in_content: bool  # it cannot be taken for words, so it goes from conversations too
+
+
+class Scrubber:
+    """Removes the credentials that are known to one call."""
+
+    def __init__(self, secrets: Iterable[Secret] = ()) -> None:
+        self._spellings: list[_Spelling] = []  # the longest first, since one may hold another
+        self._places: set[tuple[str, str]] = set()
+        self.learn(secrets)
+
+    def learn(self, secrets: Iterable[Secret]) -> None:
+        for secret in filter(None, secrets):
+            self._spellings += [spelling for spelling in _spellings(secret) if spelling not in self._spellings]
+            if isinstance(secret, Placed):
+                self._places.add((secret.place, secret.name))
+        self._spellings.sort(key=lambda spelling: -len(spelling.text))
+
+    def text(self, text: str) -> str:
+        """For errors, paths and headers, where any key is out of place."""
+        for spelling in self._spellings:
+            text = text.replace(spelling.text, spelling.replacement)
+        return text
+
+    def error_body(self, body: bytes) -> bytes:
+        for spelling in self._spellings:
+            body = body.replace(spelling.text.encode(), spelling.replacement.encode())
+        return body
+
+    def content(self, body: bytes) -> bytes:
+        """For conversations, where a dummy such as "not-needed" may well be just words."""
+        for spelling in self._spellings:
+            if spelling.in_content:
+                body = body.replace(spelling.text.encode(), spelling.replacement.encode())
+        return body
+
+    def headers(self, headers: Headers) -> Headers:
+        return {name: REMOVED if self._hides_header(name) else self.text(value) for name, value in headers.items()}
+
+    def url(self, url: str) -> str:
+        """A URL or a path, with its query."""
+        path, _, query = url.partition("?")
+        pairs = [
+            (self.text(name), REMOVED if self._hides_parameter(name) else self.text(value))
+            for name, value in parse_qsl(query, keep_blank_values=True)
+        ]
+        return self.text(path) + (f"?{urlencode(pairs)}" if pairs else "")
+
+    def _hides_header(self, name: str) -> bool:
+        return is_private_header(name) or ("header", name) in self._places
+
+    def _hides_parameter(self, name: str) -> bool:
+        is_azure_key = name == "code"
+        return is_secret_name(name) or is_azure_key or ("query", name) in self._places
+
+
+def bare_url(url: str) -> str:
+    """A URL without the parts that can hold a credential."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+
+def is_no_word(value: str) -> bool:
+    return any(map(str.isdigit, value)) and not value.isdigit()
+
+
+@lru_cache(256)
+def _spellings(secret: str | Placed) -> list[_Spelling]:
+    found: list[_Spelling] = []
+    min_length = _MIN_LENGTH
+    if isinstance(secret, Placed):
+        found += _beside_its_name(secret)
+        if secret.place == "query" and is_no_word(secret.value):
+            min_length = _MIN_QUERY_LENGTH
+    value = secret.value if isinstance(secret, Placed) else secret
+    for part in _parts(value):
+        if len(part) >= min_length and part.isprintable():
+            in_content = len(part) >= 16 or (len(part) >= _MIN_LENGTH and is_no_word(part))
+            found += [_Spelling(form, REMOVED, in_content) for form in _escaped(part)]
+    return found
+
+
+def _beside_its_name(secret: Placed) -> list[_Spelling]:
+    if secret.place == "query":
+        return [
+            _Spelling(f"{secret.name}={form}", f"{secret.name}={REMOVED}", False) for form in _escaped(secret.value)
+        ]
+    if secret.place == "field":
+        name, value = (json.dumps(text, ensure_ascii=False) for text in (secret.name, secret.value))
+        return [_Spelling(f"{name}:{value}", f'{name}:"{REMOVED}"', True)]
+    return []
+
+
+def _parts(value: str) -> Iterator[str]:
+    """A server may echo just the token of `Token abc`, one cookie of several, or the password in a Basic login."""
+    if with_scheme := _WITH_SCHEME.fullmatch(value):
+        value = with_scheme[2]
+    yield value.rstrip("=")  # padding is often dropped or escaped
+    if ";" in value:
+        yield from (cookie.partition("=")[2].rstrip("=") for cookie in value.split(";"))
+    with suppress(ValueError):
+        yield b64decode(value, validate=True).decode().partition(":")[2]
+
+
+def _escaped(value: str) -> set[str]:
+    """As it is, in a URL, and in the JSON of several libraries."""
+    in_json = json.dumps(value)[1:-1]
+    in_urls = {quote(value, safe=""), quote(value), quote_plus(value)}
+    return {value, *in_urls, in_json, in_json.replace("/", r"\/"), in_json.replace("+", r"\u002B")}

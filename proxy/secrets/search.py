@@ -1,0 +1,64 @@
+"""Find secrets in any text, however often it has been escaped, and replace them in its own bytes."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from proxy.secrets.escapes import layers
+from proxy.secrets.shapes import Found, find_shapes
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A secret in a text. Its span never splits an escape."""
+
+    start: int
+    end: int
+    kind: str
+    value: bytes  # decoded
+    by_context: bool
+
+
+def find_secrets(text: bytes, known: re.Pattern[bytes] | None = None) -> list[Sighting]:
+    """In order, and none overlaps another. `known` matches secrets that have no shape."""
+    # What looks like an escape may be none, as in C:\temp, so the text is searched at every depth.
+    found = list(_in_one_layer(text, known))
+    peeled = layers(text)
+    for layer in peeled:
+        found = [replace(one, start=layer.inward(one.start), end=layer.inward(one.end)) for one in found]
+        found += _in_one_layer(layer.text, known)
+    plain = peeled[-1].text if peeled else text
+    sightings = []
+    for one in _merged(found):
+        span = (one.start, one.end)
+        for layer in reversed(peeled):
+            span = layer.outward(*span)
+        sightings.append(Sighting(*span, one.kind, plain[one.start : one.end], one.by_context))
+    return sightings
+
+
+def replaced(text: bytes, sightings: list[Sighting], mark: Callable[[Sighting], bytes]) -> bytes:
+    parts, position = [], 0
+    for sighting in sightings:
+        parts += [text[position : sighting.start], mark(sighting)]
+        position = sighting.end
+    return b"".join([*parts, text[position:]])
+
+
+def _in_one_layer(text: bytes, known: re.Pattern[bytes] | None) -> Iterator[Found]:
+    yield from find_shapes(text)
+    if known:
+        yield from (Found(*match.span(), "secret", by_context=True) for match in known.finditer(text))
+
+
+def _merged(found: list[Found]) -> list[Found]:
+    """Those that overlap become one, named for a shape if any of them has one."""
+    merged: list[Found] = []
+    for one in sorted((one for one in found if one.start < one.end), key=lambda one: one.start):
+        if not merged or merged[-1].end <= one.start:
+            merged.append(one)
+            continue
+        last = merged[-1]
+        namer = one if last.by_context and not one.by_context else last
+        merged[-1] = replace(namer, start=last.start, end=max(last.end, one.end))
+    return merged
