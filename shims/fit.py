@@ -15,9 +15,11 @@ from shims.ids import digest
 from shims.jsonio import parse_object
 from shims.model import Json, Media, Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
 from shims.notes import Notes
-from shims.profile import Profile
+from shims.omit import omit_refused
+from shims.profile import Feature, Profile
 from shims.schemas import can_be_strict
 
+_SEARCH_TOOL = re.compile(r"(web|google)_?search", re.I)
 _LOOKUP_TOOL = re.compile(r"web_?(search|fetch)|google_?(search|maps)|url_?context|file_?search|x_search", re.I)
 _PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")  # Anthropic's alphabet and OpenAI's length
 
@@ -40,7 +42,11 @@ class NameRule:
 
 def fit(request: Request, rule: NameRule, profile: Profile, notes: Notes) -> tuple[Request, dict[str, str]]:
     """The fitted request, and the client's name for each tool that had to be renamed."""
-    _check_translatable(request, notes)
+    if request.provider_state:
+        raise Untranslatable(
+            f"'{request.provider_state}' points at context that only the client's own vendor holds; "
+            "send the content itself"
+        )
     if profile.name_length:
         rule = NameRule(profile.name_length, rule.foreign)
     fitted_names: dict[str, str] = {}
@@ -52,45 +58,63 @@ def fit(request: Request, rule: NameRule, profile: Profile, notes: Notes) -> tup
                 notes.add("renamed", f"tool {name} to {fitted_names[name]}")
         return fitted_names[name]
 
-    fitted = replace(request, system=[text for text in request.system if text.strip()], hosted_tools=[])
-    fitted.tools = [replace(tool, name=rename(tool.name)) for tool in request.tools]
-    for tool in fitted.tools:
-        if tool.strict and ("strict" in profile.refused or not can_be_strict(tool.schema)):
+    hosted_tools = _hosted_tools(request, profile, notes)
+    fitted = omit_refused(request, profile, notes)
+    fitted.hosted_tools = hosted_tools
+    fitted.system = [text for text in fitted.system if text.strip()]
+    _fit_tools(fitted, rename, profile, notes)
+    _fit_tool_choice(fitted, rename, notes)
+    if profile.max_output_tokens and (fitted.max_tokens or 0) > profile.max_output_tokens:
+        notes.add("clamped", f"output cap from {fitted.max_tokens} to {profile.max_output_tokens}")
+        fitted.max_tokens = profile.max_output_tokens
+    fitted.messages = _History(rename, profile, notes).of(fitted.messages)
+    return fitted, {new: name for name, new in fitted_names.items() if new != name}
+
+
+def _hosted_tools(request: Request, profile: Profile, notes: Notes) -> list[str]:
+    """Only a search can go on, and only to an upstream that the user has named for it."""
+    choice = request.tool_choice
+    forced = choice.names if choice and choice.mode == "required" else ()
+    kept = []
+    for name in request.hosted_tools:
+        if profile.searches and _SEARCH_TOOL.search(name):
+            notes.add("renamed", f"hosted tool {name} to the upstream's own web search")
+            kept = [name]
+        elif name in forced or (not request.tools and _LOOKUP_TOOL.search(name)):
+            raise Untranslatable(
+                f"this request exists to use {name}, which runs at the client's own vendor; "
+                "the upstream could only invent the answer. "
+                'A route with purpose = ["web_search"] sends searches to a provider that can search'
+            )
+        else:
+            notes.add("dropped", f"hosted tool {name}")
+    return kept
+
+
+def _fit_tools(request: Request, rename: Callable[[str], str], profile: Profile, notes: Notes) -> None:
+    request.tools = [replace(tool, name=rename(tool.name)) for tool in request.tools]
+    for tool in request.tools:
+        if tool.strict and (profile.refuses(Feature.STRICT_TOOLS) or not can_be_strict(tool.schema)):
             tool.strict = False
             notes.add("dropped", "strict mode of tools whose schema the upstream would then refuse")
     if any(tool.deferred for tool in request.tools):
         notes.add("repaired", "deferred tools are offered from the start")
+
+
+def _fit_tool_choice(request: Request, rename: Callable[[str], str], notes: Notes) -> None:
+    choice = request.tool_choice
     if not request.tools:
-        fitted.tool_choice = fitted.parallel_calls = None
-    elif (choice := request.tool_choice) and choice.names:
+        request.tool_choice = None
+        request.parallel_calls = None
+    elif choice and choice.names:
         names = tuple(map(rename, choice.names))
         if choice.mode == "required" and len(names) == 1:
-            fitted.tool_choice = replace(choice, names=names)
-        else:  # every dialect can say "one of these" by offering no others
-            fitted.tools = [tool for tool in fitted.tools if tool.name in names]
-            fitted.tool_choice = replace(choice, names=()) if fitted.tools else None
-            notes.add("dropped", "the tools that the tool choice rules out")
-    if profile.max_output_tokens and (request.max_tokens or 0) > profile.max_output_tokens:
-        fitted.max_tokens = profile.max_output_tokens
-        notes.add("clamped", f"output cap from {request.max_tokens} to {fitted.max_tokens}")
-    fitted.messages = _History(rename, profile, notes).of(request.messages)
-    return fitted, {fitted: name for name, fitted in fitted_names.items() if fitted != name}
-
-
-def _check_translatable(request: Request, notes: Notes) -> None:
-    if request.provider_state:
-        raise Untranslatable(
-            f"'{request.provider_state}' points at context that only the client's own vendor holds; "
-            "send the content itself"
-        )
-    forced = request.tool_choice.names if request.tool_choice and request.tool_choice.mode == "required" else ()
-    for name in request.hosted_tools:
-        if name in forced or (not request.tools and _LOOKUP_TOOL.search(name)):
-            raise Untranslatable(
-                f"this request exists to use {name}, which runs at the client's own vendor; "
-                "the upstream speaks another dialect and could only invent the answer"
-            )
-        notes.add("dropped", f"hosted tool {name}")
+            request.tool_choice = replace(choice, names=names)
+            return
+        # Every dialect can say "one of these" by offering no others.
+        request.tools = [tool for tool in request.tools if tool.name in names]
+        request.tool_choice = replace(choice, names=()) if request.tools else None
+        notes.add("dropped", "the tools that the tool choice rules out")
 
 
 def _says_something(part: Part) -> bool:
@@ -177,7 +201,8 @@ class _History:
             parts = [Text("[shimtap: the conversation begins]")]
         if parts:
             self._turns.append(Message("user", parts))
-        self._waiting, self._said = [], []
+        self._waiting = []
+        self._said = []
 
     def _no_result(self, call: ToolCall) -> ToolResult:
         self._notes.add("added", "a placeholder result for a tool call that had none")

@@ -65,11 +65,17 @@ def as_text(media: Media, notes: Notes) -> Text:
         else:
             notes.add("repaired", f"{media.mime} file sent as text")
             return Text(text)
-    what = f"{media.mime} {'file held by another provider' if media.file_id else 'link' if media.url else 'file'}"
-    return gap(what, notes, media.url or media.name)
+    return gap(f"{media.mime} {_form_of(media)}", notes, media.url or media.name)
+
+
+def _form_of(media: Media) -> str:
+    if media.file_id:
+        return "file held by another provider"
+    return "link" if media.url else "file"
 
 
 def gap(what: str, notes: Notes, where: str = "") -> Text:
     """Tell the model that something is missing, so that it does not answer as if it had seen it."""
     notes.add("dropped", f"{what}, which the upstream cannot take")
-    return Text(f"[shimtap: {what} left out{f': {where}' if where else ''}]")
+    place = f": {where}" if where else ""
+    return Text(f"[shimtap: {what} left out{place}]")

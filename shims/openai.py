@@ -1,5 +1,7 @@
 """What OpenAI's two dialects have in common: base URLs, errors, model lists and the shape of a few options."""
 
+from typing import Literal
+
 from shims import fields
 from shims.dialect import VERSION_SEGMENT, Route, unversioned
 from shims.failures import standard_status
@@ -9,6 +11,7 @@ from shims.notes import Notes
 OVERFLOW_CODE = "context_length_exceeded"
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_CHOICE_MODES: dict[str, Literal["none", "required"]] = {"none": "none", "required": "required", "any": "required"}
 _BASES_BEFORE_VERSION = ("", "/api", "/openai")  # OpenRouter, Groq and Azure put one segment before /v1
 
 
@@ -25,9 +28,12 @@ def endpoint(base: str, route: Route, generate: str) -> str:
 
 
 def error(failure: Failure) -> tuple[int, Json]:
-    status, message, code = standard_status(failure), failure.message, failure.code
+    status = standard_status(failure)
+    message = failure.message
+    code = failure.code
     if failure.kind == "overflow":
-        message, code = f"Your input exceeds the context window of this model. {message}", OVERFLOW_CODE
+        message = f"Your input exceeds the context window of this model. {message}"
+        code = OVERFLOW_CODE
     kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
     return status, {"error": {"message": message, "type": kind, "param": None, "code": code or None}}
 
@@ -48,7 +54,7 @@ def read_output(kind: str, spec: Json) -> Output | None:
 
 
 def read_choice(mode: str, names: tuple[str, ...] = ()) -> ToolChoice:
-    return ToolChoice("none" if mode == "none" else "required" if mode in ("required", "any") else "auto", names)
+    return ToolChoice(_CHOICE_MODES.get(mode, "auto"), names)
 
 
 def note_detail(image: Json, notes: Notes) -> None:

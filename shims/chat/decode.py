@@ -29,6 +29,8 @@ _KNOWN = {
     *("model", "messages", "tools", "functions", "tool_choice", "parallel_tool_calls", "response_format", "stop"),
     *("max_tokens", "max_completion_tokens", "stream", "stream_options", "reasoning_effort", "web_search_options", "n"),
 }
+_LINKS = ("http://", "https://")
+_WAV_IN_BASE64 = "UklGR"
 
 
 def decode(doc: Json, route: Route, notes: Notes) -> Request:
@@ -66,7 +68,8 @@ def _add_tool(request: Request, tool: Json) -> None:
         request.hosted_tools.append(kind)
         return
     spec = fields.obj(tool, kind)
-    name, about = fields.required(spec, "name", "a tool"), fields.string(spec, "description")
+    name = fields.required(spec, "name", "a tool")
+    about = fields.string(spec, "description")
     if kind == "custom":
         request.tools.append(Tool(name, about, openai.custom_tool_schema(spec), kind="custom"))
     else:
@@ -130,20 +133,39 @@ def _part(block: Json, notes: Notes) -> Part | None:
         case "thinking":
             return Reasoning(thinking_text(block), "content")
         case "image_url":
-            link = block.get(kind)
-            openai.note_detail(link if isinstance(link, dict) else {}, notes)
-            url = link if isinstance(link, str) else fields.required(fields.obj(block, kind), "url", "an image")
-            return media.from_url(url, "image/jpeg")
+            return _image(block, notes)
         case "input_audio":
-            audio = fields.obj(block, kind)
-            return Media(media.guess_mime(fields.string(audio, "format"), "audio/wav"), fields.string(audio, "data"))
+            return _audio(block)
         case "file":
-            file = fields.obj(block, kind)
-            name = fields.string(file, "filename")
-            if file_id := fields.string(file, "file_id"):
-                return Media(media.guess_mime(name, "application/pdf"), file_id=file_id, name=name)
-            data = fields.required(file, "file_data", "a file")
-            is_link = data.startswith(("http://", "https://"))
-            return media.from_url(data, "application/pdf", name) if is_link else media.from_file_data(data, name)
+            return _file(fields.obj(block, kind))
     notes.add("dropped", f"content of type '{kind}'")
     return None
+
+
+def _image(block: Json, notes: Notes) -> Media:
+    if isinstance(block.get("image_url"), str):
+        return media.from_url(block["image_url"], "image/jpeg")
+    image = fields.obj(block, "image_url")
+    openai.note_detail(image, notes)
+    return media.from_url(fields.required(image, "url", "an image"), "image/jpeg")
+
+
+def _audio(block: Json) -> Media:
+    bare = block.get("input_audio")
+    if not isinstance(bare, str):
+        audio = fields.obj(block, "input_audio")
+        return Media(media.guess_mime(fields.string(audio, "format"), "audio/wav"), fields.string(audio, "data"))
+    # Mistral's form is a link or the data itself, with no word of its format.
+    if bare.startswith(("data:", *_LINKS)):
+        return media.from_url(bare, "audio/mpeg")
+    return Media("audio/wav" if bare.startswith(_WAV_IN_BASE64) else "audio/mpeg", bare)
+
+
+def _file(file: Json) -> Media:
+    name = fields.string(file, "filename")
+    if file_id := fields.string(file, "file_id"):
+        return Media(media.guess_mime(name, "application/pdf"), file_id=file_id, name=name)
+    data = fields.required(file, "file_data", "a file")
+    if data.startswith(_LINKS):
+        return media.from_url(data, "application/pdf", name)
+    return media.from_file_data(data, name)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from shims import fields
-from shims.chat.reasoning import DETAILS, sealed_details, signature_in, signed
+from shims import efforts, fields
+from shims.chat.caching import with_cache_marks
+from shims.chat.reasoning import DETAILS, required_effort, sealed_details, signature_in, signed
 from shims.dialect import clamp_cap
 from shims.model import Json
 from shims.notes import Notes
@@ -22,37 +23,53 @@ def patch(doc: Json, profile: Profile, foreign: Callable[[str], bool], notes: No
         notes.add("renamed", f"max_tokens to {profile.cap_field}")
     for key in ("max_tokens", "max_completion_tokens"):
         clamp_cap(doc, key, profile, notes)
-    doc["messages"] = [
-        _assistant(message, profile, foreign, notes) if message.get("role") == "assistant" else message
-        for message in fields.objects(doc, "messages")
-    ]
+    _patch_effort(doc, profile, notes)
+    messages = []
+    for message in fields.objects(doc, "messages"):
+        if message.get("role") == "assistant":
+            message = dict(message)
+            _place_reasoning(message, profile, notes)
+            _patch_seals(message, profile, foreign, notes)
+        messages.append(message)
+    if "cache_control" not in doc:
+        messages = with_cache_marks(messages, fields.string(doc, "model"), profile, notes)
+    doc["messages"] = messages
 
 
-def _assistant(message: Json, profile: Profile, foreign: Callable[[str], bool], notes: Notes) -> Json:
-    out = dict(message)
+def _patch_effort(doc: Json, profile: Profile, notes: Notes) -> None:
+    asked = fields.string(doc, "reasoning_effort")
+    if required := required_effort(asked, bool(doc.get("tools")), profile, notes):
+        doc["reasoning_effort"] = required
+    else:
+        efforts.clamp_effort(doc, "reasoning_effort", profile, notes)
+
+
+def _place_reasoning(message: Json, profile: Profile, notes: Notes) -> None:
     wanted = profile.reasoning_field
     for form in _TEXT_FIELDS:
-        if form in out and wanted not in ("echo", form):
-            text = out.pop(form)
+        if form in message and wanted not in ("echo", form):
+            text = message.pop(form)
             if wanted in _TEXT_FIELDS:
-                out.setdefault(wanted, text)
+                message.setdefault(wanted, text)
                 notes.add("renamed", f"{form} to {wanted} in earlier turns")
             else:
                 notes.add("dropped", f"{form} in earlier turns")
-    calls = fields.objects(out, "tool_calls")
-    if profile.reasoning_required and wanted in _TEXT_FIELDS and wanted not in out:
-        out[wanted] = ""
+    is_blank = not message.get(wanted) and message.get(wanted) != profile.blank_reasoning
+    if profile.reasoning_required and wanted in _TEXT_FIELDS and is_blank:
+        message[wanted] = profile.blank_reasoning
         notes.add("added", f"an empty {wanted} in earlier turns that have none")
 
-    def is_foreign(call: Json) -> bool:
-        return (seal := signature_in(call)) is not None and foreign(seal.data)
 
-    details = sealed_details(fields.objects(out, DETAILS)).seal if out.get(DETAILS) else None
-    if (details and foreign(details.data)) or any(map(is_foreign, calls)):
+def _patch_seals(message: Json, profile: Profile, foreign: Callable[[str], bool], notes: Notes) -> None:
+    calls = fields.objects(message, "tool_calls")
+    seals = [signature_in(call) for call in calls]
+    if message.get(DETAILS):
+        seals.append(sealed_details(fields.objects(message, DETAILS)).seal)
+    if any(seal and foreign(seal.data) for seal in seals):
         notes.add("dropped", "reasoning state that this upstream did not issue")
-        out.pop(DETAILS, None)
+        message.pop(DETAILS, None)
         if calls:
-            calls = out["tool_calls"] = [{k: v for k, v in call.items() if k != "extra_content"} for call in calls]
+            calls = [{key: value for key, value in call.items() if key != "extra_content"} for call in calls]
+            message["tool_calls"] = calls
     if calls and profile.signed_calls:
-        out["tool_calls"] = signed(calls, notes)
-    return out
+        message["tool_calls"] = signed(calls, notes)

@@ -1,10 +1,10 @@
 """Reasoning is not part of the chat dialect, so each provider has found its own place for it."""
 
-from shims import fields
+from shims import efforts, fields
 from shims.jsonio import dumps_text, loads
 from shims.model import Json, Message, Reasoning, ReasoningState
 from shims.notes import Notes
-from shims.profile import Profile
+from shims.profile import Feature, Profile
 
 DETAILS = "reasoning_details"  # OpenRouter's list, which must go back unchanged
 GOOGLE = "google_signature"
@@ -53,13 +53,25 @@ def signed(calls: list[Json], notes: Notes) -> list[Json]:
     return [{**calls[0], **with_signature("skip_thought_signature_validator")}, *calls[1:]]
 
 
+def required_effort(asked: str, has_tools: bool, profile: Profile, notes: Notes) -> str:
+    """The effort that this model demands of such a request, whatever the client asked for. Mostly there is none."""
+    if has_tools and profile.refuses(Feature.THINKING_WITH_TOOLS):
+        if asked != efforts.OFF:
+            notes.add("forced", "reasoning effort none, without which this model takes no tools on chat")
+        return efforts.OFF
+    if profile.default_effort and not asked:
+        notes.add("added", f"reasoning effort {profile.default_effort}, since this model demands one")
+        return profile.default_effort
+    return ""
+
+
 def write_reasoning(turn: Message, out: Json, profile: Profile, notes: Notes) -> None:
     """Add an earlier turn's reasoning to its wire message, where this upstream takes it."""
     blocks = [part for part in turn.parts if isinstance(part, Reasoning)]
     for seal in (block.seal for block in blocks if block.seal):
         if seal.kind == GOOGLE:
             out.update(with_signature(seal.data))
-        elif seal.kind == DETAILS and DETAILS not in profile.refused:
+        elif seal.kind == DETAILS and not profile.refuses(Feature.REASONING_DETAILS):
             out[DETAILS] = loads(seal.data)
     text = "".join(block.text for block in blocks)
     if not (text or profile.reasoning_required):
@@ -67,8 +79,10 @@ def write_reasoning(turn: Message, out: Json, profile: Profile, notes: Notes) ->
     form: str = profile.reasoning_field
     if form == "echo":
         form = blocks[0].form if turn.native and blocks else "none"
-    if form in ("reasoning", "reasoning_content") and form not in profile.refused:
-        out[form] = text
+    if form in profile.refused or (profile.refuses(Feature.EARLIER_REASONING) and not profile.reasoning_required):
+        form = "none"
+    if form in ("reasoning", "reasoning_content"):
+        out[form] = text or profile.blank_reasoning
     elif form == "content":
         said = [{"type": "text", "text": out["content"]}] if out["content"] else []
         out["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *said]
@@ -87,12 +101,16 @@ class ThinkTags:
 
     def feed(self, piece: str) -> tuple[str, str]:
         """The reasoning and the answer text that this piece settles."""
-        text, self._held, thought = self._held + piece, "", ""
+        text = self._held + piece
+        self._held = ""
+        thought = ""
         if self._state == "start":
             if text.lstrip().startswith(_OPEN):
-                self._state, text = "thinking", text.lstrip().removeprefix(_OPEN)
+                self._state = "thinking"
+                text = text.lstrip().removeprefix(_OPEN)
             elif _OPEN.startswith(text.lstrip()):
-                self._held, text = text, ""
+                self._held = text
+                text = ""
             else:
                 self._state = "answer"
         if self._state == "thinking":

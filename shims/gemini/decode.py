@@ -3,7 +3,7 @@
 from shims import fields, media
 from shims.dialect import Route
 from shims.gemini.spelling import PLACEHOLDER_SIGNATURE, SIGNATURE, camel, json_schema, section, sections
-from shims.jsonio import Malformed, dumps_text
+from shims.jsonio import Malformed
 from shims.model import (
     Json,
     Media,
@@ -12,6 +12,7 @@ from shims.model import (
     Reasoning,
     ReasoningState,
     Request,
+    Role,
     Text,
     Thinking,
     Tool,
@@ -36,6 +37,7 @@ _KNOWN_CONFIG = {
     *("maxOutputTokens", "stopSequences", "thinkingConfig", "candidateCount"),
     *("responseMimeType", "responseSchema", "responseJsonSchema"),
 }
+_ROLES: dict[str, Role] = {"model": "assistant", "assistant": "assistant", "system": "system"}
 _PROVIDER_FILES = ("gs://", "files/", "https://generativelanguage.googleapis.com/")
 
 
@@ -82,10 +84,15 @@ def _tool(spec: Json) -> Tool:
 
 
 def _tool_choice(config: Json) -> ToolChoice | None:
-    mode, names = fields.string(config, "mode").upper(), tuple(fields.strings(config, "allowedFunctionNames"))
-    if mode == "NONE":
-        return ToolChoice("none")
-    return ToolChoice("required" if mode == "ANY" else "auto", names) if mode else None
+    names = tuple(fields.strings(config, "allowedFunctionNames"))
+    match fields.string(config, "mode").upper():
+        case "":
+            return None
+        case "NONE":
+            return ToolChoice("none")
+        case "ANY":
+            return ToolChoice("required", names)
+    return ToolChoice("auto", names)
 
 
 def _output(config: Json, notes: Notes) -> Output | None:
@@ -101,9 +108,16 @@ def _output(config: Json, notes: Notes) -> Output | None:
 def _thinking(config: Json) -> Thinking | None:
     if not config:
         return None
-    budget, level = fields.integer(config, "thinkingBudget"), fields.string(config, "thinkingLevel").lower()
-    effort = "none" if budget == 0 else "" if level.endswith("unspecified") else level
-    return Thinking(effort, budget if budget and budget > 0 else None, bool(config.get("includeThoughts")))
+    shown = bool(config.get("includeThoughts"))
+    budget = fields.integer(config, "thinkingBudget")
+    level = fields.string(config, "thinkingLevel").lower()
+    if budget == 0:
+        return Thinking("none", shown=shown)
+    if level.endswith("unspecified"):
+        level = ""
+    if budget is not None and budget < 0:  # the model decides
+        budget = None
+    return Thinking(level, budget, shown)
 
 
 def seal_of(part: Json) -> ReasoningState | None:
@@ -123,6 +137,13 @@ def media_of(part: Json) -> Media | None:
     return None
 
 
+def _role_of(content: Json, parts: list[Json]) -> Role:
+    role = fields.string(content, "role")
+    if not role and any("functionCall" in part for part in parts):
+        return "assistant"
+    return _ROLES.get(role, "user")
+
+
 class _Contents:
     """Ids are optional in Gemini. A call without one is named for its position, and answered first in, first out."""
 
@@ -135,14 +156,15 @@ class _Contents:
     def add_all(self, contents: list[Json]) -> None:
         was_model = False
         for content in contents:
-            role, parts = fields.string(content, "role"), sections(content, "parts")
-            is_model = role in ("model", "assistant") or (not role and any("functionCall" in part for part in parts))
+            parts = sections(content, "parts")
+            role = _role_of(content, parts)
+            is_model = role == "assistant"
             if is_model and not was_model:
                 self._unanswered = []
             read = [item for part in parts for item in self._parts(part)]
             if not is_model:
                 self._pair([item for item in read if isinstance(item, ToolResult)])
-            self._request.add("assistant" if is_model else "system" if role == "system" else "user", read)
+            self._request.add(role, read)
             was_model = is_model
 
     def _parts(self, part: Json) -> list[Part]:
@@ -191,6 +213,6 @@ def _result(spec: Json) -> ToolResult:
     is_error = type(response) is dict and bool(response.get("error"))
     if type(response) is dict and len(response) == 1 and ("output" in response or "error" in response):
         [response] = response.values()
-    text = response if type(response) is str else "" if response is None else dumps_text(response)
-    attached = filter(None, map(media_of, sections(spec, "parts"))) if "parts" in spec else ()
+    text = fields.json_text({"response": response}, "response")
+    attached = filter(None, map(media_of, sections(spec, "parts")))
     return ToolResult(fields.string(spec, "id"), [Text(text), *attached], is_error, fields.string(spec, "name"))

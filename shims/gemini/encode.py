@@ -2,22 +2,25 @@
 
 import re
 
-from shims import fields, media
+from shims import efforts, fields, media, schemas
 from shims.fit import arguments_object
 from shims.gemini.spelling import PLACEHOLDER_SIGNATURE, SIGNATURE
 from shims.model import Json, Media, Message, Reasoning, Request, Text, Tool, ToolCall, ToolResult
 from shims.notes import Notes
-from shims.profile import Profile
+from shims.profile import Feature, Profile
 
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _MAX_STOPS = 5
+_LEVELS = ("low", "medium", "high")  # from Gemini 3 on, thinking cannot be turned off
+_LEAST_BUDGET = 512  # the least and the most that every 2.5 model takes
+_MOST_BUDGET = 24576
 
 
 def encode(request: Request, profile: Profile, notes: Notes) -> Json:
     version = re.search(r"gemini-(\d{1,3})", request.model)
     generation = int(version[1]) if version else None
     contents = _Contents(generation, notes)
-    choice, output = request.tool_choice, request.output
+    choice = request.tool_choice
     calling = choice and fields.present(mode=_MODES[choice.mode], allowedFunctionNames=list(choice.names))
     if request.parallel_calls is False:
         notes.add("dropped", "the ban on parallel tool calls, which Gemini has no field for")
@@ -25,19 +28,40 @@ def encode(request: Request, profile: Profile, notes: Notes) -> Json:
         notes.add("dropped", "strict mode of tools")
     if len(request.stop) > _MAX_STOPS:
         notes.add("clamped", f"stop sequences to the first {_MAX_STOPS}")
+    system = list(request.system)
+    output_format = _output_format(request, system, profile, notes)
     return fields.present(
-        systemInstruction=request.system and {"parts": [{"text": text} for text in request.system]},
-        tools=request.tools and [{"functionDeclarations": [_tool(tool) for tool in request.tools]}],
-        contents=[contents.of(turn) for turn in request.messages],
+        systemInstruction=fields.present(parts=[{"text": text} for text in system]),
+        tools=_tools(request),
+        contents=[content for turn in request.messages for content in contents.of(turn)],
         toolConfig=calling and {"functionCallingConfig": calling},
         generationConfig=fields.present(
             maxOutputTokens=request.max_tokens,
             stopSequences=request.stop[:_MAX_STOPS],
-            responseMimeType=output and "application/json",
-            responseJsonSchema=output and output.schema,
+            **output_format,
             thinkingConfig=_thinking(request, generation, profile, notes),
         ),
     )
+
+
+def _output_format(request: Request, system: list[str], profile: Profile, notes: Notes) -> Json:
+    output = request.output
+    if output is None:
+        return {}
+    if not profile.refuses(Feature.JSON_SCHEMA):
+        return {"responseMimeType": "application/json", "responseJsonSchema": output.schema}
+    system.append(schemas.as_instruction(output))
+    notes.add("added", "the demand for JSON, in words, to the system prompt")
+    return {"responseMimeType": "application/json"}
+
+
+def _tools(request: Request) -> list[Json]:
+    tools: list[Json] = []
+    if request.tools:
+        tools.append({"functionDeclarations": [_tool(tool) for tool in request.tools]})
+    if request.hosted_tools:
+        tools.append({"googleSearch": {}})
+    return tools
 
 
 def _tool(tool: Tool) -> Json:
@@ -49,33 +73,40 @@ def _thinking(request: Request, generation: int | None, profile: Profile, notes:
     thinking = request.thinking
     if thinking is None:
         return None
-    if "thinking" in profile.refused:
-        notes.add("dropped", "the thinking settings, which this model refuses")
-        return None
+    takes_levels = (generation or 0) >= 3 and not profile.refuses(Feature.EFFORT)
+    if takes_levels and thinking.effort:
+        level = efforts.nearest(thinking.effort, [e for e in profile.efforts or _LEVELS if e != efforts.OFF], notes)
+        return fields.present(includeThoughts=thinking.shown, thinkingLevel=level.upper())
     if thinking.off:
-        return {"thinkingBudget": 0}
-    if (generation or 0) >= 3 and thinking.effort:
-        return fields.present(includeThoughts=thinking.shown, thinkingLevel=thinking.level.upper())
-    budget = thinking.tokens and min(thinking.tokens, 24576)  # the most that every 2.5 model takes
+        if efforts.OFF in (profile.efforts or efforts.USUAL):
+            return {"thinkingBudget": 0}
+        notes.add("clamped", f"thinking budget from 0 to {_LEAST_BUDGET}, since this model always thinks")
+        return {"thinkingBudget": _LEAST_BUDGET}
+    budget = thinking.tokens and min(thinking.tokens, _MOST_BUDGET)
     if thinking.budget and budget != thinking.budget:
         notes.add("clamped", f"thinking budget from {thinking.budget} to {budget}")
     return fields.present(includeThoughts=thinking.shown, thinkingBudget=budget)
 
 
 class _Contents:
+    """Writes the turns of one conversation, in the form that this generation of models takes."""
+
     def __init__(self, generation: int | None, notes: Notes) -> None:
         self._legacy = generation is not None and generation < 3
         self._takes_ids = generation is not None and generation >= 3
         self._notes = notes
         self._sent_ids: set[str] = set()
 
-    def of(self, turn: Message) -> Json:
+    def of(self, turn: Message) -> list[Json]:
         if turn.role == "assistant":
-            return {"role": "model", "parts": self._model_parts(turn)}
-        results = turn.results
-        beside = [item for result in results for item in result.media if not self._nests(item)]
-        said = [*beside, *(part for part in turn.parts if isinstance(part, Text | Media))]
-        return {"role": "user", "parts": [*map(self._response, results), *map(self._part, said)]}
+            return [{"role": "model", "parts": self._model_parts(turn)}]
+        responses = [self._response(result) for result in turn.results]
+        beside = [item for result in turn.results for item in result.media if not self._nests(item)]
+        said = [self._part(part) for part in (*beside, *turn.parts) if isinstance(part, Text | Media)]
+        if responses and said and not self._legacy:
+            # Recent models take a content with anything after a function response for a turn of their own.
+            return [{"role": "user", "parts": responses}, {"role": "user", "parts": said}]
+        return [{"role": "user", "parts": [*responses, *said]}]
 
     def _model_parts(self, turn: Message) -> list[Json]:
         parts: list[Json] = []

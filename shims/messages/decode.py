@@ -39,7 +39,8 @@ _BILLING_LINE = "x-anthropic-billing-header:"
 def decode(doc: Json, route: Route, notes: Notes) -> Request:
     if doc.get("messages") is None:
         raise Malformed("the request needs 'messages'")
-    config, choice = fields.obj(doc, "output_config"), fields.obj(doc, "tool_choice")
+    config = fields.obj(doc, "output_config")
+    choice = fields.obj(doc, "tool_choice")
     notes.drop_unknown(doc, _KNOWN)
     notes.drop_unknown(config, ("effort", "format"), "output_config.")
     output = fields.obj(config, "format") or fields.obj(doc, "output_format")
@@ -62,9 +63,8 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
         if role not in _ROLES:
             raise Malformed(f"a message has the unknown role '{role}'")
         notes.drop_unknown(message, ("role", "content"), "messages[].")
-        request.add(
-            _ROLES[role], [part for block in fields.blocks(message, "content") for part in _parts(block, notes)]
-        )
+        parts = [part for block in fields.blocks(message, "content") for part in _parts(block, notes)]
+        request.add(_ROLES[role], parts)
     return request
 
 
@@ -85,7 +85,8 @@ def _add_tool(request: Request, tool: Json) -> None:
     if kind not in ("", "custom") and "input_schema" not in tool:  # only Anthropic's models know its schema
         request.hosted_tools.append(fields.string(tool, "name") or kind)
         return
-    name, schema = fields.required(tool, "name", "a tool"), for_arguments(fields.obj(tool, "input_schema"))
+    name = fields.required(tool, "name", "a tool")
+    schema = for_arguments(fields.obj(tool, "input_schema"))
     about = fields.string(tool, "description")
     request.tools.append(Tool(name, about, schema, bool(tool.get("strict")), bool(tool.get("defer_loading"))))
 
@@ -102,7 +103,7 @@ def _tool_choice(choice: Json) -> ToolChoice | None:
 
 
 def _thinking(thinking: Json, effort: str) -> Thinking | None:
-    if thinking.get("type") == "disabled":
+    if thinking.get("type") in ("disabled", "between_tools"):
         return Thinking("none")
     if not thinking:
         return Thinking(effort) if effort else None
@@ -149,7 +150,8 @@ def _content(block: Json, notes: Notes) -> list[Text | Media]:
 
 
 def _source(block: Json, default_mime: str, notes: Notes) -> list[Text | Media]:
-    source, name = fields.obj(block, "source"), fields.string(block, "title")
+    source = fields.obj(block, "source")
+    name = fields.string(block, "title")
     mime = fields.string(source, "media_type") or default_mime
     match fields.string(source, "type"):
         case "url":

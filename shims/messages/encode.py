@@ -3,12 +3,16 @@
 from shims import fields, media, schemas
 from shims.fit import arguments_object
 from shims.messages.decode import REDACTED, SIGNATURE
+from shims.messages.thinking import thinking_options
 from shims.model import Json, Media, Message, Part, Reasoning, Request, Text, Tool, ToolCall, ToolResult
 from shims.notes import Notes
-from shims.profile import Profile
+from shims.omit import MODEST_CAP, object_root
+from shims.plain_schemas import describe
+from shims.profile import Feature, Profile
 
 _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_MIN_BUDGET = 1024
+_BLOCK_TYPES = {**dict.fromkeys(_IMAGES, "image"), "application/pdf": "document"}
+_SEARCH = {"type": "web_search_20250305", "name": "web_search"}
 _CACHED = {"type": "ephemeral"}
 # Structured output refuses these keywords.
 _UNSUPPORTED = (
@@ -20,36 +24,45 @@ _UNSUPPORTED = (
 def encode(request: Request, profile: Profile, notes: Notes) -> Json:
     cap = request.max_tokens
     if cap is None:
-        cap = min(profile.default_output_tokens, profile.max_output_tokens or profile.default_output_tokens)
+        cap = _default_cap(profile)
         notes.add("added", f"max_tokens={cap}, since Messages demands a cap")
     system = list(request.system)
     output_format = _format(request, system, profile, notes)
-    thinking = _thinking(request, cap, profile, notes)
-    effort = request.thinking.level if request.thinking and thinking and thinking["type"] == "adaptive" else ""
+    thinking, effort = thinking_options(request, cap, profile, notes)
+    tools = [_tool(tool, notes) for tool in request.tools]
+    if request.hosted_tools:
+        tools.append(dict(_SEARCH))
     doc = fields.present(
         model=request.model,
         max_tokens=cap,
         system=[{"type": "text", "text": text} for text in system],
-        tools=[_tool(tool) for tool in request.tools],
+        tools=tools,
         messages=[_message(turn, notes) for turn in request.messages],
         tool_choice=_tool_choice(request),
         thinking=thinking,
-        output_config=fields.present(format=output_format, effort=None if "effort" in profile.refused else effort),
+        output_config=fields.present(format=output_format, effort=effort),
         stop_sequences=request.stop,
         stream=request.stream or None,
     )
-    if "cache_control" not in profile.refused:
+    if not profile.refuses(Feature.CACHE_MARKS):
         # One breakpoint after the fixed prefix, and the top-level one, which follows the conversation by itself.
-        for block in (doc.get("system") or doc.get("tools") or [])[-1:]:
-            block["cache_control"] = _CACHED
+        if prefix := doc.get("system") or doc.get("tools"):
+            prefix[-1]["cache_control"] = _CACHED
         doc["cache_control"] = _CACHED
         notes.add("added", "cache breakpoints, which the client's dialect cannot ask for")
     return doc
 
 
-def _tool(tool: Tool) -> Json:
-    spec = fields.present(name=tool.name, description=tool.description, strict=tool.strict or None)
-    return {**spec, "input_schema": tool.schema}
+def _default_cap(profile: Profile) -> int:
+    cap = MODEST_CAP if profile.refuses(Feature.LARGE_CAP) else profile.default_output_tokens
+    return min(cap, profile.max_output_tokens or cap)
+
+
+def _tool(tool: Tool, notes: Notes) -> Json:
+    schema = object_root(tool.schema, notes)
+    strict = tool.strict and schema is tool.schema
+    spec = fields.present(name=tool.name, description=tool.description, strict=strict or None)
+    return {**spec, "input_schema": schema}
 
 
 def _tool_choice(request: Request) -> Json | None:
@@ -57,16 +70,20 @@ def _tool_choice(request: Request) -> Json | None:
     if choice and choice.mode == "none":
         return {"type": "none"}
     serial = {"disable_parallel_tool_use": True} if request.parallel_calls is False else {}
+    if choice and choice.names:
+        return {"type": "tool", "name": choice.names[0], **serial}
     if choice and choice.mode == "required":
-        return {"type": "tool", "name": choice.names[0], **serial} if choice.names else {"type": "any", **serial}
-    return {"type": "auto", **serial} if choice or serial else None
+        return {"type": "any", **serial}
+    if choice or serial:
+        return {"type": "auto", **serial}
+    return None
 
 
 def _format(request: Request, system: list[str], profile: Profile, notes: Notes) -> Json | None:
     output = request.output
     if output is None:
         return None
-    if not output.schema or "json_schema" in profile.refused:
+    if not output.schema or profile.refuses(Feature.JSON_SCHEMA):
         system.append(schemas.as_instruction(output))
         notes.add("added", "the demand for JSON, in words, to the system prompt")
         return None
@@ -79,45 +96,7 @@ def _format(request: Request, system: list[str], profile: Profile, notes: Notes)
 def _closed(node: Json) -> Json:
     if node.get("type") == "object" or "properties" in node:
         node.setdefault("additionalProperties", False)
-    if bounds := [f"{key}: {node.pop(key)}" for key in _UNSUPPORTED if key in node]:
-        node["description"] = f"{node.get('description', '')} ({', '.join(bounds)})".lstrip()
-    return node
-
-
-def _thinking(request: Request, cap: int, profile: Profile, notes: Notes) -> Json | None:
-    thinking = request.thinking
-    if thinking is None or thinking.off:
-        return None
-    budget = min(max(thinking.tokens or 8192, _MIN_BUDGET), cap - 1)
-    forms: list[Json] = [{"type": "adaptive"}, {"type": "enabled", "budget_tokens": budget}]
-    # Older models take only a budget and the newest only adaptive thinking, so either can stand in for the other.
-    forms = [
-        form
-        for form in (reversed(forms) if thinking.budget else forms)
-        if f"thinking.{form['type']}" not in profile.refused and form.get("budget_tokens", _MIN_BUDGET) >= _MIN_BUDGET
-    ]
-    if request.tool_choice and request.tool_choice.mode == "required":
-        why = "Messages does not allow it with a forced tool"
-    elif not forms or "thinking" in profile.refused:
-        why = "this model or output cap does not allow it"
-    elif forms[0]["type"] == "enabled" and _tool_loop_lacks_thinking(request.messages):
-        why = "the tool loop under way began without it"
-    else:
-        if thinking.budget and forms[0].get("budget_tokens", thinking.budget) != thinking.budget:
-            notes.add("clamped", f"thinking budget from {thinking.budget} to {budget}")
-        return forms[0]
-    notes.add("dropped", f"thinking: {why}")
-    return None
-
-
-def _tool_loop_lacks_thinking(turns: list[Message]) -> bool:
-    opening = None
-    for turn in reversed(turns):
-        if turn.role == "assistant":
-            opening = turn
-        elif not turn.results:
-            break
-    return opening is not None and not opening.seals
+    return describe(node, [key for key in _UNSUPPORTED if key in node])
 
 
 def _message(turn: Message, notes: Notes) -> Json:
@@ -136,7 +115,9 @@ def _block(part: Part, turn: Message, notes: Notes) -> Json | None:
             rest = fields.present(content=content, is_error=part.is_error or None)
             return {"type": "tool_result", "tool_use_id": part.call_id, **rest}
         case Media():
-            return (turn.role == "user" and _media(part)) or _block(media.as_text(part, notes), turn, notes)
+            if turn.role == "user" and (block := _media(part)):
+                return block
+            return _block(media.as_text(part, notes), turn, notes)
     if turn.native:
         return thinking_block(part, "")
     notes.add("dropped", "earlier reasoning that this upstream did not sign")
@@ -151,8 +132,9 @@ def thinking_block(part: Reasoning, unsigned: str) -> Json:
 
 
 def _media(item: Media) -> Json | None:
-    kind = "image" if item.mime in _IMAGES else "document" if item.mime == "application/pdf" else None
+    kind = _BLOCK_TYPES.get(item.mime)
     if kind is None or item.file_id:
         return None
-    inline = {"type": "base64", "media_type": item.mime, "data": item.data}
-    return {"type": kind, "source": {"type": "url", "url": item.url} if item.url else inline}
+    if item.url:
+        return {"type": kind, "source": {"type": "url", "url": item.url}}
+    return {"type": kind, "source": {"type": "base64", "media_type": item.mime, "data": item.data}}

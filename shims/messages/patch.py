@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shims import fields
+from shims import efforts, fields
 from shims.dialect import clamp_cap
 from shims.messages.decode import reasoning_of
 from shims.model import Json
@@ -12,7 +12,9 @@ from shims.profile import Profile
 
 def patch(doc: Json, profile: Profile, foreign: Callable[[str], bool], notes: Notes) -> None:
     clamp_cap(doc, "max_tokens", profile, notes)
-    thinking, cap = fields.obj(doc, "thinking"), profile.max_output_tokens
+    efforts.clamp_effort_under(doc, "output_config", profile, notes)
+    thinking = fields.obj(doc, "thinking")
+    cap = profile.max_output_tokens
     if cap and (fields.integer(thinking, "budget_tokens") or 0) >= cap:
         doc["thinking"] = {**thinking, "budget_tokens": cap - 1}
         notes.add("clamped", f"thinking budget to {cap - 1}")
@@ -21,7 +23,9 @@ def patch(doc: Json, profile: Profile, foreign: Callable[[str], bool], notes: No
         if block.get("type") not in ("thinking", "redacted_thinking"):
             return True
         seal = reasoning_of(block).seal
-        return not foreign(seal.data) if seal else not profile.signature_required
+        if seal is None:
+            return not profile.signature_required
+        return not foreign(seal.data)
 
     messages = []
     for message in fields.objects(doc, "messages"):

@@ -1,5 +1,7 @@
 """A Responses client's request, into the normalized model. A run of the model's items is one assistant turn."""
 
+import re
+
 from shims import fields, media, openai
 from shims.dialect import Route
 from shims.jsonio import Malformed
@@ -27,6 +29,7 @@ _KNOWN = {
     *("model", "instructions", "input", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning"),
     *("max_output_tokens", "stream", "previous_response_id", "store", "include"),
 }
+_CIPHERTEXT = re.compile(r"gAAAA[A-Za-z0-9_=-]+")  # a Fernet token
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
 
 
@@ -34,13 +37,15 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
     state = next((key for key in ("conversation", "prompt") if doc.get(key)), "")
     if doc.get("input") is None and not (state or doc.get("previous_response_id")):
         raise Malformed("the request needs 'input'")
-    text, reasoning = fields.obj(doc, "text"), fields.obj(doc, "reasoning")
+    text = fields.obj(doc, "text")
+    reasoning = fields.obj(doc, "reasoning")
+    instructions = fields.string(doc, "instructions")
     notes.drop_unknown(doc, _KNOWN)
     notes.drop_unknown(text, ("format",), "text.")
     output = fields.obj(text, "format")
     request = Request(
         model=fields.string(doc, "model"),
-        system=[instructions] if (instructions := fields.string(doc, "instructions")) else [],
+        system=[instructions] if instructions else [],
         tool_choice=_tool_choice(doc),
         parallel_calls=fields.flag(doc, "parallel_tool_calls"),
         output=openai.read_output(fields.string(output, "type"), output),
@@ -63,7 +68,8 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
 
 def _add_tools(request: Request, specs: list[Json], notes: Notes) -> list[str]:
     """Offer these tools, each once, and return their names."""
-    known, names = {tool.name for tool in request.tools}, []
+    known = {tool.name for tool in request.tools}
+    names = []
     if any(spec.get("type") == "namespace" and spec.get("description") for spec in specs):
         notes.add("dropped", "the descriptions of tool namespaces")
     for tool in tools.read_tools(specs):
@@ -104,7 +110,8 @@ def reasoning_of(item: Json) -> Reasoning:
 
 
 def _add_item(request: Request, item: Json, notes: Notes) -> None:
-    kind, call_id = fields.string(item, "type") or "message", fields.string(item, "call_id")
+    kind = fields.string(item, "type") or "message"
+    call_id = fields.string(item, "call_id")
     if kind == "message" and "role" in item:
         role = fields.string(item, "role")
         if role not in _ROLES:
@@ -135,21 +142,39 @@ def _add_item(request: Request, item: Json, notes: Notes) -> None:
         notes.add("dropped", f"input item of type '{kind}'")
 
 
+def readable_payload(block: Json) -> str | None:
+    """The text in an `encrypted_content` block. Only OpenAI's models encrypt what they put there."""
+    if block.get("type") != "encrypted_content":
+        return None
+    payload = fields.string(block, "encrypted_content")
+    return None if _CIPHERTEXT.fullmatch(payload) else payload
+
+
 def _content(item: Json, key: str, notes: Notes) -> list[Text | Media]:
     parts: list[Text | Media] = []
+    phase = fields.string(item, "phase")
     for block in fields.blocks(item, key):
-        kind, name = fields.string(block, "type"), fields.string(block, "filename")
-        default_mime = "image/jpeg" if kind == "input_image" else media.guess_mime(name, "application/pdf")
-        if kind in ("input_text", "output_text", "text", "refusal"):
-            text = fields.string(block, "refusal" if kind == "refusal" else "text")
-            parts.append(Text(text, fields.string(item, "phase")))
-        elif kind not in ("input_image", "input_file"):
-            notes.add("dropped", f"content of type '{kind}'")
-        elif data := fields.string(block, "file_data"):
-            parts.append(media.from_file_data(data, name))
-        elif url := fields.string(block, "image_url") or fields.string(block, "file_url"):
-            openai.note_detail(block, notes)
-            parts.append(media.from_url(url, default_mime, name))
-        else:
-            parts.append(Media(default_mime, file_id=fields.required(block, "file_id", f"an {kind}"), name=name))
+        match kind := fields.string(block, "type"):
+            case "input_text" | "output_text" | "text":
+                parts.append(Text(fields.string(block, "text"), phase))
+            case "refusal":
+                parts.append(Text(fields.string(block, "refusal"), phase))
+            case "encrypted_content":
+                payload = readable_payload(block)
+                parts.append(media.gap("text encrypted by OpenAI", notes) if payload is None else Text(payload))
+            case "input_image" | "input_file":
+                parts.append(_media(block, kind, notes))
+            case _:
+                notes.add("dropped", f"content of type '{kind}'")
     return parts
+
+
+def _media(block: Json, kind: str, notes: Notes) -> Media:
+    name = fields.string(block, "filename")
+    default_mime = "image/jpeg" if kind == "input_image" else media.guess_mime(name, "application/pdf")
+    if data := fields.string(block, "file_data"):
+        return media.from_file_data(data, name)
+    if url := fields.string(block, "image_url") or fields.string(block, "file_url"):
+        openai.note_detail(block, notes)
+        return media.from_url(url, default_mime, name)
+    return Media(default_mime, file_id=fields.required(block, "file_id", f"an {kind}"), name=name)

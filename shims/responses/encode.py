@@ -1,33 +1,37 @@
 """A fitted request, for a Responses upstream. Nothing is stored there: the whole history goes each time."""
 
-from shims import fields, media, schemas
+from shims import efforts, fields, media, schemas
 from shims.fit import flagged_text
-from shims.model import Json, Media, Message, Reasoning, Request, Text, Tool, ToolCall, ToolResult
+from shims.model import Json, Media, Message, Reasoning, Request, Text, Tool, ToolCall, ToolChoice, ToolResult
 from shims.notes import Notes
-from shims.profile import Profile
+from shims.omit import object_root
+from shims.profile import Feature, Profile
 from shims.responses.decode import ENCRYPTED
 
 _MIN_CAP = 16
+_EFFORTS = (*efforts.USUAL, "xhigh")
 
 
 def encode(request: Request, profile: Profile, notes: Notes) -> Json:
     items: list[Json] = []
     for turn in request.messages:
-        items += _assistant(turn, notes) if turn.role == "assistant" else _user(turn, notes)
+        write = _assistant if turn.role == "assistant" else _user
+        items += write(turn, notes)
     output_format = _format(request, items, profile, notes)
     if request.stop:
         notes.add("dropped", "stop sequences, which Responses has no field for")
     cap = request.max_tokens and max(request.max_tokens, _MIN_CAP)
     if cap != request.max_tokens:
         notes.add("clamped", f"output cap from {request.max_tokens} to {cap}, the least that Responses takes")
-    choice = request.tool_choice
-    named = {"type": "function", "name": choice.names[0]} if choice and choice.names else None
+    tools = [_tool(tool, notes) for tool in request.tools]
+    if request.hosted_tools:
+        tools.append({"type": "web_search"})
     return fields.present(
         model=request.model,
         instructions="\n\n".join(request.system),
-        tools=[_tool(tool) for tool in request.tools],
+        tools=tools,
         input=items,
-        tool_choice=named or (choice and choice.mode),
+        tool_choice=_tool_choice(request.tool_choice),
         parallel_tool_calls=request.parallel_calls,
         text=fields.present(format=output_format),
         reasoning=_reasoning(request, profile, notes),
@@ -38,17 +42,26 @@ def encode(request: Request, profile: Profile, notes: Notes) -> Json:
     )
 
 
-def _tool(tool: Tool) -> Json:
-    # Unless told otherwise, Responses makes a tool strict, and the model then fills in every optional argument.
+def _tool(tool: Tool, notes: Notes) -> Json:
+    schema = object_root(tool.schema, notes)
     named = fields.present(name=tool.name, description=tool.description)
-    return {"type": "function", **named, "parameters": tool.schema, "strict": tool.strict}
+    # Unless told otherwise, Responses makes a tool strict, and the model then fills in every optional argument.
+    return {"type": "function", **named, "parameters": schema, "strict": tool.strict and schema is tool.schema}
+
+
+def _tool_choice(choice: ToolChoice | None) -> Json | str | None:
+    if choice is None:
+        return None
+    if choice.names:
+        return {"type": "function", "name": choice.names[0]}
+    return choice.mode
 
 
 def _format(request: Request, items: list[Json], profile: Profile, notes: Notes) -> Json | None:
     output = request.output
     if output is None:
         return None
-    if output.schema and "json_schema" not in profile.refused:
+    if output.schema and not profile.refuses(Feature.JSON_SCHEMA):
         return {"type": "json_schema", "name": output.name, "schema": output.schema, "strict": output.strict}
     # JSON mode is refused unless the input itself asks for JSON.
     items.insert(0, {"type": "message", "role": "system", "content": schemas.as_instruction(output)})
@@ -60,10 +73,11 @@ def _reasoning(request: Request, profile: Profile, notes: Notes) -> Json | None:
     thinking = request.thinking
     if thinking is None:
         return None
-    if thinking.level != thinking.effort:
-        notes.add("clamped", f"reasoning effort from {thinking.effort or thinking.budget} to {thinking.level}")
-    summary = "auto" if thinking.shown and not thinking.off and "summary" not in profile.refused else None
-    return fields.present(effort=thinking.level, summary=summary)
+    if thinking.budget and not thinking.effort:
+        notes.add("clamped", f"reasoning effort from {thinking.budget} to {thinking.level}")
+    effort = efforts.nearest(efforts.asked_effort(thinking), profile.efforts or _EFFORTS, notes)
+    wants_summary = thinking.shown and not thinking.off and not profile.refuses(Feature.THINKING_SUMMARY)
+    return fields.present(effort=effort, summary="auto" if wants_summary else None)
 
 
 def _assistant(turn: Message, notes: Notes) -> list[Json]:
@@ -87,15 +101,14 @@ def _assistant(turn: Message, notes: Notes) -> list[Json]:
 
 
 def reasoning_item(part: Reasoning, item_id: str) -> Json:
-    raw = part.form == "content" and part.seal is not None
-    blob = part.seal.data if part.seal and part.seal.kind == ENCRYPTED else None
-    return {
-        "type": "reasoning",
-        "summary": [{"type": "summary_text", "text": part.text}] if part.text and not raw else [],
-        **fields.present(
-            id=item_id, content=[{"type": "reasoning_text", "text": part.text}] if raw else None, encrypted_content=blob
-        ),
-    }
+    item: Json = {"type": "reasoning", "summary": [], **fields.present(id=item_id)}
+    if part.form == "content" and part.seal is not None:
+        item["content"] = [{"type": "reasoning_text", "text": part.text}]
+    elif part.text:
+        item["summary"] = [{"type": "summary_text", "text": part.text}]
+    if part.seal and part.seal.kind == ENCRYPTED and part.seal.data:
+        item["encrypted_content"] = part.seal.data
+    return item
 
 
 def _user(turn: Message, notes: Notes) -> list[Json]:

@@ -20,7 +20,8 @@ def flat_name(namespace: str, name: str) -> str:
 def read_tools(specs: list[Json], namespace: str = "") -> Iterator[Tool | str]:
     """The client's tools, and the type of each hosted one."""
     for spec in specs:
-        kind, about = fields.string(spec, "type") or "function", fields.string(spec, "description")
+        kind = fields.string(spec, "type") or "function"
+        about = fields.string(spec, "description")
         schema = for_arguments(fields.obj(spec, "parameters"))
         if kind == "namespace":
             yield from read_tools(fields.objects(spec, "tools"), fields.required(spec, "name", "a namespace"))
@@ -31,7 +32,8 @@ def read_tools(specs: list[Json], namespace: str = "") -> Iterator[Tool | str]:
             tool = Tool(name, about, schema, bool(spec.get("strict")), bool(spec.get("defer_loading")))
             tool.namespace = namespace
             if kind == "custom":
-                tool.kind, tool.schema = "custom", openai.custom_tool_schema(spec)
+                tool.kind = "custom"
+                tool.schema = openai.custom_tool_schema(spec)
             yield tool
         else:
             yield kind

@@ -22,13 +22,17 @@ class Upstream:
     fields a model refuses differs from model to model, so that is left to the script.
 
     key: answer 401 to any other.   fields: more top-level fields to accept.   strict=False: only note refusals.
+    house_rules: what one provider or model refuses besides; see house_rules.py.
     ledger: another upstream's, to be the same vendor as it.   keep=False: keep no requests, for load tests.
     """
 
     MODELS = ("scripted", "org/scripted:7b")
     COUNT = 4242
 
-    def __init__(self, dialect, script=(), *, key=None, fields=(), strict=True, ledger=None, port=0, keep=True):
+    def __init__(
+        self, dialect, script=(), *, key=None, fields=(), strict=True, ledger=None, port=0, keep=True, house_rules=()
+    ):
+        self.house_rules = house_rules
         self.dialect, self.vendor = dialect, VENDORS[dialect]
         self.script = script if callable(script) else list(script)
         self.key, self.strict, self.port, self.keep = key, strict, port, keep
@@ -100,6 +104,9 @@ class Upstream:
             raise Refusal(f"Malformed request: {error!r} at `{place}`") from error
         only(seen.body, self.fields, "body")
         require(seen.headers.get("content-type", "").startswith(JSON), "The content type must be JSON", 415)
+        if seen.kind == "generate":
+            for rule in self.house_rules:
+                rule(seen)
 
     def choose(self, seen):
         if seen.kind == "models":

@@ -44,7 +44,8 @@ def read_tools(seen, body):
         only(tool, "type function", "tools")
         require(tool["type"] == "function", f"Invalid tool type {tool['type']!r}")
         only(tool["function"], "name description parameters strict", "tools.function")
-        schema = rules.openai_schema(tool["function"], "parameters", "tools.function")
+        function = {"parameters": {"type": "object"}, **tool["function"]}  # a tool may take nothing
+        schema = rules.openai_schema(function, "parameters", "tools.function")
         rules.add_tool(seen, tool["function"]["name"], schema)
     for name in ("tool_choice", "parallel_tool_calls"):
         require(seen.tools or name not in body, f"'{name}' is only allowed when 'tools' are specified")
@@ -95,7 +96,8 @@ def read_content(seen, content, role, where):
         kind = part["type"]
         allowed = ("text", "image_url", "file", "input_audio") if role == "user" else ("text", "refusal")
         require(kind in allowed, f"{where}: {kind!r} content is not allowed for role {role!r}")
-        only(part, f"type {kind}", f"{where}.content")
+        gateway_fields = "cache_control" if seen.model.startswith("anthropic/") else ""
+        only(part, f"type {kind} {gateway_fields}", f"{where}.content")
         if kind == "image_url":
             rules.add_media_url(seen, part[kind]["url"])
         elif kind == "file" and "file_data" in part[kind]:

@@ -119,7 +119,15 @@ def read_contents(seen, contents, ledger):
             unsigned = []  # only the current turn is checked
         previous = role
     require(not waiting, "The last function calls have no responses")
+    if seen.kind == "generate" and re.match(r"gemini-(3\.[6-9]|[4-9])", seen.model):
+        require(not is_model_turn(contents[-1]), "Requests ending with a model turn are not supported.")
     require(not unsigned, f"Function call is missing a thought_signature in {unsigned}")
+
+
+def is_model_turn(content):
+    """Recent models also take anything that follows a function response in one content for a turn of their own."""
+    responses = ["functionResponse" in part for part in content["parts"]]
+    return content.get("role") == "model" or (any(responses) and not responses[-1])
 
 
 def signs(model):

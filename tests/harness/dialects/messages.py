@@ -97,6 +97,8 @@ def read_tools(seen, body):
         only(tool, TOOL_FIELDS, "tools")
         matches(NAME, tool["name"], "tools.name")
         rules.object_schema(tool.get("input_schema"), f"tools.{tool['name']}.input_schema")
+        combined = {"oneOf", "allOf", "anyOf"} & set(tool["input_schema"])
+        require(not combined, "input_schema does not support oneOf, allOf, or anyOf at the top level")
         rules.add_tool(seen, tool["name"], tool["input_schema"])
     if choice := body.get("tool_choice"):
         require(body.get("tools"), "tool_choice may only be specified while providing tools")

@@ -110,10 +110,12 @@ def read_items(seen, items, ledger):
     for index, item in enumerate(items):
         kind, where = item.get("type", "message"), f"input[{index}]"
         if kind not in ITEMS:
-            matches(r"additional_tools|compaction|item_reference|\w+_(call|output)", kind, f"{where}.type")
+            matches(
+                r"additional_tools|agent_message|compaction|item_reference|\w+_(call|output)", kind, f"{where}.type"
+            )
             continue
         id_prefix, fields = ITEMS[kind]
-        only(item, f"type id status {fields}", where)
+        only(item, f"type id status internal_chat_message_metadata_passthrough {fields}", where)
         if item.get("id") is not None:
             matches(rf"(?={id_prefix})[a-zA-Z0-9_-]{{1,64}}", item["id"], f"{where}.id")
             require(item["id"] not in ids, f"Duplicate item found with id {item['id']}.")

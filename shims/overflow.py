@@ -1,0 +1,80 @@
+"""Tell whether an error means that the conversation is too large for the model.
+
+Every provider has its own words, so this reads what they say: that the input, and not something else, is too much.
+Where the words say nothing, the size of the request decides.
+"""
+
+import re
+
+from shims.model import Failure
+
+_INPUT = (
+    r"context|prompt|\binputs?\b|\bmessages\b|conversation|\bhistory|transcript|dialog|sequence.len|\bwindow\b|n_ctx"
+    r"|tokens? (in|of) (the |your )?request|request\b.{0,40}\btokens?\b|(total|model).{0,12}token|token (count|limit)"
+)
+_EXCESS = (
+    r"too.(long|large|big|many|much)|exceed|overflow|(longer|larger|greater|bigger|more) than|(over|beyond|above|past) "
+    r"(the|this|its|what)|(not|n't|cannot|no longer) (\w+ )?(fit|hold)|\bfull\b|out of (context|room|space)|shorte[nr]"
+    r"|reduce the|length.{0,12} (is|of|should be|must be)\b|size is \d|limit.{0,12} reached|reached .{0,30}limit"
+)
+_SAID_OUTRIGHT = re.compile(
+    r"context.(length|size|window).exceeded|exceed.context.size|too many (input )?tokens"
+    r"|maximum (context|prompt) length|(上下文|输入|提示词?).{0,12}(超|过长|太长)|超.{0,12}(上下文|输入长度)",
+    re.IGNORECASE,
+)
+_ABOUT_INPUT = re.compile(_INPUT, re.IGNORECASE)
+_TOO_MUCH = re.compile(_EXCESS, re.IGNORECASE)
+_ABOUT_CONTEXT = re.compile(r"context.(length|size|window|limit)|prompt is too long", re.IGNORECASE)
+# Limits that a shorter conversation would not cure: those of an account, of a moment, or of one field.
+_NOT_NOW = re.compile(r"rate.?limit|per.(min|hour|day)|\b[TR]P[MD]\b|quota|credit|throttl|deadline|please wait", re.I)
+_OTHER_LIMIT = re.compile(
+    r"image|\bfile|audio|\bpdf|schema|\btools?\b(?! (result|output))|function|\bname\b|_id\b|\.id\b|string too long"
+    r"|cache|\bstop\b|budget_tokens|max_?(completion_?|output_?|new_?)?tokens"
+    r"|(output|completion) (tokens?|length|limit)",
+    re.IGNORECASE,
+)
+_SUM_OF_BOTH = re.compile(r"(prompt|inputs?|messages)\W+(\w+\W+){0,4}(\+|plus|and)\W", re.IGNORECASE)
+_NAMES_A_FAULT = re.compile(
+    r"invalid|unknown|unsupported|not supported|missing|required|expected|malformed|not (allowed|permitted|found)|must",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"(?<![\w.-])([0-9]{1,3}(?:,[0-9]{3})+|[0-9]{3,8})(?![\w-])|(?<![\w.-])([0-9]{1,4})k\b", re.I)
+
+_SMALLEST_WINDOW = 2048
+_LARGE_TOKENS = 32_000  # below this, an error that says nothing is more likely about something else
+
+
+def numbers_in(message: str) -> list[int]:
+    """The counts that an error gives, and not the digits in its ids and model names."""
+    found = _NUMBER.findall(message)
+    return [int(whole.replace(",", "")) if whole else int(thousands) * 1000 for whole, thousands in found]
+
+
+def says_overflow(words: str) -> bool:
+    if _NOT_NOW.search(words):
+        return False
+    if _SAID_OUTRIGHT.search(words):
+        return True
+    if not (_ABOUT_INPUT.search(words) and _TOO_MUCH.search(words)):
+        return False
+    return bool(_ABOUT_CONTEXT.search(words) or _SUM_OF_BOTH.search(words) or not _OTHER_LIMIT.search(words))
+
+
+def counts_overflow(failure: Failure, tokens: int, window: int | None) -> bool:
+    """Whether a refusal's figures or status show an overflow. `tokens` is our estimate of the request."""
+    if _NOT_NOW.search(failure.message) or _OTHER_LIMIT.search(failure.message):
+        return False
+    if failure.status == 413:
+        return tokens > _SMALLEST_WINDOW
+    counts = [number for number in numbers_in(failure.message) if number >= _SMALLEST_WINDOW]
+    gives_our_size = len(counts) > 1 and tokens / 2 < max(counts) < tokens * 2 and min(counts) < max(counts)
+    gives_a_limit = "token" in failure.message.lower() and any(count < tokens for count in counts)
+    beyond_window = window is not None and tokens > window and not _NAMES_A_FAULT.search(failure.message)
+    return gives_our_size or gives_a_limit or beyond_window
+
+
+def only_size_is_left(failure: Failure, tokens: int, largest_accepted: int) -> bool:
+    """Whether size is the likely cause of a refusal that names none, and that no plainer request got round."""
+    if any(pattern.search(failure.message) for pattern in (_NAMES_A_FAULT, _NOT_NOW, _OTHER_LIMIT)):
+        return False
+    return tokens > max(largest_accepted, _LARGE_TOKENS)
