@@ -17,6 +17,10 @@ class NoStore(StoreError):
     """Nothing has been recorded at this place yet."""
 
 
+class DamagedBody(StoreError):
+    """The bytes of one call cannot be read. Other calls can."""
+
+
 class NotFound(ShimtapError):
     """No session, call or prompt has this name, or several do."""
 

@@ -22,6 +22,7 @@ Purpose = Literal[
     "edit_fixer",
     "compaction",
     "title",
+    "commit_message",
     "web_search",
     "token_count",
     "unknown",
@@ -63,6 +64,12 @@ class Run(Struct, omit_defaults=True):
     peak_memory_bytes: int | None = None
     check: str | None = None
     check_passed: bool | None = None
+    interrupted_check: bool = False  # a signal ended the check, so it has no verdict
+    timed_out_s: float | None = None  # the time limit, if that ended the command
+    # What the agent was told of its model. A replay must tell it the same.
+    model: str | None = None
+    window: int | None = None
+    output_cap: int | None = None
 
 
 class Session(Struct, kw_only=True):
