@@ -9,28 +9,29 @@ import re
 from shims.model import Failure
 
 _INPUT = (
-    r"context|prompt|\binputs?\b|\bmessages\b|conversation|\bhistory|transcript|dialog|sequence.len|\bwindow\b|n_ctx"
+    r"context|prompt|\bmessages\b|conversation|\bhistory|transcript|dialog|sequence.len|\bwindow\b|n_ctx"
+    r'|\binputs?\b(?!"| should| validation)'  # pydantic calls any value the input
     r"|tokens? (in|of) (the |your )?request|request\b.{0,40}\btokens?\b|(total|model).{0,12}token|token (count|limit)"
 )
 _EXCESS = (
     r"too.(long|large|big|many|much)|exceed|overflow|(longer|larger|greater|bigger|more) than|(over|beyond|above|past) "
     r"(the|this|its|what)|(not|n't|cannot|no longer) (\w+ )?(fit|hold)|\bfull\b|out of (context|room|space)|shorte[nr]"
     r"|reduce the|length.{0,12} (is|of|should be|must be)\b|size is \d|limit.{0,12} reached|reached .{0,30}limit"
+    r"|tokens\W+must be <"
 )
 _SAID_OUTRIGHT = re.compile(
     r"context.(length|size|window).exceeded|exceed.context.size|too many (input )?tokens"
     r"|maximum (context|prompt) length|(上下文|输入|提示词?).{0,12}(超|过长|太长)|超.{0,12}(上下文|输入长度)",
     re.IGNORECASE,
 )
-_ABOUT_INPUT = re.compile(_INPUT, re.IGNORECASE)
-_TOO_MUCH = re.compile(_EXCESS, re.IGNORECASE)
+_TOO_MUCH_INPUT = re.compile(f"({_INPUT}).{{0,80}}({_EXCESS})|({_EXCESS}).{{0,80}}({_INPUT})", re.I | re.DOTALL)
 _ABOUT_CONTEXT = re.compile(r"context.(length|size|window|limit)|prompt is too long", re.IGNORECASE)
 # Limits that a shorter conversation would not cure: those of an account, of a moment, or of one field.
 _NOT_NOW = re.compile(r"rate.?limit|per.(min|hour|day)|\b[TR]P[MD]\b|quota|credit|throttl|deadline|please wait", re.I)
 _OTHER_LIMIT = re.compile(
     r"image|\bfile|audio|\bpdf|schema|\btools?\b(?! (result|output))|function|\bname\b|_id\b|\.id\b|string too long"
     r"|cache|\bstop\b|budget_tokens|max_?(completion_?|output_?|new_?)?tokens"
-    r"|(output|completion) (tokens?|length|limit)",
+    r"|(output|completion) (tokens?|length|limit)|temperature|top_[pk]|seed",
     re.IGNORECASE,
 )
 _SUM_OF_BOTH = re.compile(r"(prompt|inputs?|messages)\W+(\w+\W+){0,4}(\+|plus|and)\W", re.IGNORECASE)
@@ -55,7 +56,7 @@ def says_overflow(words: str) -> bool:
         return False
     if _SAID_OUTRIGHT.search(words):
         return True
-    if not (_ABOUT_INPUT.search(words) and _TOO_MUCH.search(words)):
+    if not _TOO_MUCH_INPUT.search(words):
         return False
     return bool(_ABOUT_CONTEXT.search(words) or _SUM_OF_BOTH.search(words) or not _OTHER_LIMIT.search(words))
 

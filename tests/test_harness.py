@@ -151,7 +151,7 @@ DAMAGE = [
     ("chat", "responding to each id", lambda body, turns: turns.insert(2, USER)),
     ("chat", "must answer preceding", lambda body, turns: turns.pop(1)),
     ("chat", "Duplicate", lambda body, turns: turns[1]["tool_calls"][1].update(turns[1]["tool_calls"][0])),
-    ("chat", "schema is missing", lambda body, turns: body["tools"][0]["function"].pop("parameters")),
+    ("chat", "schema is missing", lambda body, turns: body["tools"][0]["function"].update(parameters=None)),
     ("chat", "OBJECT", lambda body, turns: body["tools"][0]["function"]["parameters"].update(type="OBJECT")),
     ("chat", "does not match", lambda body, turns: body["tools"][0]["function"].update(name="srv.tool:x")),
     ("gemini", "1 function responses to 2", lambda body, turns: turns[2]["parts"].pop()),

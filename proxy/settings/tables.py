@@ -45,3 +45,4 @@ class PriceTable(_Table):
     output: float = Field(ge=0)
     cached: float | None = Field(default=None, ge=0)
     cache_write: float | None = Field(default=None, ge=0)
+    cache_write_1h: float | None = Field(default=None, ge=0)  # the same as other writes unless it is given
