@@ -11,10 +11,10 @@ from fnmatch import fnmatchcase
 from http.client import HTTPConnection
 from typing import Literal
 
+from proxy.app import Service
 from proxy.errors import SettingsError
 from proxy.records import Record
 from proxy.server.background import in_background
-from proxy.server.service import Service
 from proxy.settings import OFFLINE, Settings
 from shims.jsonio import dumps, parse_object
 from shims.model import Failure, Json
@@ -61,13 +61,13 @@ def examine(settings: Settings) -> Iterator[Check]:
 
 class _Visit:
     def __init__(self, service: Service) -> None:
-        assert service.relay.upstreams.default
+        assert service.upstreams.default
         self._service = service
-        self._upstream = service.relay.upstreams.default
+        self._upstream = service.upstreams.default
         self._records: list[Record] = []
         self._model = ""
         self._last_doc: Json = {}
-        service.relay.observers.append(lambda record, session: self._records.append(record))
+        service.observers.append(lambda record, session: self._records.append(record))
 
     def checks(self, pattern: str) -> Iterator[Check]:
         self._model = pattern
@@ -142,7 +142,7 @@ class _Visit:
         return self._check("usage", "ok", f"{whole.call.input_tokens} in, {whole.call.output_tokens} out")
 
     def _decoding(self, record: Record) -> Check:
-        forced, sent = self._service.relay.forced, record.detail.sent
+        forced, sent = self._service.settings.forced_sampling, record.detail.sent
         if not forced:
             return self._check("forced decoding", "ok", "off")
         taken = "takes " + (", ".join(f"{name}={value}" for name, value in sent.items()) or "none")

@@ -1,23 +1,27 @@
 """A client's request as the relay sees it: which dialect, which route, which session, which keys."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from proxy.records import Headers
-from shims.dialect import VERSION_SEGMENT, Dialect, Route, unversioned, versioned_tail
+from shims.dialect import VERSION_SEGMENT, Clues, Dialect, Route, unversioned, versioned_tail
 from shims.registry import DIALECTS
 
-KEY_HEADERS = ("x-goog-api-key", "x-api-key", "api-key", "authorization")
+_OWN_KEY_HEADERS = [dialect.key_header for dialect in DIALECTS.values() if dialect.key_header != "authorization"]
+KEY_HEADERS = (*_OWN_KEY_HEADERS, "api-key", "authorization")  # the first that a request has holds its key
 KEY_PARAMETERS = ("key", "api_key", "api-key", "access_token")
 SESSION_HEADER, TOKEN_HEADER = "x-shimtap-session", "x-shimtap-token"
 
 _SESSION_PREFIX = re.compile(r"/s/([^/]+)(?=/|$)")
-_MODELS = re.compile(r"(?:/projects/[^/]+/locations/[^/]+)?(?:/publishers/[^/]+)?/models(?:/(.+))?")
+_OWN_PAGES = re.compile(r"(/api)?/(sessions|calls|prompts|static)/")  # a name after these may look like a version
 
 
 @dataclass(slots=True)
 class Inbound:
+    """An HTTP request from a client, classified but not decoded."""
+
     method: str
     path: str  # unescaped, without the session prefix
     query: list[tuple[str, str]]  # without keys
@@ -40,7 +44,14 @@ class Inbound:
     @property
     def is_api_call(self) -> bool:
         """Whether this is meant for a provider at all, rather than for one of our own pages."""
-        return self.route.kind != "other" or bool(self.session or VERSION_SEGMENT.search(self.path))
+        if self.route.kind != "other" or self.session:
+            return True
+        return bool(VERSION_SEGMENT.search(self.path)) and not _OWN_PAGES.match(self.path)
+
+    @property
+    def is_base_url(self) -> bool:
+        """Whether this asks for no more than a URL that `serve` prints, as a person does who tries it."""
+        return self.route.kind == "other" and unversioned(self.route.path) in ("", "/")
 
 
 def bare_key(value: str) -> str:
@@ -48,32 +59,41 @@ def bare_key(value: str) -> str:
     return token.strip() if space and scheme.lower() in ("bearer", "basic") else value.strip()
 
 
+def joined_headers(pairs: Iterable[tuple[bytes, bytes]]) -> Headers:
+    """A header that comes several times is one list, as HTTP has it."""
+    values: dict[str, dict[str, None]] = {}
+    for name, value in pairs:
+        values.setdefault(name.decode("latin-1"), {})[value.decode(errors="replace")] = None
+    return {name: ("; " if name == "cookie" else ", ").join(each) for name, each in values.items()}
+
+
 def classify(method: str, raw_path: str, raw_query: str, headers: Headers, peer: str) -> Inbound:
-    prefix = _SESSION_PREFIX.match(raw_path)
-    session = unquote(prefix[1]) if prefix else headers.get(SESSION_HEADER)
-    path = "/" + unquote(raw_path[prefix.end() :] if prefix else raw_path).strip("/")
+    session = headers.get(SESSION_HEADER)
+    if prefix := _SESSION_PREFIX.match(raw_path):
+        session = unquote(prefix[1])
+        raw_path = raw_path[prefix.end() :]
+    path = "/" + unquote(raw_path).strip("/")
     query = parse_qsl(raw_query, keep_blank_values=True)
     keys = {name: key for name in KEY_HEADERS if (key := bare_key(headers.get(name, "")))}
-    keys.update({name: value for name, value in query if name in KEY_PARAMETERS and value})
+    keys |= {name: value for name, value in query if name in KEY_PARAMETERS and value}
     query = [(name, value) for name, value in query if name not in KEY_PARAMETERS]
 
-    for dialect in DIALECTS.values():
-        if (route := dialect.route(path, dict(query))) and (method == "POST" or "upgrade" in headers):
-            break
-    else:
-        tail = versioned_tail(path)
-        dialect = _likely_dialect(tail, headers, keys)
-        listing = _MODELS.fullmatch(unversioned(tail)) if method == "GET" else None
-        route = Route("models", tail, listing[1] or "", "whole") if listing else Route("other", tail, shape="whole")
+    may_be_for_a_model = method == "POST" or "upgrade" in headers
+    found = _model_route(path, dict(query)) if may_be_for_a_model else None
+    dialect, route = found or _shared_route(method, Clues(versioned_tail(path), headers, keys))
     return Inbound(method, path, query, headers, keys, session or None, peer, dialect, route)
 
 
-def _likely_dialect(tail: str, headers: Headers, keys: dict[str, str]) -> Dialect:
-    """Paths such as /v1/models belong to several dialects, so the way that the key comes has to tell."""
-    if "anthropic-version" in headers or "x-api-key" in keys or keys.get("authorization", "").startswith("sk-ant-"):
-        return DIALECTS["messages"]
-    googles = bool(keys.keys() & {"x-goog-api-key", "key"}) or "x-goog-api-client" in headers
-    googles = googles or keys.get("authorization", "").startswith(("AIza", "ya29."))
-    if googles or re.match(r"/v\d+(alpha|beta)|.*/publishers/|.*:\w+(Content|Contents)$", tail):
-        return DIALECTS["gemini"]
-    return DIALECTS["responses" if "/responses" in tail else "chat"]
+def _model_route(path: str, query: dict[str, str]) -> tuple[Dialect, Route] | None:
+    for dialect in DIALECTS.values():
+        if route := dialect.route(path, query):
+            return dialect, route
+    return None
+
+
+def _shared_route(method: str, clues: Clues) -> tuple[Dialect, Route]:
+    """Paths such as /v1/models belong to several dialects, so the rest of the request has to tell."""
+    dialect = max(DIALECTS.values(), key=lambda dialect: dialect.likeness(clues))
+    if method == "GET" and (listing := dialect.models_path.fullmatch(unversioned(clues.path))):
+        return dialect, Route("models", clues.path, listing[1] or "", "whole")
+    return dialect, Route("other", clues.path, shape="whole")

@@ -1,16 +1,20 @@
 """What a dialect must offer. Each folder beside this file builds one `Dialect`; `registry` lists them."""
 
 import re
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 from typing import Any, Literal
 
+from shims import fields
+from shims.declared import Declared
 from shims.fit import NameRule
 from shims.framing import Shape
 from shims.model import Failure, Json, Request
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.reader import Reader
+from shims.workarounds import KnownRefusal
 from shims.writer import Writer
 
 RouteKind = Literal["generate", "count", "models", "other"]
@@ -38,14 +42,48 @@ class Counting:
     rest: Mapping[str, str] = field(default_factory=dict)  # what else the answer holds
 
 
+@dataclass(frozen=True, slots=True)
+class Continuing:
+    """For a dialect whose requests may name an earlier reply instead of repeating the conversation."""
+
+    reply_id: Callable[[str], str]  # of a reply that we wrote, from its seed
+    not_found: Callable[[str], Failure]  # from the id that was named
+
+
+@dataclass(frozen=True, slots=True)
+class Clues:
+    """What may tell the dialect of a request whose route several dialects share, such as /v1/models."""
+
+    path: str  # from the version segment on
+    headers: Mapping[str, str]
+    keys: Mapping[str, str]  # by the header or parameter that carried each
+
+
+class Likeness(IntEnum):
+    """The strongest sign that a request is in some dialect."""
+
+    NONE = auto()
+    DEFAULT = auto()
+    PATH = auto()
+    KEY = auto()
+    OWN_HEADER = auto()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dialect:
+    """All that the rest of the program knows of one wire format."""
+
     name: str
     vendor: str  # dialects of one vendor share their other routes
+    telemetry_provider: str  # as OpenTelemetry's conventions name it
+    telemetry_operation: str = "chat"
 
     # As the client's dialect.
     route: Callable[[str, Mapping[str, str]], Route | None]  # from a POST's path and query
+    likeness: Callable[[Clues], Likeness]
+    models_path: re.Pattern[str] = re.compile(r"/models(?:/(.+))?")  # after the version; its group names one model
     decode: Callable[[Json, Route, Notes], Request]
+    declared: Callable[[Json], Declared]  # the same request's tools and settings, in the client's own words
     writer: type[Writer]
     error: Callable[[Failure], tuple[int, Json]]
     model_entry: Callable[[str], Json]
@@ -53,7 +91,7 @@ class Dialect:
     overflow_mark: bytes  # what its agents look for to know that the context is full
     overflow_in_stream: bool = False  # they look for it in a stream's events, not in an HTTP error
     error_stands_alone: bool = False  # an error in mid-stream is noticed only in a network read of its own
-    continuable: bool = False  # a request may name an earlier reply instead of repeating the conversation
+    continuing: Continuing | None = None
     body_secrets: Callable[[Json], list[str]] = lambda doc: []
 
     # As the upstream's dialect.
@@ -67,10 +105,21 @@ class Dialect:
     knobs: Mapping[str, str]  # the sampling fields that it has: our name, and its own
     knob_holder: Callable[[Json], MutableMapping[str, Any]] = lambda doc: doc  # copies whatever it reaches into
     counting: Counting | None = None
+    listed_models: Callable[[Json], list[str]] = lambda doc: _ids_in_data(doc)
+    refusals: Sequence[KnownRefusal]
 
     # As both. `patch` gets a shallow copy of the client's JSON, and the reasoning state that must not go on.
     model_field: str = "model"  # empty if the path names the model
     patch: Callable[[Json, Profile, Callable[[str], bool], Notes], None]
+
+    def is_plain_to_agents(self, failure: Failure, body: bytes) -> bool:
+        """Whether an upstream's own error can go to this dialect's agents, which know an overflow by its words."""
+        return failure.kind != "overflow" or self.overflow_mark in body
+
+
+def _ids_in_data(doc: Json) -> list[str]:
+    entries = fields.objects(doc, "data") or fields.objects(doc, "models")
+    return [fields.string(entry, "id") or fields.string(entry, "name") for entry in entries]
 
 
 def versioned_tail(path: str) -> str:

@@ -15,14 +15,28 @@ Shape = Literal["whole", "sse", "array"]
 Frame = tuple[bytes, bytes]  # raw bytes, and the payload in them (empty for a comment)
 
 MAX_FRAME_BYTES = 32 * 2**20
+DONE = b"[DONE]"  # the payload that ends a chat stream; gateways add it to every dialect
 
 # A CR at the end of a read may be half of a CRLF, so it ends a frame only where lines end in a bare CR.
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)(?:\r\n|\n|(?<=\r)\r|\r(?=[^\n]))")
 _STRUCTURE = re.compile(rb'\\.?|["{}]', re.DOTALL)
+_SHAPE_BY_FIRST_BYTE: dict[bytes, Shape] = {b"{": "whole", b"[": "array"}
 _LEADING = b" \t\r\n\xef\xbb\xbf"  # white space and a byte-order mark
 
 
+def shape_of(opening: bytes) -> Shape | None:
+    """The framing of a body that starts so. None if there is only white space so far."""
+    first = opening.lstrip(_LEADING)[:1]
+    return _SHAPE_BY_FIRST_BYTE.get(first, "sse") if first else None
+
+
+def content_type(shape: Shape) -> str:
+    return "text/event-stream; charset=utf-8" if shape == "sse" else "application/json"
+
+
 class Framer:
+    """Takes one body in reads of any size, and gives each frame as soon as it is whole."""
+
     def __init__(self) -> None:
         self.shape: Shape | None = None
         self._buffer = bytearray()
@@ -32,9 +46,12 @@ class Framer:
 
     def feed(self, data: bytes) -> list[Frame]:
         self._buffer += data
-        if self.shape is None and (first := data.lstrip(_LEADING)[:1]):
-            self.shape = "whole" if first == b"{" else "array" if first == b"[" else "sse"
-        frames = self._events() if self.shape == "sse" else self._elements() if self.shape == "array" else []
+        self.shape = self.shape or shape_of(data)
+        frames = []
+        if self.shape == "sse":
+            frames = self._events()
+        elif self.shape == "array":
+            frames = self._elements()
         if len(self._buffer) > MAX_FRAME_BYTES:
             raise Malformed(f"one event is larger than the limit of {MAX_FRAME_BYTES >> 20} MiB")
         return frames

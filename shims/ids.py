@@ -17,6 +17,10 @@ def seed_in(identifier: str) -> str:
     return match[1] if match else ""
 
 
+def is_ours(identifier: str) -> bool:
+    return bool(seed_in(identifier))
+
+
 def seed_of(message: Message) -> str:
     """The seed of the reply that this turn echoes, if the client kept any id that we made."""
     for part in message.parts:

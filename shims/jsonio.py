@@ -18,6 +18,10 @@ class Malformed(ValueError):
     """Input that does not follow its format. The message names the cause."""
 
 
+class NotJson(Malformed):
+    """Text that is not JSON at all, as opposed to JSON of the wrong form."""
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
@@ -29,7 +33,7 @@ def loads(data: bytes | str) -> Any:
         except ValueError:
             return json.loads(data, parse_constant=_refuse_constant)
     except ValueError as error:
-        raise Malformed(f"not valid JSON: {error}") from None
+        raise NotJson(f"not valid JSON: {error}") from None
     except RecursionError:
         raise _too_deep() from None
 

@@ -15,7 +15,10 @@ Sampling = dict[str, float]  # by the chat dialect's names: temperature, top_p, 
 
 
 class ReasoningState(Struct, frozen=True, omit_defaults=True):
-    """Opaque reasoning state, such as a signature. It means something only to the provider that issued it."""
+    """Opaque reasoning state, such as a signature. It means something only to the provider that issued it.
+
+    A part holds it as its `seal`.
+    """
 
     kind: str
     data: str
@@ -187,6 +190,7 @@ class Usage(Struct, omit_defaults=True):
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None  # those of the cache writes that are kept for an hour
 
     @property
     def total_tokens(self) -> int:
@@ -245,3 +249,10 @@ def fold(events: Iterable[Content]) -> list[Content]:
         else:
             runs.append([event])
     return [run[0] if len(run) == 1 else replace(run[-1], text="".join([e.text for e in run])) for run in runs]
+
+
+def without_state(event: Content) -> Content:
+    """Another dialect's reasoning state stays in the record; the client has no place for it."""
+    if isinstance(event, (Reasoning, ToolCall)) and event.seal:
+        return replace(event, seal=None)
+    return event

@@ -9,7 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from shims import failures
+from shims.framing import DONE
 from shims.jsonio import Malformed, loads, loads_bounded, parse_object
 from shims.model import Content, End, Failure, Json, ReasoningState, Stop, ToolCall, Usage
 from shims.notes import Notes
@@ -54,7 +57,7 @@ class Reader(ABC):
         self.only_usage = False
         if self.done or not payload:
             return []
-        if payload == b"[DONE]":
+        if payload == DONE:
             self._sentinel()
         else:
             doc = loads(payload) if len(payload) < 500 else loads_bounded(payload)  # a short one cannot nest deeply
@@ -89,11 +92,16 @@ class Reader(ABC):
 
         if finished:
             stop = "tool_calls" if self._called else "end"
-        end = End("error" if failure else stop, None, failure, self._raw_stop, None, self._model, self.response_id)
+        return self._events, replace(self.so_far(), stop="error" if failure else stop, failure=failure)
+
+    def so_far(self) -> End:
+        """The end of a reply that is given up now, with whatever usage has been reported."""
+        end = End("error", raw_stop=self._raw_stop, model=self._model, response_id=self.response_id)
         if self._raw_usage:
+            end.raw_usage = self._raw_usage
             usage = self._usage(self._raw_usage)
-            end.usage, end.raw_usage = None if usage == Usage() else usage, self._raw_usage
-        return self._events, end
+            end.usage = None if usage == Usage() else usage
+        return end
 
     @abstractmethod
     def _event(self, doc: Json) -> None: ...

@@ -20,10 +20,10 @@ class ReplyIdentity:
 class Writer(ABC):
     """Streamed: `start`, `event` for each, then `end` or `fail`. Not streamed: `whole`."""
 
-    def __init__(self, request: Request, shape: Shape, stamp: ReplyIdentity, notes: Notes) -> None:
+    def __init__(self, request: Request, shape: Shape, identity: ReplyIdentity, notes: Notes) -> None:
         self._request = request
         self._shape = shape
-        self._stamp = stamp
+        self._identity = identity
         self._notes = notes
 
     def start(self) -> bytes:

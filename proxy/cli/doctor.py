@@ -19,10 +19,12 @@ def doctor(
     """Try the upstream, and say what to change."""
     import logging
 
+    from proxy.cli.process import tune_for_serving
     from proxy.doctor import Check, examine
     from proxy.server.call_log import log_to_stderr
 
     log_to_stderr(logging.ERROR)
+    tune_for_serving()
     checks: list[Check] = []
     for check in examine(options.settings_from(context)):
         if not as_json:

@@ -7,8 +7,8 @@ from proxy.records import CLIENT_REQUEST, Record, Session
 from proxy.store.archive import decode_request
 from shims.jsonio import dumps_text, parse_object
 from shims.model import Json, Media, Part, Reasoning, Text, ToolCall, ToolResult
+from shims.registry import DIALECTS
 
-_PROVIDERS = {"gemini": "gcp.gemini", "messages": "anthropic", "chat": "openai", "responses": "openai"}
 _FINISH_REASONS = {"end": "stop", "tool_calls": "tool_call", "refusal": "content_filter"}
 _SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 
@@ -16,12 +16,13 @@ _SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "pres
 def describe(record: Record, session: Session) -> dict[str, Any]:
     """All but what was said."""
     call, detail = record.call, record.detail
-    dialect, end = call.upstream_dialect or call.client_dialect, detail.reply.end if detail.reply else None
+    dialect = DIALECTS.get(call.upstream_dialect or "") or DIALECTS[call.client_dialect]
+    end = detail.reply.end if detail.reply else None
     server = urlsplit(detail.attempts[-1].url if detail.attempts else "")
     failed = str(detail.failure.status) if detail.failure and call.outcome == "error" else call.outcome
     attributes = {
-        "gen_ai.operation.name": "generate_content" if dialect == "gemini" else "chat",
-        "gen_ai.provider.name": _PROVIDERS.get(dialect, dialect),
+        "gen_ai.operation.name": dialect.telemetry_operation,
+        "gen_ai.provider.name": dialect.telemetry_provider,
         "gen_ai.conversation.id": session.name,
         "gen_ai.agent.name": call.agent,
         "gen_ai.request.model": call.model,
@@ -34,7 +35,8 @@ def describe(record: Record, session: Session) -> dict[str, Any]:
         "gen_ai.usage.input_tokens": call.input_tokens,
         "gen_ai.usage.output_tokens": call.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": call.cached_tokens,
-        "gen_ai.usage.cache_creation.input_tokens": call.cache_write_tokens,
+        "gen_ai.usage.cache_write.input_tokens": call.cache_write_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": call.cache_write_tokens,  # its older name
         "gen_ai.usage.reasoning.output_tokens": call.reasoning_tokens,
         "server.address": server.hostname,
         "server.port": server.port or {"http": 80, "https": 443}.get(server.scheme),

@@ -39,8 +39,9 @@ class _Exporter(OTLPSpanExporter):
 
 
 class Spans:
+    """Sends the spans of one proxy, through a provider of its own."""
+
     def __init__(self, *, with_content: bool) -> None:
-        logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
         self._with_content = with_content
         self._exporter = _Exporter()
         ours = Resource({"service.name": "shimtap", "service.version": __version__})

@@ -1,70 +1,84 @@
-"""What lasts from one call to the next."""
+"""What every kind of request goes through."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Awaitable, Callable, Mapping
 
+from proxy.call.record import CallRecord
+from proxy.call_errors import CallFailed
+from proxy.errors import StoreError
 from proxy.inbound import Inbound
-from proxy.records import Call, Record, Session
-from proxy.relay.decoding import forced_values
-from proxy.relay.exchange import Exchange
-from proxy.relay.generation import Generation
-from proxy.relay.lessons import Lessons
-from proxy.relay.lineage import Lineage
-from proxy.relay.live import Live
-from proxy.relay.outlet import Client
-from proxy.relay.side_routes import Counting, Listing, Passthrough
-from proxy.relay.upstreams import Upstreams
+from proxy.relay.intake import Intake
+from proxy.relay.sender import Client, ResponseSender
 from proxy.settings import Settings
-from proxy.store.database import Database
-from proxy.store.recorder import Recorder
+from proxy.upstreams.client import UpstreamClient
+from shims.dialect import RouteKind
+from shims.fit import Untranslatable
+from shims.jsonio import Malformed
 from shims.model import Failure
-
-if TYPE_CHECKING:
-    from proxy.replay.player import Player
 
 log = logging.getLogger("shimtap")
 
-Observer = Callable[[Record, Session], None]  # told of each call as it ends, on the event loop
-Gate = Callable[[Call, Session], Awaitable[None]]  # may raise `Refusal` to stop a model call
-
-_EXCHANGES: dict[str, type[Exchange]] = {
-    "generate": Generation,
-    "count": Counting,
-    "models": Listing,
-    "other": Passthrough,
-}
+Handler = Callable[[Inbound, CallRecord, ResponseSender], Awaitable[None]]  # finishes the response, or raises
 
 
 class Relay:
-    def __init__(self, settings: Settings, database: Database, upstreams: Upstreams, player: "Player | None") -> None:
-        self.settings = settings
-        self.database = database
-        self.upstreams = upstreams
-        self.player = player
-        self.forced = forced_values(settings)
-        self.live = Live(settings.idle_timeout)
-        self.lessons = Lessons()
-        self.lineage = Lineage(database)
-        self.recorder = Recorder(database)
-        self.observers: list[Observer] = []
-        self.gates: list[Gate] = []
-        self.stopping = False
+    """Gives a request to the handler of its route, and sees that it is answered and recorded however it ends."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        handlers: Mapping[RouteKind, Handler],
+        intake: Intake,
+        new_record: Callable[[Inbound], CallRecord],
+        upstream_client: UpstreamClient,
+    ) -> None:
+        self.stopping = False  # a call that is cancelled now was interrupted by us, not given up by its client
+        self._settings = settings
+        self._handlers = handlers
+        self._intake = intake
+        self._new_record = new_record
+        self._upstream_client = upstream_client
 
     async def handle(self, inbound: Inbound, client: Client, refusal: Failure | None = None) -> None:
-        """Answer and record one request; with `refusal`, answer that. Cancel this when the client hangs up."""
-        await _EXCHANGES[inbound.route.kind](self, inbound, client).run(refusal)
-
-    def ended(self, record: Record, session: Session) -> None:
-        if record.call.kind == "generate":
-            self.lineage.remember(record.call, record.detail, session.name)
-        for observer in self.observers:
+        """With `refusal`, answer that. Cancel this when the client hangs up."""
+        record = self._new_record(inbound)
+        sender = ResponseSender(client, inbound.dialect, record, self._settings)
+        try:
             try:
-                observer(record, session)
-            except Exception:
-                log.exception("an observer of calls failed")
+                self._check(inbound, refusal)
+                await self._handlers[inbound.route.kind](inbound, record, sender)
+            except Exception as error:
+                await self._fail(_explained(error, record), inbound, record, sender)
+        except asyncio.CancelledError:
+            record.abandon("interrupted" if self.stopping else "cancelled")
+            raise
+        finally:
+            sender.stop_keepalives()
 
-    async def close(self) -> None:
-        await self.live.close()
-        await asyncio.to_thread(self.recorder.close)
+    def _check(self, inbound: Inbound, refusal: Failure | None) -> None:
+        if refusal:
+            raise CallFailed(refusal)
+        if self._upstream_client.sent(inbound.headers):
+            raise CallFailed(Failure(400, "shimtap's upstream is shimtap itself; point --upstream at a model", "final"))
+        if ".." in re.split(r"[/\\]", inbound.path):
+            raise CallFailed(Failure(400, "the path may not hold '..'"))
+
+    async def _fail(self, error: CallFailed, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
+        if not record.has_session:
+            await self._intake.join_session(inbound, record)
+        if not record.ended:
+            await sender.fail(error)
+
+
+def _explained(error: Exception, record: CallRecord) -> CallFailed:
+    match error:
+        case CallFailed():
+            return error
+        case Malformed() | Untranslatable():
+            return CallFailed(Failure(400, f"shimtap: {error}", "final"))
+        case StoreError():
+            return CallFailed(Failure(503, str(error)))
+    log.error("call %s failed inside shimtap", record.call.id, exc_info=error)
+    return CallFailed(Failure(500, f"shimtap failed: {type(error).__name__}"))

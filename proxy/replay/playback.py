@@ -6,15 +6,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from proxy.agents.volatile import folder_pattern
-from proxy.records import CLIENT_RESPONSE, Chunks, Drift, Record
-from proxy.relay.passage import unsealed
-from proxy.relay.source import Prepared, Refusal
+from proxy.call_errors import CallFailed
+from proxy.records import CLIENT_RESPONSE, Chunks, Drift, Headers, Record
 from proxy.replay.takes import Take
 from shims.dialect import Dialect
 from shims.framing import Framer, Shape
 from shims.ids import mint
 from shims.jsonio import dumps_text, parse_object
-from shims.model import Content, Failure, Reply, Request, ToolCall
+from shims.model import Content, Failure, Reply, Request, ToolCall, without_state
 from shims.notes import Notes
 from shims.writer import ReplyIdentity
 
@@ -24,7 +23,9 @@ _KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retr
 @dataclass(frozen=True, slots=True)
 class Playback:
     record: Record
-    answer: Prepared
+    status: int
+    headers: Headers
+    pieces: list[tuple[float, bytes]]  # each with its time in milliseconds
     reply: Reply | None
     drift: list[Drift]
     notes: Notes
@@ -58,9 +59,9 @@ def play(take: Take, audience: Audience, drift: list[Drift], *, paced: bool) -> 
         pieces = [(times[(n + 1) * len(times) // len(written) - 1 if n else 0], p) for n, p in enumerate(written)]
         pieces[-1] = (times[-1], pieces[-1][1])
     else:
-        raise Refusal(detail.failure or Failure(400, f"call {take.number} of the recording has no reply", "final"))
+        raise CallFailed(detail.failure or Failure(400, f"call {take.number} of the recording has no reply", "final"))
     headers = {name: value for name, value in detail.response_headers.items() if name in _KEPT_HEADERS}
-    return Playback(take.record, Prepared(call.status or 200, headers, pieces), reply, drift, notes)
+    return Playback(take.record, call.status or 200, headers, pieces, reply, drift, notes)
 
 
 def _shape(body: bytes | None) -> Shape | None:
@@ -87,7 +88,7 @@ def _written(reply: Reply, record: Record, audience: Audience, notes: Notes) -> 
 
 
 def _translated(part: Content, spare_id: str) -> Content:
-    return unsealed(replace(part, id=spare_id) if isinstance(part, ToolCall) and not part.id else part)
+    return without_state(replace(part, id=spare_id) if isinstance(part, ToolCall) and not part.id else part)
 
 
 def _moved(part: Content, old: str, new: str) -> Content:

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 from proxy.agents import stopping
 from proxy.agents.volatile import Masker, working_folder
+from proxy.call_errors import CallFailed
 from proxy.errors import RecordingError
 from proxy.inbound import Inbound
 from proxy.recording.masking import MASK_MARK
 from proxy.records import Call, Drift
-from proxy.relay.source import Refusal
 from proxy.replay.playback import Audience, Playback, play
 from proxy.replay.takes import Take, load_takes, open_recording
 from proxy.replay.view import Step, View, Viewer, closeness, drift, drifted, first_difference
@@ -75,7 +75,7 @@ class Player:
     async def answer(
         self, inbound: Inbound, call: Call, request: Request | None, shape: Shape, stamp: ReplyIdentity
     ) -> Playback | None:
-        """The recorded reply; or None if the call is to go live. Raises `Refusal` for a miss."""
+        """The recorded reply; or None if the call is to go live. Raises `CallFailed` for a miss."""
         settings, sitting = self._settings, self._sittings[inbound.session]
         if settings.until is not None and len(sitting.played) >= settings.until:
             return self._go_live()
@@ -118,7 +118,7 @@ class Player:
             return self._go_live()
         if why not in self._misses:
             self._misses.append(why)
-        raise Refusal(stopping(call.agent, f"shimtap replay: {why}", "replay_miss"))
+        raise CallFailed(stopping(call.agent, f"shimtap replay: {why}", "replay_miss"))
 
     def _explain(self, view: View, sitting: _Sitting) -> str:
         if same := self._by_story.get(view.story):

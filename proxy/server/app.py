@@ -1,23 +1,27 @@
 """The ASGI app.
 
-Calls for a model go straight to the relay, with no framework in between. Everything else is the FastAPI app of
-`proxy.web`, which is loaded when it is first needed, so that it costs a proxy nothing until someone looks.
+Calls for a model go straight to the relay, with no framework in between. Everything else is for the viewer,
+which is built when it is first needed.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from proxy import __version__
-from proxy.inbound import Inbound, classify
+from proxy.call_errors import CallFailed
+from proxy.inbound import Inbound, classify, joined_headers
 from proxy.records import Headers
 from proxy.relay.relay import Relay
-from proxy.relay.source import Refusal
 from proxy.server.access import Access
 from proxy.server.body import ClientGone, read_body
+from proxy.settings import Settings
+from proxy.store.recorder import Recorder
 from shims.jsonio import dumps
 from shims.model import Failure
+
+_BASE_URL = "This is a base URL for agents and SDKs, which add their own paths to it. The viewer is at /."
 
 OwnRoute = Callable[[], Awaitable[tuple[str, bytes]]]  # gives a content type and a body
 
@@ -50,32 +54,47 @@ class _Client:
 
 
 class App:
-    def __init__(self, relay: Relay, access: Access) -> None:
-        self.own_routes: dict[str, OwnRoute] = {}
+    """Checks who is asking, and sends each request to the relay, the viewer or a route of the proxy's own."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        relay: Relay,
+        access: Access,
+        recorder: Recorder,
+        build_viewer: Callable[[], ASGIApp],
+        own_routes: Mapping[str, OwnRoute],
+    ) -> None:
+        self._settings = settings
+        self._recorder = recorder
+        self._build_viewer = build_viewer
+        self._own_routes = own_routes
         self._relay = relay
         self._access = access
         self._viewer: ASGIApp | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = {name.decode("latin-1"): value.decode(errors="replace") for name, value in scope["headers"]}
+        headers = joined_headers(scope["headers"])
         path, query = scope["raw_path"].decode(errors="replace"), scope["query_string"].decode(errors="replace")
         inbound = classify(scope["method"], path, query, headers, (scope.get("client") or ("",))[0])
-        client = _Client(send, self._relay.settings.idle_timeout)
+        client = _Client(send, self._settings.idle_timeout)
         if path == "/healthz":
             await client.answer(200, "application/json", self._health())
         elif refusal := self._access.check(inbound):
             await self._turn_away(inbound, client, refusal)
-        elif path in self.own_routes:
-            await client.answer(200, *await self.own_routes[path]())
+        elif path in self._own_routes:
+            await client.answer(200, *await self._own_routes[path]())
         elif not inbound.is_api_call and (inbound.method in ("GET", "HEAD") or not inbound.keys):
             await (self._viewer or await self._load_viewer())(scope, receive, send)
+        elif inbound.is_base_url:
+            await self._explain_base_url(inbound, client)
         elif headers.get("upgrade", "").lower() == "websocket":  # 426 makes Codex fall back to HTTP at once
             await self._turn_away(inbound, client, Failure(426, "shimtap does not speak WebSocket; use HTTP"))
         else:
             await self._relay_call(inbound, client, receive)
 
     async def _relay_call(self, inbound: Inbound, client: _Client, receive: Receive) -> None:
-        settings = self._relay.settings
+        settings = self._settings
         try:
             async with asyncio.timeout(settings.idle_timeout):
                 inbound.body = await read_body(receive, inbound.headers, settings.max_body_mb << 20)
@@ -84,7 +103,7 @@ class App:
         except TimeoutError:
             await self._relay.handle(inbound, client, Failure(408, "the request's body did not arrive in time"))
             return
-        except Refusal as refusal:
+        except CallFailed as refusal:
             await self._relay.handle(inbound, client, refusal.failure)
             return
         serving = asyncio.current_task()
@@ -105,6 +124,12 @@ class App:
         finally:
             watcher.cancel()
 
+    async def _explain_base_url(self, inbound: Inbound, client: _Client) -> None:
+        if inbound.method in ("GET", "HEAD"):
+            await client.answer(200, "application/json", dumps({"name": "shimtap", "message": _BASE_URL}))
+        else:
+            await self._turn_away(inbound, client, Failure(404, _BASE_URL, "final"))
+
     async def _turn_away(self, inbound: Inbound, client: _Client, failure: Failure) -> None:
         """Refuse without a record, so that strangers cannot fill the store."""
         status, doc = inbound.dialect.error(failure)
@@ -113,7 +138,7 @@ class App:
 
     def _health(self) -> bytes:
         """Always 200: a proxy that cannot record still serves calls, and must not be taken out of service for it."""
-        health = self._relay.recorder.health
+        health = self._recorder.health
         return dumps(
             {
                 "status": "degraded" if health.error else "ok",
@@ -126,10 +151,5 @@ class App:
         )
 
     async def _load_viewer(self) -> ASGIApp:
-        def load() -> ASGIApp:
-            from proxy.web import create_viewer
-
-            return create_viewer(self._relay.database, self._relay.settings)
-
-        self._viewer = await asyncio.to_thread(load)
+        self._viewer = await asyncio.to_thread(self._build_viewer)
         return self._viewer

@@ -5,8 +5,8 @@ import zlib
 import zstandard
 from starlette.types import Receive
 
+from proxy.call_errors import CallFailed
 from proxy.records import Headers
-from proxy.relay.source import Refusal
 from shims.model import Failure
 
 _ZSTD_STEP = 256  # input bytes at a time; each can grow some 32,000-fold
@@ -16,9 +16,9 @@ class ClientGone(Exception):
     pass
 
 
-def _too_large(limit: int, when: str = "") -> Refusal:
+def _too_large(limit: int, when: str = "") -> CallFailed:
     message = f"the request{when} is larger than the limit of {limit >> 20} MiB (SHIMTAP_MAX_BODY_MB)"
-    return Refusal(Failure(413, message, "final"))
+    return CallFailed(Failure(413, message, "final"))
 
 
 async def read_body(receive: Receive, headers: Headers, limit: int) -> bytes:
@@ -44,13 +44,13 @@ def _decompress(body: bytes, encoding: str, limit: int) -> bytes:
     if encoding == "identity":
         return body
     if encoding not in ("gzip", "x-gzip", "deflate", "zstd"):
-        raise Refusal(Failure(415, f"Content-Encoding '{encoding}' is not supported; use gzip, deflate or zstd"))
+        raise CallFailed(Failure(415, f"Content-Encoding '{encoding}' is not supported; use gzip, deflate or zstd"))
     out = bytearray()
     try:
         while body:  # a body may be several members or frames, one after another
             body = _zstd(body, out, limit) if encoding == "zstd" else _zlib(body, out, limit)
     except (zlib.error, zstandard.ZstdError, EOFError) as error:
-        raise Refusal(Failure(400, f"the request is not valid {encoding}: {error}")) from None
+        raise CallFailed(Failure(400, f"the request is not valid {encoding}: {error}")) from None
     return bytes(out)
 
 

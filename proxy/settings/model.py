@@ -10,7 +10,8 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from proxy.settings.tables import PriceTable, RouteTable, UpstreamTable
-from proxy.settings.values import OFFLINE, DialectName, Names, Pattern, ProfileName, Secret, is_url
+from proxy.settings.values import OFFLINE, DialectName, HeaderText, Names, Pattern, ProfileName, Secret, is_url
+from shims.model import Sampling
 
 
 class Settings(BaseSettings):
@@ -25,6 +26,7 @@ class Settings(BaseSettings):
     upstream_dialect: DialectName = "chat"
     upstream_key: Secret | None = None
     profile: ProfileName | None = None
+    key_header: HeaderText | None = None
     model: str | None = None
     upstreams: dict[str, UpstreamTable] = {}
     routes: list[RouteTable] = []
@@ -66,6 +68,13 @@ class Settings(BaseSettings):
     replay_failures: bool = False
     workdir: str | None = None
     masks: list[Pattern] = []
+
+    @property
+    def forced_sampling(self) -> Sampling:
+        if self.decoding == "off":
+            return {}
+        values = {"temperature": self.temperature, "top_p": self.top_p, "seed": self.seed}
+        return {name: int(value) if value == int(value) else value for name, value in values.items()}
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from functools import partial
 
 from shims import openai
+from shims.chat.declared import declared
 from shims.chat.decode import decode
 from shims.chat.encode import encode
 from shims.chat.patch import patch
 from shims.chat.reader import ChatReader
+from shims.chat.refusals import REFUSALS
 from shims.chat.writer import ChatWriter
-from shims.dialect import Dialect, Route
+from shims.dialect import Dialect, Likeness, Route
 from shims.fit import NameRule
 
 _PATH = "/chat/completions"
@@ -22,8 +24,11 @@ def _route(path: str, query: Mapping[str, str]) -> Route | None:
 DIALECT = Dialect(
     name="chat",
     vendor="openai",
+    telemetry_provider="openai",
     route=_route,
+    likeness=lambda clues: Likeness.DEFAULT,
     decode=decode,
+    declared=declared,
     writer=ChatWriter,
     error=openai.error,
     model_entry=openai.model_entry,
@@ -36,5 +41,6 @@ DIALECT = Dialect(
     encode=encode,
     reader=ChatReader,
     knobs={name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")},
+    refusals=REFUSALS,
     patch=patch,
 )

@@ -54,8 +54,8 @@ class ChatWriter(Writer):
         return {**self._head("chat.completion"), "choices": [choice], **usage}
 
     def _head(self, kind: str) -> Json:
-        reply_id = mint("chatcmpl", self._stamp.seed)
-        return {"id": reply_id, "object": kind, "created": self._stamp.created, "model": self._request.model}
+        reply_id = mint("chatcmpl", self._identity.seed)
+        return {"id": reply_id, "object": kind, "created": self._identity.created, "model": self._request.model}
 
     def _chunk(self, delta: Json, finish: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "finish_reason": finish}

@@ -4,16 +4,20 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from shims.dialect import VERSION_SEGMENT, Counting, Dialect, Route, unversioned, versioned_tail
+from shims import fields
+from shims.dialect import VERSION_SEGMENT, Clues, Counting, Dialect, Likeness, Route, unversioned, versioned_tail
 from shims.fit import NameRule
+from shims.gemini.declared import declared
 from shims.gemini.decode import KNOBS, decode
 from shims.gemini.encode import encode
 from shims.gemini.patch import generation_config, patch
 from shims.gemini.reader import GeminiReader
+from shims.gemini.refusals import REFUSALS
 from shims.gemini.writer import GeminiWriter, error
 from shims.model import Json
 
 _METHODS = ("generateContent", "streamGenerateContent", "countTokens")
+_OWN_PATH = re.compile(r"/v\d+(alpha|beta)|.*/publishers/|.*:\w+(Content|Contents)$")
 
 
 def _route(path: str, query: Mapping[str, str]) -> Route | None:
@@ -26,6 +30,14 @@ def _route(path: str, query: Mapping[str, str]) -> Route | None:
     if method == "streamGenerateContent":
         return Route("generate", prefix, model, "sse" if query.get("alt") == "sse" else "array")
     return Route("count" if method == "countTokens" else "generate", prefix, model, "whole")
+
+
+def _likeness(clues: Clues) -> Likeness:
+    in_own_place = "x-goog-api-key" in clues.keys or "key" in clues.keys
+    has_own_form = clues.keys.get("authorization", "").startswith(("AIza", "ya29."))
+    if in_own_place or has_own_form or "x-goog-api-client" in clues.headers:
+        return Likeness.KEY
+    return Likeness.PATH if _OWN_PATH.match(clues.path) else Likeness.NONE
 
 
 def _vendor_url(route: Route) -> str:
@@ -56,11 +68,20 @@ def _model_entry(name: str) -> Json:
     return {"name": f"models/{name}", "displayName": name, "supportedGenerationMethods": list(_METHODS)}
 
 
+def _listed_models(doc: Json) -> list[str]:
+    return [fields.string(entry, "name").removeprefix("models/") for entry in fields.objects(doc, "models")]
+
+
 DIALECT = Dialect(
     name="gemini",
     vendor="google",
+    telemetry_provider="gcp.gemini",
+    telemetry_operation="generate_content",
     route=_route,
+    likeness=_likeness,
+    models_path=re.compile(r"(?:/projects/[^/]+/locations/[^/]+)?(?:/publishers/[^/]+)?/models(?:/(.+))?"),
     decode=decode,
+    declared=declared,
     writer=GeminiWriter,
     error=error,
     model_entry=_model_entry,
@@ -76,6 +97,8 @@ DIALECT = Dialect(
     knobs=KNOBS,
     knob_holder=generation_config,
     counting=Counting("totalTokens", _count_body),
+    listed_models=_listed_models,
+    refusals=REFUSALS,
     model_field="",
     patch=patch,
 )

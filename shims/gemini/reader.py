@@ -12,12 +12,17 @@ from shims.reader import OpenCall, Reader, details
 
 _BLOCKED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
+    *("ESCALATION", "PUP_LIMITED_DISABLED"),
     *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
 
 
 class GeminiReader(Reader):
-    STOPS: ClassVar[Mapping[str, Stop]] = {"STOP": "end", "MAX_TOKENS": "length", **dict.fromkeys(_BLOCKED, "refusal")}
+    STOPS: ClassVar[Mapping[str, Stop]] = {
+        "STOP": "end",
+        **dict.fromkeys(("MAX_TOKENS", "CONTINUATION", "TOO_MANY_TOOL_CALLS"), "length"),
+        **dict.fromkeys(_BLOCKED, "refusal"),
+    }
 
     _streamed: tuple[OpenCall, PartialArgs] | None = None
     _prompt_blocked = False

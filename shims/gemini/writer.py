@@ -92,7 +92,7 @@ class GeminiWriter(Writer):
 
     @cached_property
     def _id(self) -> str:
-        return mint("resp", self._stamp.seed)
+        return mint("resp", self._identity.seed)
 
     def _part(self, event: Content) -> Json | None:
         if isinstance(event, Text):

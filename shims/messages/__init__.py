@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 from shims import fields
-from shims.dialect import Counting, Dialect, Route, unversioned
+from shims.dialect import Clues, Counting, Dialect, Likeness, Route, unversioned
 from shims.fit import NameRule
+from shims.messages.declared import declared
 from shims.messages.decode import KNOBS, decode
 from shims.messages.encode import encode
 from shims.messages.patch import patch
 from shims.messages.reader import MessagesReader
+from shims.messages.refusals import REFUSALS
 from shims.messages.writer import OVERFLOW_WORDS, MessagesWriter, error
 from shims.model import Json
 
@@ -22,6 +24,13 @@ def _route(path: str, query: Mapping[str, str]) -> Route | None:
     if path.endswith(_PATHS["generate"]) and "/threads/" not in path:  # OpenAI's threads have messages too
         return Route("generate", "/v1" + _PATHS["generate"])
     return None
+
+
+def _likeness(clues: Clues) -> Likeness:
+    if "anthropic-version" in clues.headers:
+        return Likeness.OWN_HEADER
+    has_our_key = "x-api-key" in clues.keys or clues.keys.get("authorization", "").startswith("sk-ant-")
+    return Likeness.KEY if has_our_key else Likeness.NONE
 
 
 def _endpoint(base: str, route: Route) -> str:
@@ -46,8 +55,11 @@ def _body_secrets(doc: Json) -> list[str]:
 DIALECT = Dialect(
     name="messages",
     vendor="anthropic",
+    telemetry_provider="anthropic",
     route=_route,
+    likeness=_likeness,
     decode=decode,
+    declared=declared,
     writer=MessagesWriter,
     error=error,
     model_entry=_model_entry,
@@ -63,5 +75,6 @@ DIALECT = Dialect(
     reader=MessagesReader,
     knobs=KNOBS,
     counting=Counting("input_tokens", lambda doc, model: {key: doc[key] for key in _COUNTED if key in doc}),
+    refusals=REFUSALS,
     patch=patch,
 )

@@ -16,6 +16,7 @@ class MessagesReader(Reader):
     STOPS: ClassVar[Mapping[str, Stop]] = {
         **dict.fromkeys(("end_turn", "stop_sequence"), "end"),
         **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "pause_turn"), "length"),
+        **dict.fromkeys(("compaction", "server_timeout"), "length"),
         "tool_use": "tool_calls",
         "refusal": "refusal",
     }
@@ -97,4 +98,5 @@ class MessagesReader(Reader):
         cached, written = fields.count(raw, "cache_read_input_tokens"), fields.count(raw, "cache_creation_input_tokens")
         total = None if fresh is None else fresh + (cached or 0) + (written or 0)
         thinking = fields.count(details(raw, "output_tokens_details"), "thinking_tokens")
-        return Usage(total, cached, written, fields.count(raw, "output_tokens"), thinking)
+        for_an_hour = fields.count(details(raw, "cache_creation"), "ephemeral_1h_input_tokens")
+        return Usage(total, cached, written, fields.count(raw, "output_tokens"), thinking, for_an_hour or None)

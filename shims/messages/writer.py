@@ -82,7 +82,7 @@ class MessagesWriter(Writer):
     def _block(self, part: Content) -> Json:
         if isinstance(part, Reasoning):
             # Our own mark as the signature leads back to this reply, and tells a later tap not to pass it on.
-            return thinking_block(part, mint("shimtap", self._stamp.seed))
+            return thinking_block(part, mint("shimtap", self._identity.seed))
         if isinstance(part, ToolCall):
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": loads(part.arguments)}
         assert isinstance(part, Text)
@@ -101,7 +101,7 @@ class MessagesWriter(Writer):
 
     def _message(self, content: list[Json], stop: str | None, usage: Json | None) -> Json:
         return {
-            "id": mint("msg", self._stamp.seed),
+            "id": mint("msg", self._identity.seed),
             "type": "message",
             "role": "assistant",
             "model": self._request.model,

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from functools import partial
 
 from shims import fields, openai
-from shims.dialect import Counting, Dialect, Route
+from shims.dialect import Clues, Continuing, Counting, Dialect, Likeness, Route
 from shims.fit import NameRule
-from shims.model import Json
+from shims.ids import mint
+from shims.model import Failure, Json
+from shims.responses.declared import declared
 from shims.responses.decode import KNOBS, decode
 from shims.responses.encode import encode
 from shims.responses.patch import patch
 from shims.responses.reader import ResponsesReader
+from shims.responses.refusals import REFUSALS
 from shims.responses.writer import ResponsesWriter
 
 _PATH = "/responses"
@@ -23,6 +26,15 @@ def _route(path: str, query: Mapping[str, str]) -> Route | None:
     return Route("generate", "/v1" + _PATH) if path.endswith(_PATH) else None
 
 
+def _likeness(clues: Clues) -> Likeness:
+    return Likeness.PATH if _PATH in clues.path else Likeness.NONE
+
+
+def _not_found(reply_id: str) -> Failure:
+    message = f"Previous response with id '{reply_id}' not found in shimtap's store."
+    return Failure(400, message, "final", "previous_response_not_found")
+
+
 def _body_secrets(doc: Json) -> list[str]:
     servers = [tool for tool in fields.objects(doc, "tools") if tool.get("type") == "mcp"]
     values = [value for tool in servers for value in (tool.get("authorization"), *fields.obj(tool, "headers").values())]
@@ -32,15 +44,18 @@ def _body_secrets(doc: Json) -> list[str]:
 DIALECT = Dialect(
     name="responses",
     vendor="openai",
+    telemetry_provider="openai",
     route=_route,
+    likeness=_likeness,
     decode=decode,
+    declared=declared,
     writer=ResponsesWriter,
     error=openai.error,
     model_entry=openai.model_entry,
     model_list=openai.model_list,
     overflow_mark=openai.OVERFLOW_CODE.encode(),
     overflow_in_stream=True,
-    continuable=True,
+    continuing=Continuing(partial(mint, "resp"), _not_found),
     body_secrets=_body_secrets,
     vendor_url=openai.vendor_url,
     endpoint=partial(openai.endpoint, generate=_PATH),
@@ -54,5 +69,6 @@ DIALECT = Dialect(
         lambda doc, model: {key: doc[key] for key in _COUNTED if key in doc},
         {"object": "response.input_tokens"},
     ),
+    refusals=REFUSALS,
     patch=patch,
 )

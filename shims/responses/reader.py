@@ -21,6 +21,7 @@ class ResponsesReader(Reader):
     STOPS: ClassVar[Mapping[str, Stop]] = {
         "completed": "end",
         **dict.fromkeys(("max_output_tokens", "max_tokens", "incomplete"), "length"),
+        **dict.fromkeys(("max_messages", "steered", "reasoning_deadline_exceeded"), "length"),
         **dict.fromkeys(("content_filter", "refusal"), "refusal"),
     }
 

@@ -28,9 +28,9 @@ _CALLS = {
 
 
 class ResponsesWriter(Writer):
-    def __init__(self, request: Request, shape: Shape, stamp: ReplyIdentity, notes: Notes) -> None:
-        super().__init__(request, shape, stamp, notes)
-        self._id = mint("resp", stamp.seed)
+    def __init__(self, request: Request, shape: Shape, identity: ReplyIdentity, notes: Notes) -> None:
+        super().__init__(request, shape, identity, notes)
+        self._id = mint("resp", identity.seed)
         self._sequence = 0
         self._items: list[Json] = []
         self._pieces: list[Content] = []  # of the open item
@@ -85,7 +85,7 @@ class ResponsesWriter(Writer):
         return self._shows(event) and (not isinstance(event, Reasoning) or bool(event.text or event.seal))
 
     def _item(self, part: Content) -> Json:
-        seed, number = self._stamp.seed, len(self._items)
+        seed, number = self._identity.seed, len(self._items)
         if isinstance(part, ToolCall):
             item = call_item(part, next((tool for tool in self._request.tools if tool.name == part.name), None))
             return {"id": mint(_CALLS[item["type"]][0], seed, number), **item, "status": "completed"}
@@ -147,7 +147,7 @@ class ResponsesWriter(Writer):
         return {
             "id": self._id,
             "object": "response",
-            "created_at": self._stamp.created,
+            "created_at": self._identity.created,
             "status": status,
             "model": self._request.model,
             "output": [] if status == "in_progress" else self._items,

@@ -4,7 +4,8 @@ import json
 import os
 from pathlib import Path
 
-from .environment import need
+import pytest
+
 from .replies import Raw
 
 
@@ -18,9 +19,16 @@ class Exchange(dict):
 
 def load_corpus(*dialects):
     """The exchanges of these dialects, or of all. Without the corpus it skips the calling test or module."""
-    folder = os.environ.get("SHIMTAP_TEST_CORPUS")
-    files = sorted(Path(folder).glob("*/*.json")) if folder else []
-    need(files, "the corpus: set SHIMTAP_TEST_CORPUS to its folder")
+    if not os.environ.get("SHIMTAP_TEST_CORPUS"):
+        pytest.skip("needs the corpus: set SHIMTAP_TEST_CORPUS to its folder", allow_module_level=True)
+    return corpus_if_present(*dialects)
+
+
+def corpus_if_present(*dialects):
+    if not (folder := os.environ.get("SHIMTAP_TEST_CORPUS")):
+        return []
+    files = sorted(Path(folder).glob("*/*.json"))
+    assert files, f"SHIMTAP_TEST_CORPUS: there is no corpus in {folder}"
     return [
         Exchange(json.loads(file.read_bytes()), name=f"{file.parent.name}/{file.stem}")
         for file in files

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.harness import DIALECTS, Raw, load_corpus
+from tests.harness import DIALECTS, Raw
 from tests.harness.prompts import events_in, path_of
+from tests.harness.seeds import seed_replies, seed_requests
 from tests.harness.vandal import Vandal
 from tests.harness.wire import data_event, dump
 
@@ -14,7 +15,7 @@ from tests.harness.wire import data_event, dump
 def test_a_damaged_request_is_never_our_failure(lab, client):
     for dialect in DIALECTS:
         lab.script(dialect, lambda seen: Raw(b'{"error":{"message":"Seen."}}', 404, "application/json")).strict = False
-    vandal = Vandal([exchange["request"]["body"] for exchange in load_corpus(client) if exchange.get("request")], 40)
+    vandal = Vandal(seed_requests(client), 40)
     for doc in vandal:
         model = lab.model(vandal.random.choice([*DIALECTS, "offline"]))
         doc = doc | {"model": model} if isinstance(doc.get("model"), str) else doc
@@ -26,7 +27,7 @@ def test_a_damaged_request_is_never_our_failure(lab, client):
 
 @pytest.mark.parametrize("upstream", DIALECTS)
 def test_a_damaged_reply_is_never_our_failure(lab, upstream):
-    bodies = [exchange["response"]["body"].encode() for exchange in load_corpus(upstream)]
+    bodies = seed_replies(upstream)
     vandal = Vandal([events_in(body)[-15:] or json.loads(body) for body in bodies], 40)
     for doc in vandal:
         streamed = isinstance(doc, list)

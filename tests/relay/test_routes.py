@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 
 from proxy.inbound import classify
-from proxy.relay.upstreams import Upstreams
 from proxy.settings import Settings
+from proxy.upstreams.routing import Upstreams
 from shims.dialect import Route
 from tests.harness import DIALECTS, Proxy, Raw, Upstream
 from tests.harness.prompts import KEY_HEADERS, body_of, key_header, path_of
@@ -37,7 +37,7 @@ def settings(**values):
 )
 def test_with_no_upstream_each_dialect_goes_to_its_vendor_with_the_clients_key(path, url):
     inbound = classify("POST", f"/s/x{path}", "", {}, "")
-    upstream, _ = Upstreams(settings(), "not-for-vendors").choose(inbound.dialect, inbound.route, "m")
+    upstream = Upstreams(settings(), "not-for-vendors").choose(inbound.dialect, inbound.route, "m").upstream
     assert (upstream.address(inbound.route, []), upstream.key) == (url.format(path), None)
 
 

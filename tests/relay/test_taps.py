@@ -67,6 +67,7 @@ def test_with_nothing_to_patch_both_legs_are_the_same_bytes(dialect):
 def test_usage_is_recorded_but_not_shown_to_a_client_that_did_not_ask(lab):
     lab.script("chat", "Hi")
     events = events_in(lab.post("chat", "chat", stream=True).content)
+    assert "".join(choice["delta"].get("content") or "" for event in events for choice in event["choices"]) == "Hi"
     assert all(event["choices"] for event in events)
     assert lab.record.call.input_tokens == 120
 

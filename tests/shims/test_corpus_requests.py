@@ -5,7 +5,7 @@ import pytest
 from shims.fit import Untranslatable
 from tests.harness import DIALECTS, load_corpus
 from tests.harness.request_types import check_request
-from tests.shims.bridge import decode, translate
+from tests.shims.pipeline import decode, translate
 
 REQUESTS = {exchange["name"]: exchange for exchange in load_corpus() if exchange.get("request")}
 ONLY_FOR_A_HOSTED_TOOL = {

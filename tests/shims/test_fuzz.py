@@ -1,4 +1,4 @@
-"""Real traffic with random damage. It may be refused with a clear error, but nothing else may be raised."""
+"""Traffic with random damage. It may be refused with a clear error, but nothing else may be raised."""
 
 import json
 from contextlib import suppress
@@ -6,33 +6,32 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from proxy.relay import decoding, offline
-from shims import failures
+from shims import failures, placeholder, sampling
 from shims.fit import Untranslatable
 from shims.jsonio import Malformed, dumps, loads_as
 from shims.model import Reply
 from shims.notes import Notes
 from shims.profile import PROFILES
 from shims.registry import DIALECTS
-from tests.harness import load_corpus
 from tests.harness.prompts import events_in
+from tests.harness.seeds import seed_replies, seed_requests
 from tests.harness.vandal import Vandal
 from tests.harness.wire import data_event, dump
-from tests.shims.bridge import STAMP, carry, decode, encode
+from tests.shims.pipeline import IDENTITY, carry, decode, encode
 
 
 @pytest.mark.parametrize("client", DIALECTS)
 def test_a_damaged_request_is_translated_or_refused(client):
     dialect, translated = DIALECTS[client], 0
-    vandal = Vandal([exchange["request"]["body"] for exchange in load_corpus(client) if exchange.get("request")], 300)
+    vandal = Vandal(seed_requests(client), 300)
     for doc in vandal:
         profile = vandal.random.choice(list(PROFILES.values()))
         with suppress(Malformed, Untranslatable):
             dialect.body_secrets(doc)
             request, patched = decode(client, doc), dict(doc)
             dialect.patch(patched, replace(profile, max_output_tokens=2000), lambda seal: True, Notes())
-            decoding.apply(patched, request.sampling, {"temperature": 0}, dialect, profile, Notes())
-            dialect.writer(request, "sse", STAMP, Notes()).render(offline.reply_to(request, STAMP.seed))
+            sampling.apply(patched, request.sampling, {"temperature": 0}, dialect, profile, Notes())
+            dialect.writer(request, "sse", IDENTITY, Notes()).render(placeholder.reply_to(request, IDENTITY.seed))
             native = replace(request, messages=[replace(message, native=True) for message in request.messages])
             for upstream in DIALECTS:
                 json.loads(dumps([encode(each, upstream, profile)[0] for each in (request, native)]))
@@ -42,7 +41,7 @@ def test_a_damaged_request_is_translated_or_refused(client):
 
 @pytest.mark.parametrize("upstream", DIALECTS)
 def test_a_damaged_reply_is_carried_or_reported(upstream):
-    bodies = [exchange["response"]["body"].encode() for exchange in load_corpus(upstream)]
+    bodies = seed_replies(upstream)
     streams = [events[:6] + events[6:][-12:] for events in map(events_in, bodies) if events]
     vandal, outcomes = Vandal([*streams, *(json.loads(body) for body in bodies if body.startswith(b"{"))], 200), set()
     for doc in vandal:

@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from tests.shims.bridge import decode, translate
 from tests.shims.conversations import (
     PNG,
     USER,
@@ -18,6 +17,7 @@ from tests.shims.conversations import (
     tool_result,
     tool_use,
 )  # fmt: skip
+from tests.shims.pipeline import decode, translate
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PNG}}
 

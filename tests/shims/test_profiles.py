@@ -6,8 +6,8 @@ from shims.notes import Notes
 from shims.profile import PROFILES, Profile, profile_for
 from shims.registry import DIALECTS
 from tests.harness.environment import ROOT
-from tests.shims.bridge import translate
 from tests.shims.conversations import USER, calling, chat, gemini, result, tool_result, tool_use
+from tests.shims.pipeline import translate
 
 THINKING = {"type": "thinking", "thinking": "Hmm.", "signature": ""}
 

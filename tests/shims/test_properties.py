@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from shims.model import Media, Message, Request, Text, Tool, ToolCall, ToolResult
-from tests.harness import DIALECTS, Say, Seen, Upstream
-from tests.harness.prompts import path_of
-from tests.shims.bridge import Sent, carry, decode, encode
+from tests.harness import DIALECTS, Say
+from tests.harness.seeds import spoken
 from tests.shims.conversations import PNG
+from tests.shims.pipeline import Sent, carry, decode, encode
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 
@@ -86,14 +86,6 @@ def test_translation_only_appends_and_is_always_accepted(upstream, profile, turn
         if before:
             assert (body, history[: len(before[1])]) == before
         before = body, history
-
-
-def spoken(dialect, say, shape):
-    """The bytes of a scripted vendor's reply."""
-    path = path_of(dialect, stream=True) if shape == "sse" else ""
-    body = {"input": [], "stream_options": {"include_usage": True}}
-    seen = Seen("POST", path, {}, b"", body, model="m", stream=shape != "whole")
-    return b"".join(Upstream(dialect, keep=False).render(say, seen).chunks)
 
 
 says = st.builds(Say, words, st.lists(st.tuples(names, arguments), max_size=2), words | st.just(""))

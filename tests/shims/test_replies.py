@@ -6,8 +6,8 @@ import pytest
 
 from shims.model import Reasoning, Request, Text, Usage
 from tests.harness.wire import data_event, dump
-from tests.shims.bridge import DONE, candidate, carry, delta, fragment
 from tests.shims.conversations import others
+from tests.shims.pipeline import DONE, candidate, carry, delta, fragment
 
 CALL = {"functionCall": {"name": "f", "args": {"p": 1}}}
 SUCCESS = (b"[DONE]", b"message_stop", b"response.completed", b'"STOP"')

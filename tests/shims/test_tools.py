@@ -5,8 +5,8 @@ import json
 import pytest
 
 from shims.fit import Untranslatable
-from tests.shims.bridge import DONE, carry, decode, delta, fragment, translate
 from tests.shims.conversations import calling, chat, function, gemini, others, responses, result, tool_result, tool_use
+from tests.shims.pipeline import DONE, carry, decode, delta, fragment, translate
 
 CLOSED = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": False}
 OPEN = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "string"}}, "required": ["a"]}

@@ -1,14 +1,15 @@
-"""A request and a reply taken across two dialects with no network, as the relay takes them."""
+"""Short ways to call the relay's own pure parts, `shims.outgoing` and `shims.pipes`, with no network."""
 
+import json
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from proxy.relay.passage import Passage
 from shims.dialect import Route
-from shims.fit import fit
 from shims.model import Failure, Reply, Request, Thinking
 from shims.notes import Notes
+from shims.outgoing import ClientRequest, Target, translated
+from shims.pipes import ClientStream, Origin, pipe_for
 from shims.profile import PROFILES
 from shims.registry import DIALECTS
 from shims.writer import ReplyIdentity
@@ -16,7 +17,7 @@ from tests.harness import Seen, Upstream
 from tests.harness.prompts import events_in, path_of
 from tests.harness.wire import data_event, dump
 
-STAMP = ReplyIdentity("0123456789abcdef01234567", 1)
+IDENTITY = ReplyIdentity("0123456789abcdef01234567", 1)
 DONE = b"data: [DONE]\n\n"
 
 
@@ -24,12 +25,14 @@ def decode(client, doc, notes=None):
     return DIALECTS[client].decode(doc, Route("generate", model="m", shape="whole"), notes or Notes())
 
 
-def encode(request, upstream, profile="generic", model="m", notes=None):
-    """The upstream's JSON, and the client's name for each renamed tool."""
-    dialect, notes = DIALECTS[upstream], notes or Notes()
+def encode(request, upstream, profile="generic", model="m", notes=None, steps=()):
+    """The upstream's JSON, and the client's name for each renamed tool. Sampling has tests of its own."""
     profile = PROFILES[profile] if isinstance(profile, str) else profile
-    fitted, names = fit(replace(request, model=model), dialect.names, profile, notes)
-    return dialect.encode(fitted, profile, notes), names
+    asked = ClientRequest(Route("generate"), b"", {}, replace(request, model=model, sampling={}))
+    outgoing = translated(asked, Target(DIALECTS[upstream], model, profile), steps)
+    if notes is not None:
+        notes.extend(outgoing.notes)
+    return json.loads(outgoing.body), outgoing.client_names
 
 
 @dataclass
@@ -71,17 +74,18 @@ class Carried:
         return [(call.name, call.arguments) for call in self.reply.message.calls]
 
 
-def carry(upstream, client, reads, *, shape="sse", request=None, profile="generic", names=None, tap=False):
+def carry(upstream, client, reads, *, shape="sse", request=None, profile="generic", names=None, tap=False, filters=()):
     """`reads` are the upstream's network reads: bytes, or the JSON of one event."""
     request = request or Request("m", thinking=Thinking(shown=True), stream=shape != "whole")
     notes = Notes()
-    passage = Passage(DIALECTS[client], request, shape, STAMP, notes)
-    passage.tap = tap
-    passage.begin(DIALECTS[upstream].reader(PROFILES[profile], notes), names or {})
-    data = b"".join([passage.feed(read if isinstance(read, bytes) else data_event(read)) for read in reads])
-    ending = passage.close(None)
-    data += ending.data + (passage.error(ending.error) if ending.error and shape != "whole" else b"")
-    return Carried(data, ending.reply, ending.error, "\n".join(map(str, notes)))
+    reads = [read if isinstance(read, bytes) else data_event(read) for read in reads]
+    stream = ClientStream(DIALECTS[client], request, shape, IDENTITY, notes)
+    origin = Origin(DIALECTS[upstream], tap, PROFILES[profile], names or {}, filters)
+    pipe = pipe_for(origin, b"".join(reads), stream, notes)
+    data = b"".join(map(pipe.feed, reads))
+    ending = pipe.close(None)
+    data += ending.data + (stream.error(ending.untold) if ending.untold and shape != "whole" else b"")
+    return Carried(data, ending.reply, ending.untold, "\n".join(map(str, notes)))
 
 
 def delta(finish=None, **fields):

@@ -7,29 +7,35 @@ from urllib.parse import parse_qsl, urlencode
 
 from msgspec.structs import replace
 
-from proxy import records
-from proxy.agents import DELEGATING_TOOLS, PLAN_TOOLS
+from proxy import agents, records
 from proxy.inbound import Inbound, bare_key
 from proxy.records import Attempt, Call, Detail, Headers, Outcome, Record, Session
-from proxy.relay.outbound import Outbound
 from proxy.secrets import REMOVED, Scrubber, is_secret_name
 from proxy.store.owner import this_process
 from proxy.store.recorder import Entry, Recorder
+from proxy.upstreams.client import HttpRequest
+from shims.ids import digest
 from shims.jsonio import dumps, loads_as
-from shims.model import Failure, Reply
+from shims.model import Failure, Reply, Sampling
 from shims.notes import Note, Notes
 
 _BEGIN_AFTER_S = 0.04  # a call that is over sooner is written once, not twice
 
 
-class Trace:
-    def __init__(self, inbound: Inbound, recorder: Recorder, on_end: Callable[[Record, Session], None]) -> None:
+Observer = Callable[[Record, Session], None]  # told of each call as it ends, on the event loop
+
+
+class CallRecord:
+    """Collects what happens to one request, and hands it to the store as it begins and when it has ended."""
+
+    def __init__(self, inbound: Inbound, recorder: Recorder, secrets: list[str | None], on_end: Observer) -> None:
+        """`secrets` are the proxy's own."""
         self._began = time.perf_counter()
         self._recorder = recorder
         self._on_end = on_end
         self._inbound = inbound
         in_headers = [bare_key(value) for name, value in inbound.headers.items() if is_secret_name(name)]
-        self.scrubber = Scrubber([*inbound.keys.values(), *in_headers])
+        self.scrubber = Scrubber([*secrets, *inbound.keys.values(), *in_headers])
         self.notes = Notes()
         self.detail = Detail()
         self.call = Call(
@@ -42,8 +48,10 @@ class Trace:
             request_bytes=len(inbound.body),
             owner=this_process(),
         )
-        self.entry: Entry | None = None
+        self.identify(agents.recognize(inbound.headers))
         self.ended = False
+        self._entry: Entry | None = None
+        self._request_notes = Notes()  # of the latest attempt, since only that one led to the reply
         self._requests: dict[str, bytes] = {}  # without credentials
         self._responses: dict[str, list[bytes]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -52,18 +60,33 @@ class Trace:
     def elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._began) * 1000, 2)
 
+    @property
+    def has_session(self) -> bool:
+        return self._entry is not None
+
+    def identify(self, caller: agents.Caller) -> None:
+        self.caller = caller
+        self.call.agent = caller.name
+        self.call.agent_version = caller.version
+        self.call.client = digest(f"{caller.name} {self._inbound.peer}", 12)
+
     def open(self, session: Session) -> None:
         """The call has a session now, so its request can be written while the upstream is thinking."""
-        entry = self.entry = Entry(session)
+        entry = self._entry = Entry(session)
         self._requests[records.CLIENT_REQUEST] = self.scrubber.content(self._inbound.body)
         loop = asyncio.get_running_loop()
         self._timer = loop.call_later(_BEGIN_AFTER_S, lambda: self._recorder.put_soon(entry, self._snapshot({})))
 
-    def asking(self, outbound: Outbound) -> Attempt:
-        attempt = Attempt(outbound.url, outbound.headers, self.elapsed_ms)
-        self._requests[records.upstream_request(len(self.detail.attempts))] = self.scrubber.content(outbound.body)
+    def changed(self, notes: Notes, sampling: Sampling) -> None:
+        """What was done to the request for the attempt that follows."""
+        self._request_notes = notes
+        self.detail.sent = sampling
+
+    def asking(self, request: HttpRequest) -> Attempt:
+        attempt = Attempt(request.url, request.headers, self.elapsed_ms)
+        self._requests[records.upstream_request(len(self.detail.attempts))] = self.scrubber.content(request.body)
         self.detail.attempts.append(attempt)
-        self.detail.sent = outbound.sampling
+        self.call.ttfb_ms = None
         return attempt
 
     def received(self, data: bytes) -> None:
@@ -75,40 +98,54 @@ class Trace:
             attempts[-1].chunks.append((elapsed, len(data)))
             self._responses.setdefault(records.upstream_response(len(attempts) - 1), []).append(data)
 
+    def saw_content(self, has_content: bool) -> None:
+        if has_content and self.call.ttft_ms is None:
+            self.call.ttft_ms = self.elapsed_ms
+
     def sending(self, data: bytes, status: int, headers: Headers | None) -> None:
         if headers is not None:
-            self.call.status, self.detail.response_headers = status, dict(headers)
+            self.call.status = status
+            self.detail.response_headers = dict(headers)
         self.call.response_bytes += len(data)
         self.detail.chunks.append((self.elapsed_ms, len(data)))
         self._responses.setdefault(records.CLIENT_RESPONSE, []).append(data)
 
-    def settle(self, failure: Failure | None, reply: Reply | None = None) -> None:
+    def settle(self, failure: Failure | None) -> None:
         """Say how the call turned out."""
+        self.detail.failure = failure
+        if failure is None:
+            self.call.outcome = "ok"
+        else:
+            self.call.outcome = "cut" if failure.kind == "cut" else "error"
+
+    def replied(self, reply: Reply) -> None:
+        """The reply, or as much of it as came."""
         call = self.call
-        outcome: Outcome = "ok" if failure is None else "cut" if failure.kind == "cut" else "error"
-        call.outcome, self.detail.failure, self.detail.reply = outcome, failure, reply
-        if reply and reply.end.usage:
+        self.detail.reply = reply
+        if reply.end.usage:
             call.set_usage(reply.end.usage)
-        if reply and failure is None:
+        if reply.end.stop != "error":
             names = [tool_call.name for tool_call in reply.message.calls]
             call.tool_calls = len(names)
-            call.plan_calls = sum(name in PLAN_TOOLS for name in names)
-            call.subagents = sum(name in DELEGATING_TOOLS for name in names)
+            call.plan_calls = sum(name in self.caller.plan_tools for name in names)
+            call.subagents = sum(name in self.caller.delegating_tools for name in names)
 
     async def commit(self) -> None:
-        assert self.entry
-        await self._recorder.commit(self.entry, self._end())
+        assert self._entry
+        await self._recorder.commit(self._entry, self._end())
 
     def abandon(self, outcome: Outcome) -> None:
         """Record a call whose client is gone, with no one to wait for the commit."""
-        if self.entry and not self.ended:
+        if self._entry and not self.ended:
             self.call.outcome = outcome
-            self._recorder.put(self.entry, self._end())
+            self._recorder.put(self._entry, self._end())
 
     def _end(self) -> Record:
-        assert self.entry and self._timer
+        assert self._entry and self._timer
         self._timer.cancel()
-        self.ended, self.call.owner, self.call.total_ms = True, None, self.elapsed_ms
+        self.ended = True
+        self.call.owner = None
+        self.call.total_ms = self.elapsed_ms
         refused = {records.upstream_response(n) for n, a in enumerate(self.detail.attempts) if a.status != 200}
         scrub, failed = self.scrubber, self.call.outcome != "ok"
         responses = {
@@ -116,7 +153,7 @@ class Trace:
             for slot, pieces in self._responses.items()
         }
         record = self._snapshot(responses)
-        self._on_end(record, self.entry.session)
+        self._on_end(record, self._entry.session)
         return record
 
     def _snapshot(self, responses: dict[str, bytes]) -> Record:
@@ -134,7 +171,7 @@ class Trace:
             detail,
             request_headers=scrub.headers(self._inbound.headers),
             response_headers=scrub.headers(detail.response_headers),
-            notes=list(self.notes),
+            notes=list(dict.fromkeys([*self._request_notes, *self.notes])),
             attempts=attempts,
         )
         # Parsed text can hold a key that the wire had split over several chunks.

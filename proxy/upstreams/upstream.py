@@ -1,24 +1,18 @@
-"""Which upstream a call goes to, at which URL and with which headers. Nothing in a request can choose the host."""
+"""One upstream: its URLs and the headers of a request to it. Nothing in a request can choose the host."""
 
-import os
 from base64 import b64encode
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
-from msgspec.structs import replace
-
 from proxy import __version__
-from proxy.errors import SettingsError
 from proxy.inbound import KEY_HEADERS, Inbound, bare_key
 from proxy.records import Headers
 from proxy.secrets import bare_url, is_secret_name
-from proxy.settings import OFFLINE, Settings, UpstreamTable
+from proxy.settings import OFFLINE
 from shims.dialect import Dialect, Route
 from shims.model import Json
-from shims.profile import PROFILES, Profile, profile_for
-from shims.registry import DIALECTS
+from shims.profile import Profile
 
 # These describe one connection or one encoding of the body, and so end at the proxy.
 HOP_HEADERS = frozenset(
@@ -27,17 +21,19 @@ HOP_HEADERS = frozenset(
         *("transfer-encoding", "host", "content-length", "content-encoding", "accept-encoding", "expect"),
     }
 )
-_PROFILE_RULES = {"max_output_tokens", "reasoning_field", "cap_field", "think_tags", "translate"}
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """A server that calls can go to, as the settings describe it."""
+
     url: str
     dialect: Dialect
     profile: Profile
     key: str | None = None  # None: the client's own
     headers: Headers = field(default_factory=dict)
     body: Json = field(default_factory=dict)
+    is_named: bool = True  # by the user; else it is the vendor of the client's dialect
 
     @property
     def offline(self) -> bool:
@@ -94,40 +90,3 @@ class Upstream:
             login = unquote(f"{self._parts.username}:{self._parts.password}")
             headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         return headers | self.headers
-
-
-class Upstreams:
-    def __init__(self, settings: Settings, fallback_key: str | None = None) -> None:
-        """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
-        self._settings = settings
-        self._key = settings.upstream_key.get_secret_value() if settings.upstream_key else fallback_key
-        tables = {OFFLINE: UpstreamTable(url=OFFLINE), **settings.upstreams}
-        if settings.upstream and settings.upstream not in tables:
-            own = UpstreamTable(url=settings.upstream, dialect=settings.upstream_dialect, profile=settings.profile)
-            tables[settings.upstream] = own
-        used = [name for name in (settings.upstream, *(route.upstream for route in settings.routes)) if name]
-        self.named = {name: self._build(name, tables[name]) for name in used}
-        self.default = self.named.get(settings.upstream or "")
-        self.secrets = [self._key, *(secret for upstream in self.named.values() for secret in upstream.secrets)]
-
-    def choose(self, dialect: Dialect, route: Route, asked_model: str) -> tuple[Upstream, str]:
-        """The upstream, and the model to ask it for."""
-        model = self._settings.model or asked_model
-        for rule in self._settings.routes:
-            if fnmatchcase(model, rule.model):
-                return self.named[rule.upstream], rule.upstream_model or model
-        if self.default:
-            return self.default, model
-        url = dialect.vendor_url(route)
-        return Upstream(url, dialect, profile_for(urlsplit(url).netloc, dialect.name)), model
-
-    def _build(self, name: str, table: UpstreamTable) -> Upstream:
-        key = os.environ.get(table.key_env, "").strip() if table.key_env else self._key
-        if table.key_env and not key:
-            raise SettingsError(f"upstreams.{name}.key_env: the variable that it names is not set")
-        host = urlsplit(table.url).netloc.rpartition("@")[2]
-        profile = PROFILES[table.profile] if table.profile else profile_for(host, table.dialect)
-        rules = table.model_dump(include=_PROFILE_RULES, exclude_none=True)
-        profile = replace(profile, refused=profile.refused.union(table.refused), **rules)
-        headers = {header.lower(): value for header, value in table.headers.items()}
-        return Upstream(table.url, DIALECTS[table.dialect], profile, key, headers, table.body)

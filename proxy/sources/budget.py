@@ -11,18 +11,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
-from sqlalchemy import select
 
 from proxy.agents import stopping
+from proxy.call.model_call import ModelCall
+from proxy.call.record import CallRecord
+from proxy.call_errors import CallFailed
 from proxy.errors import StoreError
 from proxy.pricing import load_prices, usage_cost
 from proxy.records import Call, Record, Session
-from proxy.relay.relay import Relay
-from proxy.relay.source import Refusal
 from proxy.settings import Settings
-from proxy.store import tables
+from proxy.sources.source import Source, SourceResponse
 from proxy.store.archive import Archive
 from proxy.store.database import Database
+from proxy.store.spending import SPENDING_SOURCES, calls_with_ids, spending_outcomes
 from proxy.terminal import one_line
 from proxy.wording import counted, dollars
 from shims.model import Usage
@@ -30,11 +31,7 @@ from shims.model import Usage
 log = logging.getLogger("shimtap")
 
 _SESSIONS = 4096
-_IDS_PER_QUERY = 500
 _BYTES_PER_TOKEN = 4
-_SPENDING_SOURCES = ("live", "offline")
-
-_calls, _sessions = tables.calls.c, tables.sessions.c
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,46 +48,49 @@ class _Account:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-def install(relay: Relay) -> None:
-    settings = relay.settings
-    if (settings.max_calls, settings.max_tokens, settings.max_cost) != (None, None, None):
-        breaker = Breaker(settings, relay.database)
-        relay.gates.append(breaker.admit)
-        relay.observers.append(breaker.ended)
+def has_limits(settings: Settings) -> bool:
+    return (settings.max_calls, settings.max_tokens, settings.max_cost) != (None, None, None)
+
+
+class Budget:
+    """A source that passes a call on only while its session is within the limits."""
+
+    def __init__(self, settings: Settings, database: Database, inner: Source) -> None:
+        self._settings = settings
+        self._database = database
+        self._inner = inner
+        self._accounts: LRUCache[str, _Account] = LRUCache(_SESSIONS)
+        self._warned: set[str] = set()
         if settings.max_cost is not None:
             load_prices()
 
+    async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
+        await self._admit(record.call, call.session)
+        return await self._inner.open(call, record)
 
-class Breaker:
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings = settings
-        self._database = database
-        self._accounts: LRUCache[str, _Account] = LRUCache(_SESSIONS)
-        self._warned: set[str] = set()
-
-    async def admit(self, call: Call, session: Session) -> None:
-        account = self._accounts.setdefault(session.name, _Account())
+    async def _admit(self, call: Call, session: str) -> None:
+        account = self._accounts.setdefault(session, _Account())
         async with account.lock:
             with suppress(StoreError):  # the recorder reports it; what was last read still holds
-                account.ended, account.pending = await asyncio.to_thread(self._read, session.name, account.ended)
+                account.ended, account.pending = await asyncio.to_thread(self._read, session, account.ended)
             account.admitted = {
                 call_id: own
                 for call_id, own in account.admitted.items()
-                if call_id not in account.ended and (own.outcome == "pending" or own.source in _SPENDING_SOURCES)
+                if call_id not in account.ended and (own.outcome == "pending" or own.source in SPENDING_SOURCES)
             }
             own_spends = {id_: self._spend(own) for id_, own in account.admitted.items()}
             spends = dict.fromkeys(account.pending, _Spend()) | own_spends | account.ended
             if reached := self._reached(list(spends.values())):
                 flag, spent = reached
-                self._warn(f"session {session.name} is stopped by {flag}: it has spent {spent}")
+                self._warn(f"session {session} is stopped by {flag}: it has spent {spent}")
                 # No figure: OpenCode retries any error whose text holds a number such as 500.
                 message = f"shimtap stopped this session, which has reached {flag}. Raise it, or start a new session."
-                raise Refusal(stopping(call.agent, message, "session_budget"))
+                raise CallFailed(stopping(call.agent, message, "session_budget"))
             account.admitted[call.id] = call
 
-    def ended(self, record: Record, session: Session) -> None:
+    def observe(self, record: Record, session: Session) -> None:
         """Warn of a call that cannot be counted as soon as it ends; there may be no next one."""
-        if record.call.kind == "generate" and record.call.source in _SPENDING_SOURCES:
+        if record.call.kind == "generate" and record.call.source in SPENDING_SOURCES:
             self._spend(record.call)
 
     def _reached(self, spends: list[_Spend]) -> tuple[str, str] | None:
@@ -107,15 +107,12 @@ class Breaker:
     def _read(self, name: str, known: dict[str, _Spend]) -> tuple[dict[str, _Spend], set[str]]:
         """The session's ended calls, of which only the new ones are loaded and priced, and its pending ones."""
         archive = Archive(self._database)
-        of_session = _calls.session_id == select(_sessions.id).where(_sessions.name == name).scalar_subquery()
-        spending = (_calls.kind == "generate", _calls.source.in_(_SPENDING_SOURCES))
-        rows = archive.rows(select(_calls.id, _calls.outcome).where(of_session, *spending))
-        ended = {call_id: known[call_id] for call_id, _ in rows if call_id in known}
-        new = [call_id for call_id, outcome in rows if outcome != "pending" and call_id not in known]
-        for start in range(0, len(new), _IDS_PER_QUERY):
-            for call in archive.find_calls(_calls.id.in_(new[start : start + _IDS_PER_QUERY])):
-                ended[call.id] = self._spend(call)
-        return ended, {call_id for call_id, outcome in rows if outcome == "pending"}
+        outcomes = spending_outcomes(archive, name)
+        pending = {call_id for call_id, outcome in outcomes.items() if outcome == "pending"}
+        ended = {call_id: known[call_id] for call_id in outcomes if call_id in known}
+        new = [call_id for call_id in outcomes if call_id not in pending and call_id not in known]
+        ended |= {call.id: self._spend(call) for call in calls_with_ids(archive, new)}
+        return ended, pending
 
     def _spend(self, call: Call) -> _Spend:
         usage = call.usage

@@ -1,4 +1,4 @@
-"""A stand-in for a model, so that an agent's prompts can be captured with no key and no network."""
+"""The least reply that a request allows, for when no model is asked."""
 
 import math
 from typing import Any

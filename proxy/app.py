@@ -1,0 +1,140 @@
+"""The one place where the parts of a proxy are put together. Making or running one changes nothing global."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from starlette.types import ASGIApp
+
+from proxy.call.record import CallRecord, Observer
+from proxy.conversations.chains import Chains
+from proxy.conversations.lineage import Lineage
+from proxy.errors import SettingsError
+from proxy.inbound import Inbound
+from proxy.monitoring import spans_if_wanted
+from proxy.monitoring.metrics import Metrics
+from proxy.records import Record, Session
+from proxy.relay.generation import Generation
+from proxy.relay.intake import Intake
+from proxy.relay.relay import Handler, Relay
+from proxy.relay.side_routes import SideRoutes
+from proxy.replay.player import Player
+from proxy.server.access import Access, is_loopback
+from proxy.server.app import App
+from proxy.server.listener import Listener
+from proxy.settings import Settings
+from proxy.sources.adapting import Adapting
+from proxy.sources.budget import Budget, has_limits
+from proxy.sources.live import Live
+from proxy.sources.offline import Offline
+from proxy.sources.replay import Replay
+from proxy.sources.source import Source
+from proxy.store.database import Database
+from proxy.store.recorder import Recorder
+from proxy.upstreams.client import UpstreamClient
+from proxy.upstreams.routing import Upstreams
+from shims.dialect import RouteKind
+
+log = logging.getLogger("shimtap")
+
+
+class Service:
+    """A whole proxy. Once made, it is listening: connections wait in the backlog until `run` takes them."""
+
+    def __init__(self, settings: Settings, fallback_key: str | None = None) -> None:
+        """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
+        access = Access(settings)
+        self.settings = settings
+        self.upstreams = Upstreams(settings, fallback_key)
+        self._listener = Listener(settings)
+        self.url = self._listener.url
+        self._check_not_own_upstream()
+
+        self.database = Database(settings.db, create=True)
+        self.player = Player(settings, self.database) if settings.replay else None
+        self.recorder = Recorder(self.database)
+        metrics = Metrics(self.recorder)
+        self._spans = spans_if_wanted(settings)
+        self.observers: list[Observer] = [metrics.observe]
+        if self._spans:
+            self.observers.append(self._spans.observe)
+
+        self._client = UpstreamClient(settings.idle_timeout)
+        self._live = Live(self._client)
+        self._relay = self._build_relay()
+        self._app = App(settings, self._relay, access, self.recorder, self._build_viewer, {"/metrics": metrics.page})
+
+    def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        """Serve until `stop`."""
+        self._listener.run(self._app, on_ready, self._interrupt, self._close)
+        if self._spans:
+            self._spans.close()
+
+    def stop(self) -> None:
+        """Take no new calls, and let those in flight finish. A second time, cut them short. Safe in any thread."""
+        self._listener.stop()
+
+    def _build_source(self) -> Source:
+        """From the inside out: a call meets the last of these first."""
+        source: Source = self._live
+        source = Adapting(source)
+        source = Offline(otherwise=source)
+        if has_limits(self.settings):
+            source = Budget(self.settings, self.database, source)
+            self.observers.append(source.observe)
+        if self.player:
+            source = Replay(self.player, otherwise=source)
+        return source
+
+    def _build_relay(self) -> Relay:
+        settings, player = self.settings, self.player
+        lineage, chains = Lineage(self.database), Chains(self.database)
+        self.observers.append(lineage.observe)
+        replayed_session = player.recorded_session if player else None
+        intake = Intake(settings, self.database, self.upstreams, lineage, chains, replayed_session)
+        may_go_live = player is None or player.may_go_live
+        side_routes = SideRoutes(settings, intake, self.upstreams, self._live if may_go_live else None)
+        handlers: dict[RouteKind, Handler] = {
+            "generate": Generation(intake, self._build_source(), chains).serve,
+            "count": side_routes.count_tokens,
+            "models": side_routes.list_models,
+            "other": side_routes.pass_on,
+        }
+        return Relay(settings, handlers, intake, self._new_record, self._client)
+
+    def _build_viewer(self) -> ASGIApp:
+        from proxy.web import create_viewer  # FastAPI and the templates cost nothing until someone looks
+
+        return create_viewer(self.database, self.settings)
+
+    def _new_record(self, inbound: Inbound) -> CallRecord:
+        token = self.settings.access_token
+        secrets = [token.get_secret_value() if token else None, *self.upstreams.secrets]
+        return CallRecord(inbound, self.recorder, secrets, self._tell_observers)
+
+    def _tell_observers(self, record: Record, session: Session) -> None:
+        for observer in self.observers:
+            try:
+                observer(record, session)
+            except Exception:
+                log.exception("an observer of calls failed")
+
+    def _check_not_own_upstream(self) -> None:
+        own = urlsplit(self.url)
+        for upstream in self.upstreams.named.values():
+            target = urlsplit(upstream.url)
+            same_host = target.hostname in (own.hostname, "localhost") and is_loopback(own.hostname or "")
+            if same_host and target.port == own.port:
+                raise SettingsError(f"the upstream {upstream.name} is this proxy itself")
+
+    def _interrupt(self) -> None:
+        self._relay.stopping = True
+
+    async def _close(self) -> None:
+        await self._client.close()
+        await asyncio.to_thread(self.recorder.close)
+
+    @property
+    def relay(self) -> "Service":
+        return self

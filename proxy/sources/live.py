@@ -1,0 +1,83 @@
+"""The upstream as a source. It asks once; trying again is for the wrappers."""
+
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from proxy.call.model_call import ModelCall
+from proxy.call.record import CallRecord
+from proxy.call_errors import CallFailed, ErrorResponse
+from proxy.records import Headers
+from proxy.sources.body import ResponseBody
+from proxy.sources.source import SourceResponse
+from proxy.upstreams import response_headers
+from proxy.upstreams.client import HttpRequest, UpstreamClient
+from proxy.upstreams.upstream import Upstream
+from shims import failures
+from shims.model import Failure
+from shims.pipes import Origin
+
+_MAX_ERROR_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    """An upstream's response with a status of success."""
+
+    status: int
+    headers: Headers  # for the client
+    body: ResponseBody
+
+
+class Live:
+    """Sends a call to its destination, and records the attempt."""
+
+    def __init__(self, client: UpstreamClient) -> None:
+        self._client = client
+
+    async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
+        destination, outgoing, tap = call.destination, call.outgoing, call.is_tap
+        upstream = destination.upstream
+        url = upstream.address(outgoing.route, call.inbound.query if tap else [])
+        request = HttpRequest("POST", url, upstream.request_headers(call.inbound, tap=tap), outgoing.body)
+        record.call.model = destination.model or None
+        record.detail.issuer = upstream.issuer(destination.model)
+        record.changed(outgoing.notes, outgoing.sampling)
+        accepted = await self.ask(upstream, request, record, verbatim=tap)
+        origin = Origin(upstream.dialect, tap, destination.profile, outgoing.client_names, call.filters)
+        return SourceResponse(accepted.body, origin, accepted.headers)
+
+    async def ask(self, upstream: Upstream, request: HttpRequest, record: CallRecord, *, verbatim: bool) -> Accepted:
+        """Any request at all. `verbatim` says that the answer is in the client's own dialect."""
+        record.call.source = "live"
+        record.call.upstream = upstream.name
+        record.call.upstream_dialect = upstream.dialect.name
+        attempt = record.asking(request)
+        response = await self._client.send(request)
+        attempt.status = response.status
+        attempt.response_headers = response.headers
+        body = ResponseBody(response, record)
+        if response.status >= 300:
+            raise await error_response(response.status, response.headers, body, record, verbatim=verbatim)
+        return Accepted(response.status, response_headers.for_client(response.headers, verbatim=verbatim), body)
+
+
+async def error_response(
+    status: int, headers: Headers, body: ResponseBody, record: CallRecord, *, verbatim: bool
+) -> CallFailed:
+    """Read and close a response whose status is not one of success."""
+    async with aclosing(body):
+        try:
+            text = record.scrubber.error_body(await body.read_all(_MAX_ERROR_BYTES))
+        except CallFailed:
+            text = b""  # the status still says what matters
+    if status < 400:
+        target = headers.get("location", "").partition("?")[0]
+        return CallFailed(
+            Failure(502, f"the upstream redirects to {target}, which is not followed; name the right URL")
+        )
+    failure = failures.from_response(status, text)
+    if (delay := response_headers.retry_delay(headers)) is not None:
+        failure.retry_after = delay
+    return ErrorResponse(
+        failure, status, response_headers.for_client(headers, verbatim=verbatim), text, verbatim=verbatim
+    )

@@ -1,0 +1,26 @@
+"""The interface of every source."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from proxy.call.model_call import ModelCall
+from proxy.call.record import CallRecord
+from proxy.records import Headers
+from proxy.sources.body import ResponseBody
+from shims.model import Reply
+from shims.pipes import Origin
+
+
+@dataclass(frozen=True, slots=True)
+class SourceResponse:
+    """A reply that has begun. Whoever gets it must close its body."""
+
+    body: ResponseBody
+    origin: Origin
+    headers: Headers = field(default_factory=dict)  # for the client
+    known_reply: Reply | None = None  # a local source's, which says more than its bytes do
+
+
+class Source(Protocol):
+    async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
+        """Raises `CallFailed` if there is no reply, and never writes to the client."""

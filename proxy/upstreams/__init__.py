@@ -1,0 +1,1 @@
+"""The servers that calls go to: which one, at which address and with which headers, and the HTTP client."""

@@ -1,0 +1,115 @@
+"""The request that goes upstream: the client's own JSON with a few patches, or a full translation.
+
+tap:          client's JSON -> the dialect's patch ------------------------> sampling -> body
+translation:  Request -> earlier state restored -> steps -> fit -> encode -> sampling -> body
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from shims import sampling
+from shims.dialect import Dialect, Route
+from shims.earlier import EarlierReplies, foreign_state, restored
+from shims.fit import fit
+from shims.ids import is_ours
+from shims.jsonio import dumps
+from shims.model import Json, Request, Sampling
+from shims.notes import Notes
+from shims.profile import Profile
+from shims.workarounds import Feature
+
+RequestStep = Callable[[Request, Notes], Request]
+
+
+@dataclass(frozen=True, slots=True)
+class ClientRequest:
+    """What the client sent, in each of its forms."""
+
+    route: Route
+    body: bytes
+    doc: Json
+    request: Request
+    losses: Notes = field(default_factory=Notes)  # what `request` has no place for
+    earlier: EarlierReplies = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Whom a request is written for."""
+
+    dialect: Dialect
+    model: str
+    profile: Profile
+    issuer: str = ""
+    forced: Sampling = field(default_factory=dict)
+    extra_fields: Json = field(default_factory=dict)  # the user's, for every request to this upstream
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    route: Route
+    body: bytes
+    notes: Notes
+    sampling: Sampling
+    client_names: Mapping[str, str] = field(default_factory=dict)  # of the tools that were renamed
+
+
+def patched(asked: ClientRequest, target: Target) -> Outgoing:
+    """For an upstream of the client's own dialect. With nothing to patch, the body is the client's own bytes."""
+    notes, doc = Notes(), dict(asked.doc)
+    if asked.request.messages:  # else it could not be read, and goes on as it is
+        foreign = foreign_state(asked.request, asked.earlier, target.issuer)
+        target.dialect.patch(doc, target.profile, lambda state: state in foreign or is_ours(state), notes)
+    if target.dialect.model_field and target.model:
+        doc[target.dialect.model_field] = target.model
+    sent = _finish(doc, asked, target, notes)
+    route = Route(asked.route.kind, asked.route.path, target.model, asked.route.shape)
+    return Outgoing(route, asked.body if doc == asked.doc else dumps(doc), notes, sent)
+
+
+def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep] = ()) -> Outgoing:
+    dialect, notes = target.dialect, Notes()
+    notes.extend(asked.losses)
+    request = _with_earlier_state(asked, target, notes)
+    for step in steps:
+        request = step(request, notes)
+    request, client_names = fit(replace(request, model=target.model), dialect.names, target.profile, notes)
+    doc = dialect.encode(request, target.profile, notes)
+    if asked.route.kind == "count" and dialect.counting:
+        doc = dialect.counting.body(doc, target.model)
+    sent = _finish(doc, asked, target, notes)
+    route = Route(asked.route.kind, "", target.model, "sse" if request.stream else "whole")
+    return Outgoing(route, dumps(doc), notes, sent, client_names)
+
+
+def _with_earlier_state(asked: ClientRequest, target: Target, notes: Notes) -> Request:
+    if Feature.EARLIER_STATE in target.profile.refused:
+        notes.add("dropped", "earlier reasoning state, which the upstream no longer accepts")
+        return asked.request
+    return restored(asked.request, asked.earlier, target.issuer)
+
+
+def _finish(doc: Json, asked: ClientRequest, target: Target, notes: Notes) -> Sampling:
+    """The changes that a tap and a translation both get. Returns the sampling values that are sent."""
+    if target.model != asked.request.model:
+        notes.add("forced", f"model {target.model} in place of {asked.request.model or 'none'}")
+    if asked.route.kind != "generate":
+        return {}
+    sent = sampling.apply(doc, asked.request.sampling, target.forced, target.dialect, target.profile, notes)
+    for name in sorted(target.profile.refused & doc.keys()):
+        del doc[name]
+        notes.add("dropped", f"{name}, which this upstream refuses")
+    if target.extra_fields:
+        doc |= _merged(doc, target.extra_fields)
+        notes.add("added", f"the configured body fields {', '.join(target.extra_fields)}")
+    return sent
+
+
+def _merged(doc: Json, extra: Json) -> Json:
+    merged = dict(doc)
+    for key, value in extra.items():
+        both_objects = isinstance(value, dict) and isinstance(doc.get(key), dict)
+        merged[key] = _merged(doc[key], value) if both_objects else value
+    return merged

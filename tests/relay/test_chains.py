@@ -1,0 +1,38 @@
+"""A `previous_response_id` chain costs the same on every turn."""
+
+import pytest
+from sqlalchemy import event
+
+from proxy.app import Service
+from proxy.server.background import in_background
+from proxy.settings import Settings
+from tests.harness import Upstream
+
+
+def ask(lab, service, previous):
+    body = {"model": "m", "input": "Go on.", "previous_response_id": previous}
+    return lab.http.post(f"{service.url}/s/chain/v1/responses", json=body).raise_for_status().json()["id"]
+
+
+@pytest.mark.parametrize(("dialect", "begins_elsewhere"), [("chat", False), ("responses", False), ("responses", True)])
+@pytest.mark.parametrize("instances", [1, 2])
+def test_a_late_turn_reads_no_more_from_the_store_than_an_early_one(
+    lab, tmp_path, dialect, begins_elsewhere, instances
+):
+    with Upstream(dialect, lambda seen: "Fine.") as upstream:
+        settings = Settings(db=str(tmp_path / "traces.db"), port=0, upstream=upstream.url, upstream_dialect=dialect)
+        services, reads, previous = [Service(settings), Service(settings)], [], None
+
+        def count(connection, cursor, statement, *rest):
+            reads[-1] += statement.startswith(("SELECT", "WITH"))
+
+        for service in services:
+            event.listen(service.database.engine, "before_cursor_execute", count)
+        if begins_elsewhere:
+            previous = lab.http.post(f"{upstream.url}/v1/responses", json={"model": "m", "input": "Hi"}).json()["id"]
+        with in_background(services[0]), in_background(services[1]):
+            for turn in range(16):
+                reads.append(0)
+                previous = ask(lab, services[turn % instances], previous)
+    assert len(upstream.model_calls[-1].assistant_texts) == 15 + begins_elsewhere
+    assert 0 < max(reads[10:]) <= max(reads[4:8])
