@@ -31,6 +31,11 @@ Headers = dict[str, str]
 Chunks = list[tuple[float, int]]  # for each read or write: milliseconds since the call began, and its size
 
 CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL = "client_request", "client_response", "detail"
+DAMAGED = "damaged"  # the kind of `Caution` that stands for bytes which the store cannot give back
+
+_LARGEST_CLOCK_STEP_MS = 26 * 3600 * 1000  # as from one time zone to any other
+
+_latest_id_time = 0  # in microseconds
 
 
 def upstream_request(attempt: int) -> str:
@@ -46,8 +51,17 @@ def now_ms() -> int:
 
 
 def new_id() -> str:
-    """24 hex digits, unique across machines and in order of time."""
-    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+    """24 hex digits, unique across machines and in order of time. They keep their order if the clock steps back."""
+    global _latest_id_time
+    _latest_id_time = max(time.time_ns() // 1000, _latest_id_time + 1)
+    return f"{_latest_id_time:014x}{secrets.token_hex(5)}"
+
+
+def keep_ids_after(earlier_id: str) -> None:
+    """For an id of another process, whose clock may have been ahead. One far in the future is just wrong."""
+    global _latest_id_time
+    if first_id_at(now_ms()) < earlier_id < first_id_at(now_ms() + _LARGEST_CLOCK_STEP_MS):
+        _latest_id_time = max(int(earlier_id[:14], 16), _latest_id_time)
 
 
 def first_id_at(epoch_ms: int) -> str:

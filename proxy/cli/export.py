@@ -1,11 +1,14 @@
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 import typer
 
 from proxy.cli import options
 from proxy.cli.output import say
+from proxy.cli.progress import with_progress
 from proxy.errors import ShimtapError
 from proxy.terminal import one_line, printable
 from proxy.wording import counted
@@ -23,20 +26,34 @@ def export(
     db: options.Db = None,
 ) -> None:
     """Write a session to one file."""
-    from proxy.export.formats import exported, write_whole
-    from proxy.recording.masking import Masking
+    from proxy.export.exporter import Exporter
+    from proxy.export.files import draft_of
+    from proxy.export.formats import format_named
 
     archive = options.open_archive(context)
-    session, masking = archive.session(reference), None if no_mask else Masking()
-    form = form or ("html" if output and output.suffix.lower() in (".html", ".htm") else "jsonl")
-    pieces = exported(archive, session, form, masking, options.settings_from(context))
+    session = archive.session(reference)
+    chosen = format_named(form or ("html" if output and output.suffix.lower() in (".html", ".htm") else "jsonl"))
     if output and archive.database.path and output.resolve() == archive.database.path.resolve():
         raise ShimtapError(f"{output} is the store itself")
-    if output and str(output) != "-":
-        write_whole(output, pieces)
-    elif sys.stdout.isatty():
-        sys.stdout.writelines(printable(piece.decode()) for piece in pieces)
-    else:
-        sys.stdout.buffer.writelines(pieces)
-    masked = f"masked {counted(masking.count, 'secret')}" if masking else "nothing masked"
+    exporter = Exporter(
+        archive, session, options.settings_from(context), lambda calls: with_progress("Exporting", calls)
+    )
+    with draft_of(output) if output and str(output) != "-" else _draft_of_stdout() as draft:
+        done = exporter.exact(chosen, draft) if no_mask else exporter.masked(chosen, draft)
+    for damage in done.damage:
+        say(one_line(f"Left out: {damage}"))
+    masked = "nothing masked" if done.masked is None else f"masked {counted(done.masked, 'secret')}"
     say(one_line(f"Exported {session.name}{f' to {output}' if output else ''}; {masked}"))
+
+
+@contextmanager
+def _draft_of_stdout() -> Iterator[IO[bytes]]:
+    import tempfile
+
+    with tempfile.TemporaryFile() as draft:
+        yield draft
+        draft.seek(0)
+        if sys.stdout.isatty():
+            sys.stdout.writelines(printable(line.decode()) for line in draft)
+        else:
+            sys.stdout.buffer.writelines(draft)

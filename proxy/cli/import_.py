@@ -1,4 +1,3 @@
-from collections import deque
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +5,7 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.output import print_json
+from proxy.cli.progress import with_progress
 from proxy.terminal import one_line
 
 
@@ -17,12 +17,15 @@ def import_(
     db: options.Db = None,
 ) -> None:
     """Add an exported session to the store."""
-    from proxy.recording.file import read_recording
+    from proxy.recording.file import read_recording, read_ropes
     from proxy.store.importing import import_session
 
+    calls = None
     if file.is_file() or not file.exists():  # a pipe can be read only once
-        deque(read_recording(file)[1], maxlen=0)  # find any damage before the store is made or locked
-    done = import_session(options.open_archive(context, create=True), *read_recording(file))
+        calls = sum(1 for _ in read_ropes(file)[1])  # finds any damage before the store is made or changed
+    session, records = read_recording(file)
+    archive = options.open_archive(context, create=True)
+    done = import_session(archive, session, with_progress("Importing", records, calls))
     if as_json:
         print_json(done)
     else:

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from proxy.records import CLIENT_REQUEST, Call, Record, Session
+from proxy.records import CLIENT_REQUEST, Call, Session
 from proxy.store.archive import decode_request
+from proxy.store.rope import RopeRecord
 from shims.fields import present
 from shims.jsonio import parse_object
 from shims.model import Json, Media, Message, Reasoning, Reply, Request, Text, Tool
@@ -45,7 +46,7 @@ class _Trajectory:
         }
 
 
-def trajectory(session: Session, records: Iterable[Record]) -> Json | None:
+def trajectory(session: Session, records: Iterable[RopeRecord]) -> Json | None:
     """None if no main turn was answered."""
     main, subagents, side_calls = _Trajectory(session.id), [], []
     told: dict[str, tuple[_Trajectory, int, Json]] = {}  # by call: where it went, its request's length, and its step
@@ -54,7 +55,7 @@ def trajectory(session: Session, records: Iterable[Record]) -> Json | None:
     for record in records:
         call, reply = record.call, record.detail.reply
         threads[call.id] = call.thread
-        request = decode_request(call, record.bodies.get(CLIENT_REQUEST))
+        request = decode_request(call, bytes(record.bodies.get(CLIENT_REQUEST, b"")))
         if not (request and reply and call.outcome == "ok"):
             continue
         if call.purpose not in ("main", "subagent"):

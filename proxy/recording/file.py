@@ -10,11 +10,11 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
-from xxhash import xxh3_64_hexdigest
 
 from proxy.errors import RecordingError
 from proxy.recording.pieces import Joiner, Piece, Splitter
 from proxy.records import Call, Detail, Record, Session
+from proxy.store.rope import RopeRecord
 from shims import fields
 from shims.jsonio import Malformed, dumps, loads_bounded, parse_object
 from shims.model import ToolCall
@@ -26,6 +26,10 @@ VERSION = 1
 _ID = re.compile(r"[0-9a-f]{24}")
 _SLOT = re.compile(r"client_(request|response)|upstream_(request|response)\.[0-9]{1,3}")
 _LATEST_TIME = 253_402_000_000_000  # in the year 9999
+# A call's bodies may be this much, and so many times the file before them. An agent that repeats itself stays below.
+_CALL_BYTES = 2**20
+_MAX_EXPANSION = 500
+_MAX_CALL_BYTES = 640 * 2**20
 _SMALL_COUNTS = ("status", "tool_calls", "plan_calls", "subagents", "turns", "repairs", "trimmed")
 
 
@@ -54,22 +58,28 @@ class _EndLine(Struct, tag="end"):
 _Line = _Header | _CallLine | _BodyLine | _EndLine
 
 
-def recording_lines(session: Session, records: Iterable[Record]) -> Iterator[bytes]:
+def recording_lines(session: Session, records: Iterable[RopeRecord]) -> Iterator[bytes]:
     """The same session always gives the same lines, and a longer one only adds some."""
     splitter, calls, bodies = Splitter(), 0, 0
     yield dumps(_Header(FORMAT, VERSION, session)) + b"\n"
     for record in records:
         yield dumps(_CallLine(record.call, record.detail)) + b"\n"
         for slot, body in sorted(record.bodies.items()):
-            yield dumps(_BodyLine(slot, xxh3_64_hexdigest(body), splitter.split(body))) + b"\n"
+            yield dumps(_BodyLine(slot, body.checksum, splitter.split(slot, body))) + b"\n"
         calls, bodies = calls + 1, bodies + len(record.bodies)
     yield dumps(_EndLine(calls, bodies)) + b"\n"
 
 
 def read_recording(path: Path) -> tuple[Session, Iterator[Record]]:
     """The records are read as they are asked for, so damage raises `RecordingError` only when it is reached."""
+    session, records = read_ropes(path)
+    return session, map(RopeRecord.whole, records)
+
+
+def read_ropes(path: Path) -> tuple[Session, Iterator[RopeRecord]]:
+    """As `read_recording`, in time and memory that follow the size of the file rather than that of its bodies."""
     lines = _parsed_lines(path)
-    number, header = next(lines, (1, None))
+    number, _, header = next(lines, (1, 0, None))
     with _at(path, number):
         if not isinstance(header, _Header):
             raise Malformed("not a shimtap recording")
@@ -85,18 +95,19 @@ def _at(path: Path, number: int) -> Iterator[None]:
         raise RecordingError(f"{path}, line {number}: {error}") from None
 
 
-def _parsed_lines(path: Path) -> Iterator[tuple[int, _Line]]:
+def _parsed_lines(path: Path) -> Iterator[tuple[int, int, _Line]]:
+    """Each with its number, and the size of the file up to its end."""
     try:
         with path.open("rb") as file:
             wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell redirects
             text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
-            first = True
+            size = 0
             for number, line in enumerate(text, 1):
                 if line.strip():
                     with _at(path, number):
-                        parsed = _parse(line, first)
-                    first = False
-                    yield number, parsed
+                        parsed = _parse(line, first=not size)
+                    size += len(line)
+                    yield number, size, parsed
     except OSError as error:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from None
 
@@ -112,11 +123,11 @@ def _parse(line: str, first: bool) -> _Line:
     return parsed
 
 
-def _records(path: Path, lines: Iterator[tuple[int, _Line]]) -> Iterator[Record]:
+def _records(path: Path, lines: Iterator[tuple[int, int, _Line]]) -> Iterator[RopeRecord]:
     joiner, ids, bodies = Joiner(), set[str](), 0
-    record: Record | None = None
+    record: RopeRecord | None = None
     ended, number = False, 1
-    for number, line in lines:
+    for number, size, line in lines:
         if record and not isinstance(line, _BodyLine):
             yield record
             record = None
@@ -125,12 +136,13 @@ def _records(path: Path, lines: Iterator[tuple[int, _Line]]) -> Iterator[Record]
                 raise Malformed("there is more after the end of the recording")
             if isinstance(line, _CallLine):
                 _check_call(line, ids)
-                record = Record(line.call, line.detail)
+                record = RopeRecord(line.call, line.detail, {})
                 ids.add(line.call.id)
             elif isinstance(line, _BodyLine) and record and _SLOT.fullmatch(line.slot):
-                body = record.bodies[line.slot] = joiner.join(line.pieces)
+                room = min(_CALL_BYTES + _MAX_EXPANSION * size, _MAX_CALL_BYTES) - sum(map(len, record.bodies.values()))
+                body = record.bodies[line.slot] = joiner.join(line.pieces, room)
                 bodies += 1
-                if xxh3_64_hexdigest(body) != line.xxh3:
+                if body.checksum != line.xxh3:
                     raise Malformed("the body does not match its checksum")
             elif not isinstance(line, _EndLine):
                 raise Malformed("this line is out of place")

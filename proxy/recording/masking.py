@@ -2,15 +2,19 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from proxy.records import Detail, Record, Session
+from proxy.recording.masked_bodies import MaskedBodies
+from proxy.recording.overlap import is_request
+from proxy.records import Detail, Session
 from proxy.secrets import Scrubber
 from proxy.secrets.command import scrubbed_session
 from proxy.secrets.scrubber import is_no_word
-from proxy.secrets.search import Sighting, find_secrets, replaced
+from proxy.secrets.search import Mark, Sighting, find_secrets, replaced
+from proxy.store.rope import RopeRecord
 from shims.jsonio import dumps, loads_as
 from shims.notes import Note
 
@@ -20,60 +24,51 @@ T = TypeVar("T")
 
 _STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
 _KEY_MATERIAL = re.compile(rb"[A-Za-z0-9+/]{40}")
-_MIN_REPEATED = 8
+_MIN_DISTINCTIVE = 8
 
 
 class Masking:
-    """Masks one session, and counts what it masked."""
+    """Masks the records of one session in their order, and counts what it masked."""
 
-    def __init__(self) -> None:
+    def __init__(self, also: Collection[bytes] = ()) -> None:
+        """`also` are secrets to mask wherever they stand."""
+        self.shapeless: set[bytes] = set()  # those that only their context gave away
         self._values: set[bytes] = set()
-        self._shapeless: set[bytes] = set()
-        self._known: re.Pattern[bytes] | None = None
-        self._known_count = 0
+        self._also = re.compile(b"|".join(map(re.escape, sorted(also, reverse=True)))) if also else None
+        self._bodies = MaskedBodies(self._marks)
 
     @property
     def count(self) -> int:
         """Of distinct secrets."""
         return len(self._values)
 
-    def learn(self) -> bool:
-        """Look from now on for each secret that only its context gave away. True if there are new ones."""
-        if len(self._shapeless) == self._known_count:
-            return False
-        self._known = re.compile(b"|".join(map(re.escape, sorted(self._shapeless, reverse=True))))
-        self._known_count = len(self._shapeless)
-        return True
-
     def find(self, data: bytes) -> list[Sighting]:
-        return find_secrets(data, self._known)
+        return find_secrets(data, self._also)
 
     def data(self, data: bytes) -> bytes:
-        return replaced(data, self.find(data), self.mark)
-
-    def mark(self, secret: Sighting) -> bytes:
-        """What stands in a secret's place."""
-        self._values.add(_identity(secret))
-        is_distinctive = len(secret.value) >= _MIN_REPEATED and is_no_word(secret.value.decode(errors="replace"))
-        if secret.by_context and is_distinctive:
-            self._shapeless.add(secret.value)
-        return _mark(secret)
+        return replaced(data, self._marks(data))
 
     def session(self, session: Session) -> Session:
         return scrubbed_session(self._struct(session))
 
-    def record(self, record: Record) -> Record:
+    def record(self, record: RopeRecord) -> RopeRecord:
         call, detail = self._struct(record.call), self._struct(_scrubbed(record.detail))
         call = replace(call, path=Scrubber().url(call.path))
-        bodies = {slot: self.data(body) for slot, body in record.bodies.items()}
-        responses = [body for slot, body in bodies.items() if "response" in slot]
+        bodies = {slot: self._bodies.masked(slot, body) for slot, body in record.bodies.items()}
+        responses = (bytes(body) for slot, body in bodies.items() if not is_request(slot))
         is_in_reply = detail.reply != record.detail.reply
         if call.stream and (is_in_reply or (call.outcome != "ok" and any(map(self._spells_secret, responses)))):
             # A stream spells a secret in pieces that no pattern finds. Replay writes the masked reply out instead.
-            bodies = {slot: body for slot, body in bodies.items() if "response" not in slot}
+            bodies = {slot: body for slot, body in bodies.items() if is_request(slot)}
             note = Note("dropped", "the reply's bytes from the export, since they spell out a secret")
             detail = replace(detail, notes=[*detail.notes, note])
-        return Record(call, detail, bodies)
+        return RopeRecord(call, detail, bodies)
+
+    def _marks(self, data: bytes) -> list[Mark]:
+        found = self.find(data)
+        self._values.update(map(_identity, found))
+        self.shapeless.update(secret.value for secret in found if secret.by_context and _is_distinctive(secret.value))
+        return list(map(_mark, found))
 
     def _struct(self, value: T) -> T:
         plain = dumps(value)
@@ -92,11 +87,16 @@ class Masking:
 def mask_text(text: str) -> str:
     data = text.encode(errors="surrogatepass")
     found = find_secrets(data)
-    return replaced(data, found, _mark).decode(errors="surrogatepass") if found else text
+    return replaced(data, map(_mark, found)).decode(errors="surrogatepass") if found else text
 
 
-def _mark(secret: Sighting) -> bytes:
-    return f"{MASK_MARK}{secret.kind}]".encode()
+def _mark(secret: Sighting) -> Mark:
+    return secret.start, secret.end, f"{MASK_MARK}{secret.kind}]".encode()
+
+
+def _is_distinctive(value: bytes) -> bool:
+    """A password such as "postgres" is a word everywhere else."""
+    return len(value) >= _MIN_DISTINCTIVE and is_no_word(value.decode(errors="replace"))
 
 
 def _identity(secret: Sighting) -> bytes:

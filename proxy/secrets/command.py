@@ -81,4 +81,5 @@ def _without_named(text: str) -> str:
 
 def _without_shapes(text: str) -> str:
     data = text.encode(errors="surrogatepass")
-    return replaced(data, find_secrets(data), lambda _: REMOVED.encode()).decode(errors="surrogatepass")
+    marks = [(secret.start, secret.end, REMOVED.encode()) for secret in find_secrets(data)]
+    return replaced(data, marks).decode(errors="surrogatepass")

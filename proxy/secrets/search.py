@@ -1,11 +1,13 @@
 """Find secrets in any text, however often it has been escaped, and replace them in its own bytes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from proxy.secrets.escapes import layers
 from proxy.secrets.shapes import Found, find_shapes
+
+Mark = tuple[int, int, bytes]  # the start and end of a secret, and what stands in its place
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +39,11 @@ def find_secrets(text: bytes, known: re.Pattern[bytes] | None = None) -> list[Si
     return sightings
 
 
-def replaced(text: bytes, sightings: list[Sighting], mark: Callable[[Sighting], bytes]) -> bytes:
+def replaced(text: bytes, marks: Iterable[Mark]) -> bytes:
     parts, position = [], 0
-    for sighting in sightings:
-        parts += [text[position : sighting.start], mark(sighting)]
-        position = sighting.end
+    for start, end, mark in marks:
+        parts += [text[position:start], mark]
+        position = end
     return b"".join([*parts, text[position:]])
 
 

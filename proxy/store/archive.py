@@ -1,29 +1,29 @@
 """Reading the store: sessions, calls, their bytes, and the requests that those bytes spell."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import parse_qsl
 
-from cachetools import LRUCache
-from sqlalchemy import ColumnElement, Row, Select, and_, func, literal, select
-from xxhash import xxh3_64_hexdigest
-from zstandard import ZstdError
+from sqlalchemy import ColumnElement, Row, Select, func, select
 
-from proxy.errors import NotFound, StoreError
-from proxy.records import CLIENT_REQUEST, DETAIL, Call, Detail, Record, Session
-from proxy.store import deltas, tables
+from proxy.errors import DamagedBody, NotFound
+from proxy.records import CLIENT_REQUEST, DAMAGED, DETAIL, Call, Caution, Detail, Record, Session
+from proxy.store import tables
+from proxy.store.bodies import BodyReader, BodyRow, Unreadable
 from proxy.store.database import Database
 from proxy.store.owner import is_gone
+from proxy.store.rope import Rope, RopeRecord
 from proxy.store.rows import session_name, session_of, storable
 from shims.jsonio import Malformed, loads_as, loads_bounded
 from shims.model import Request
 from shims.notes import Notes
 from shims.registry import DIALECTS
 
-_CACHED_BYTES = 32 * 2**20
+_CALLS_AT_ONCE = 32
 _IN_LIMIT = 500  # values in one IN (...)
 
-_calls, _sessions, _bodies = tables.calls.c, tables.sessions.c, tables.bodies.c
+_calls, _sessions = tables.calls.c, tables.sessions.c
 
 
 class Archive:
@@ -31,7 +31,7 @@ class Archive:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._recent: LRUCache[deltas.BodyKey, bytes] = LRUCache(_CACHED_BYTES, lambda b: min(len(b), _CACHED_BYTES))
+        self._bodies = BodyReader(database)
 
     def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
         with self.database.reading() as connection:
@@ -86,22 +86,41 @@ class Archive:
         return self.details([call])[call.id]
 
     def details(self, calls: Iterable[Call]) -> dict[str, Detail]:
-        ids, found = [call.id for call in calls], {}
+        """One that is damaged holds only a warning that says so."""
+        by_id = {call.id: call for call in calls}
+        ids, found = list(by_id), {}
         for start in range(0, len(ids), _IN_LIMIT):
-            wanted = _bodies.call_id.in_(ids[start : start + _IN_LIMIT])
-            for row in self.rows(select(tables.bodies).where(wanted, _bodies.slot == DETAIL)):
-                found[row.call_id] = loads_as(self._unpack(b"", [row]), Detail)
+            for row in self._bodies.rows_of(ids[start : start + _IN_LIMIT], DETAIL):
+                found[row.call_id] = self._detail(by_id[row.call_id], row)
         return {call_id: found.get(call_id) or Detail() for call_id in ids}
 
     def body(self, call: Call, slot: str) -> bytes | None:
-        """The exact bytes, or None if this leg never happened."""
-        rows = self.rows(select(tables.bodies).where(_bodies.call_id == call.id, _bodies.slot == slot))
-        return self._body(rows[0]) if rows else None
+        """The exact bytes, or None if this leg never happened. Raises `DamagedBody`."""
+        rope = self.rope(call, slot)
+        return None if rope is None else bytes(rope)
+
+    def rope(self, call: Call, slot: str) -> Rope | None:
+        """As `body`, but with no copy of what it shares with the bodies that were read before it."""
+        rows = self._bodies.rows_of([call.id], slot)
+        return self._unpack(call, rows[0]) if rows else None
 
     def record(self, call: Call) -> Record:
-        query = select(tables.bodies).where(_bodies.call_id == call.id, _bodies.slot != DETAIL)
-        rows = sorted(self.rows(query), key=lambda row: row.slot)
-        return Record(call, self.detail(call), {row.slot: self._body(row) for row in rows})
+        """Raises `DamagedBody`."""
+        record, damage = self._record(call, self._bodies.rows_of([call.id]))
+        if damage:
+            raise damage[0]
+        return record.whole()
+
+    def records(self, calls: Sequence[Call]) -> Iterator[RopeRecord]:
+        """For a whole session. A damaged body is left out, and its call has a warning that says so."""
+        for start in range(0, len(calls), _CALLS_AT_ONCE):
+            batch, rows = calls[start : start + _CALLS_AT_ONCE], defaultdict(list)
+            for row in self._bodies.rows_of(call.id for call in batch):
+                rows[row.call_id].append(row)
+            for call in batch:
+                record, damage = self._record(call, rows[call.id])
+                record.detail.warnings += [Caution(DAMAGED, str(error)) for error in damage]
+                yield record
 
     def request(self, call: Call) -> Request | None:
         """The normalized request, with any conversation that it continues. None if it cannot be normalized."""
@@ -124,34 +143,34 @@ class Archive:
             request = later.after(request, answer)
         return request
 
-    def _body(self, row: Row[Any]) -> bytes:
-        base = b"" if row.base_call_id is None else self._recent.get((row.base_call_id, row.base_slot))
-        body = self._unpack(b"", self._chain(row)) if base is None else self._unpack(base, [row])
-        self._recent[row.call_id, row.slot] = body
-        return body
+    def _record(self, call: Call, rows: list[BodyRow]) -> tuple[RopeRecord, list[DamagedBody]]:
+        record, damage = RopeRecord(call, Detail(), {}), []
+        for row in sorted(rows, key=lambda row: (row.slot != DETAIL, row.slot)):  # bases before what rests on them
+            if row.slot == DETAIL:
+                record.detail = self._detail(call, row)
+                continue
+            try:
+                record.bodies[row.slot] = self._unpack(call, row)
+            except DamagedBody as error:
+                damage.append(error)
+        return record, damage
 
-    def _chain(self, row: Row[Any]) -> Sequence[Row[Any]]:
-        """A body's row and those of all its bases, the oldest first."""
-        links = (_bodies.call_id, _bodies.slot, _bodies.base_call_id, _bodies.base_slot)
-        start = select(*links, literal(0).label("depth")).where(
-            _bodies.call_id == row.call_id, _bodies.slot == row.slot
-        )
-        chain = start.cte(recursive=True)
-        is_base = and_(_bodies.call_id == chain.c.base_call_id, _bodies.slot == chain.c.base_slot)
-        chain = chain.union_all(select(*links, chain.c.depth + 1).join_from(chain, tables.bodies, is_base))
-        is_link = and_(_bodies.call_id == chain.c.call_id, _bodies.slot == chain.c.slot)
-        return self.rows(select(tables.bodies).join_from(chain, tables.bodies, is_link).order_by(chain.c.depth.desc()))
-
-    def _unpack(self, base: bytes, chain: Sequence[Row[Any]]) -> bytes:
-        body = bytearray(base)
+    def _detail(self, call: Call, row: BodyRow) -> Detail:
         try:
-            for row in chain:
-                deltas.apply(body, deltas.Delta(None, row.head, row.tail, row.data))
-            if chain and xxh3_64_hexdigest(body) == chain[-1].checksum:
-                return bytes(body)
-        except ZstdError:
-            pass
-        raise StoreError(f"a recorded body in {self.database.name} is damaged, or was pruned while being read")
+            return loads_as(bytes(self._bodies.unpack(row).body), Detail)
+        except (Unreadable, Malformed):
+            return Detail(warnings=[Caution(DAMAGED, self._describe_damage(call, DETAIL))])
+
+    def _unpack(self, call: Call, row: BodyRow) -> Rope:
+        try:
+            return self._bodies.unpack(row).body
+        except Unreadable:
+            raise DamagedBody(self._describe_damage(call, row.slot)) from None
+
+    def _describe_damage(self, call: Call, slot: str) -> str:
+        if session := self.session_with_id(call.session_id):
+            return f"the {slot.replace('_', ' ')} of call {call.id} in session '{session.name}' is damaged in the store"
+        return f"the session of call {call.id} was pruned while it was being read"
 
 
 def decode_request(call: Call, body: bytes | None) -> Request | None:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from proxy.store.sqlite_file import APPLICATION_ID, claim
 REVISION = "0002"  # the newest in migrations/versions
 LOCK_WAIT_S = 5
 
+_LONGEST_TURN_S = 0.15  # a writer that waits tries again every 0.1 s
 _VERSION_TABLE = "shimtap_version"
 
 
@@ -54,6 +56,15 @@ class Database:
             if self.path:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    @contextmanager
+    def in_turn(self) -> Iterator[Connection]:
+        """One transaction of many. SQLite has no queue for its write lock, so it is then left free for a while."""
+        with self.explained(), self.writing() as connection:
+            began = time.monotonic()
+            yield connection
+        if self.path:
+            time.sleep(min(time.monotonic() - began, _LONGEST_TURN_S))
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -3,6 +3,9 @@
 An agent's request is its last request with something put in near the end. So a body keeps `head` bytes from the
 start of its base and `tail` bytes from the end, and stores only the middle, compressed with the base's own middle as
 the dictionary; that catches whatever else the two share. It works on bytes, so it is exact and knows no dialect.
+
+What is new in an upstream request is also new in its twin, the client's request of the same call. Where that is much,
+as with an image, the twin's middle joins the dictionary, so that it is stored once.
 """
 
 from dataclasses import dataclass
@@ -10,11 +13,18 @@ from dataclasses import dataclass
 import zstandard
 from cachetools import LRUCache
 
-BodyKey = tuple[str, str]  # call id and slot
+from proxy.store.rope import Rope, shared_length
 
-_MAX_CHAIN = 250  # bounds the work of reading one body
-_RECENT_BODIES = 6  # for each session and leg: a main thread, its side calls and a few subagents
+BodyKey = tuple[str, str]  # call id and slot
+Lane = tuple[str, str]  # session id and leg
+
+# A chain starts afresh when reading it would cost more than reading the body's own bytes.
+_SHORT_CHAIN = 250
+_BYTES_PER_LINK = 1024
+_RECENT_BODIES = 6  # for each lane: a main thread, its side calls and a few subagents
 _MIN_DICTIONARY = 64
+_MIN_FOR_TWIN = 2**15
+_MAX_MIDDLE = 2**30  # no body is larger, so a frame that says so is damaged
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +33,7 @@ class Delta:
     head: int
     tail: int
     data: bytes
+    twin: tuple[int, int] | None = None  # the start and end of the twin's bytes in the dictionary
     base_body: bytes = b""  # known only when packing
 
 
@@ -31,21 +42,11 @@ class Base:
     key: BodyKey
     body: bytes
     depth: int = 0
+    middle: tuple[int, int] = (0, 0)  # the start and end of what was new in it
 
-
-def _shared_length(a: bytes, b: bytes, limit: int, *, from_end: bool = False) -> int:
-    """Bisects with memcmp, which is far faster than any loop over bytes."""
-    view, known, step = memoryview(a), 0, 1 << limit.bit_length()
-    while step := step >> 1:
-        end = known + step
-        if end > limit:
-            continue
-        if from_end:
-            same = b.endswith(view[len(a) - end : len(a) - known], 0, len(b) - known)
-        else:
-            same = b.startswith(view[known:end], known)
-        known = end if same else known
-    return known
+    @property
+    def has_room(self) -> bool:
+        return self.depth < max(_SHORT_CHAIN, len(self.body) // _BYTES_PER_LINK)
 
 
 def _dictionary(data: bytes) -> zstandard.ZstdCompressionDict | None:
@@ -54,11 +55,18 @@ def _dictionary(data: bytes) -> zstandard.ZstdCompressionDict | None:
     return zstandard.ZstdCompressionDict(data, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
 
 
-def apply(body: bytearray, delta: Delta) -> None:
-    """Turn a delta's base (empty if it has none) into the body that the delta stands for, in place."""
-    middle = slice(delta.head, len(body) - delta.tail)
-    decompressor = zstandard.ZstdDecompressor(dict_data=_dictionary(bytes(body[middle])))
-    body[middle] = decompressor.decompress(delta.data)
+def apply(base: Rope, delta: Delta, of_twin: bytes = b"") -> Rope:
+    """The body that a delta stands for. Its base is empty if it has none. Raises ValueError if it makes no sense."""
+    if min(delta.head, delta.tail) < 0 or delta.head + delta.tail > len(base):
+        raise ValueError("it keeps more than its base has")
+    dictionary = _dictionary(base.slice(delta.head, len(base) - delta.tail) + of_twin)
+    try:
+        if zstandard.frame_content_size(delta.data) > _MAX_MIDDLE:
+            raise ValueError("it is too large")
+        middle = zstandard.ZstdDecompressor(dict_data=dictionary).decompress(delta.data)
+    except zstandard.ZstdError as error:
+        raise ValueError(error) from None
+    return base.with_middle(delta.head, middle, delta.tail)
 
 
 class Packer:
@@ -67,38 +75,54 @@ class Packer:
     def __init__(self, memory: int) -> None:
         self._memory = memory
         self._plain = zstandard.ZstdCompressor(level=1)
-        self._recent: LRUCache[tuple[str, str], list[Base]] = LRUCache(memory, self._size)
+        self._recent: LRUCache[Lane, list[Base]] = LRUCache(memory, self._size)
 
     def _size(self, bases: list[Base]) -> int:
-        # A lane that is larger than the whole cache still gets in, alone.
-        return min(sum(len(base.body) + 4096 for base in bases), self._memory)
+        # However large the two lanes of a session are, they do not displace each other.
+        return min(sum(len(base.body) + 4096 for base in bases), self._memory // 3)
 
     def forget(self) -> None:
         """Call this when a write fails: no delta may rest on a body that was not stored."""
         self._recent.clear()
 
+    def held(self, lane: Lane) -> list[Base]:
+        return self._recent.get(lane, [])
+
+    def hold(self, lane: Lane, base: Base) -> None:
+        self._recent[lane] = [base, *self.held(lane)]
+
     def alone(self, body: bytes) -> Delta:
         return Delta(None, 0, 0, self._plain.compress(body))
 
-    def in_lane(self, lane: tuple[str, str], key: BodyKey, body: bytes, twin: Base | None) -> tuple[Delta, Base]:
-        """Pack a request against the nearest in its lane, or against the other leg's if the lane has none."""
-        recent = self._recent.get(lane, [])
-        usable = [base for base in recent if base.depth < _MAX_CHAIN] or ([twin] if twin else [])
-        heads = [_shared_length(body, base.body, min(len(body), len(base.body))) for base in usable]
-        base, head = (usable[heads.index(max(heads))], max(heads)) if usable else (None, 0)
-        packed = Base(key, body, base.depth + 1 if base else 0)
-        superseded = base if base and head * 2 > len(base.body) else None
-        others = [other for other in recent if other is not superseded and other.depth < _MAX_CHAIN]
-        self._recent[lane] = [packed, *others[: _RECENT_BODIES - 1 if len(body) < 2**21 else 1]]
-        return (self.against(base, body, head) if base else self.alone(body)), packed
+    def in_lane(self, lane: Lane, key: BodyKey, body: bytes, twin: Base | None) -> tuple[Delta, Base]:
+        """Pack a request against the nearest in its lane, or against its twin if the lane has none."""
+        recent = [base for base in self.held(lane) if base.has_room]
+        usable = recent or ([twin] if twin else [])
+        heads = [shared_length(body, base.body, min(len(body), len(base.body))) for base in usable]
+        if usable:
+            base = usable[heads.index(max(heads))]
+            delta = self.against(base, body, max(heads), None if base is twin else twin)
+            is_superseded = delta.head * 2 > len(base.body)
+            others = [other for other in recent if not (other is base and is_superseded)]
+            depth = base.depth + 1
+        else:
+            delta, others, depth = self.alone(body), [], 0
+        packed = Base(key, body, depth, (delta.head, len(body) - delta.tail))
+        room = _RECENT_BODIES if len(body) < 2**21 else 2
+        self._recent[lane] = [packed, *others][:room]
+        return delta, packed
 
-    def against(self, base: Base, body: bytes, head: int) -> Delta:
-        tail = _shared_length(body, base.body, min(len(body), len(base.body)) - head, from_end=True)
+    def against(self, base: Base, body: bytes, head: int, twin: Base | None = None) -> Delta:
+        tail = shared_length(body, base.body, min(len(body), len(base.body)) - head, from_end=True)
         old, new = base.body[head : len(base.body) - tail], body[head : len(body) - tail]
+        twin_span = None
+        if twin and len(new) >= _MIN_FOR_TWIN:
+            twin_span = twin.middle
+            old += twin.body[slice(*twin_span)]
         compressor = self._plain
         if new and (dictionary := _dictionary(old)):
             # The tables must be large enough to find a match anywhere in the dictionary.
             reach = min(max((len(old) + len(new)).bit_length(), 14), 27)
             tuning = zstandard.ZstdCompressionParameters.from_level(3, window_log=reach, hash_log=min(reach - 2, 22))
             compressor = zstandard.ZstdCompressor(dict_data=dictionary, compression_params=tuning)
-        return Delta(base.key, head, tail, compressor.compress(new), base.body)
+        return Delta(base.key, head, tail, compressor.compress(new), twin_span, base.body)

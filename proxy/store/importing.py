@@ -1,13 +1,25 @@
-"""Put a session into a store: all of it, or none."""
+"""Put a session into a store: all of it, or none.
 
-from collections.abc import Iterable
+It is written in short transactions, so that a proxy on the same store goes on recording. If the import fails, what it
+wrote is deleted. If it is killed, importing the file again adds the rest.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
+from sqlalchemy import exists, select
 
 from proxy.records import Record, Session
+from proxy.store import tables
 from proxy.store.archive import Archive
+from proxy.store.database import Database
 from proxy.store.rows import RowWriter, session_name
+
+_BATCH_CALLS = 100
+_BATCH_BYTES = 16 * 2**20
+
+_calls, _sessions = tables.calls.c, tables.sessions.c
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,27 +31,61 @@ class Imported:
 
 def import_session(archive: Archive, session: Session, records: Iterable[Record]) -> Imported:
     """Calls that the store has already are left as they are, so importing twice changes nothing."""
-    database = archive.database
-    name = session_name(session.name)
-    if present := archive.session_with_id(session.id):
-        name = present.name
-        session = replace(session, last_at=max(session.last_at, present.last_at))
-    elif archive.session_named(name):  # another session has taken the name
-        name = f"{name[:180]}-{session.id[-6:]}"
-    session = replace(session, name=name)
-    known = {call.id for call in archive.calls(session)}
+    database, rows = archive.database, RowWriter(archive.database)
+    present = archive.session_with_id(session.id)
+    session = replace(session, name=present.name if present else _free_name(archive, session))
+    added: list[list[str]] = []
+    skipped = 0
+    try:
+        for batch in _batches(records):
+            known = {row.id for row in archive.rows(select(_calls.id).where(_calls.id.in_(r.call.id for r in batch)))}
+            new = [record for record in batch if record.call.id not in known]
+            skipped += len(known)
+            if new:
+                added.append([record.call.id for record in new])
+                _write(database, rows, session, new)
+        with database.in_turn() as connection:
+            rows.join(connection, session)
+            if not (present and present.run):
+                rows.describe(connection, session)
+    except BaseException:
+        _undo(database, added, None if present else session)
+        raise
+    return Imported(session.name, sum(map(len, added)), skipped)
 
-    rows, added, skipped = RowWriter(database.engine.dialect.name), 0, 0
-    with database.explained(), database.writing() as connection:
+
+def _free_name(archive: Archive, session: Session) -> str:
+    name = session_name(session.name)
+    return f"{name[:180]}-{session.id[-6:]}" if archive.session_named(name) else name
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += sum(map(len, record.bodies.values()))
+        if len(batch) == _BATCH_CALLS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _write(database: Database, rows: RowWriter, session: Session, records: list[Record]) -> None:
+    with database.in_turn() as connection:
         session_id = rows.join(connection, session)
-        if not (present and present.run):
-            rows.describe(connection, session)
         for record in records:
-            if record.call.id in known:
-                skipped += 1
-                continue
             outcome = "interrupted" if record.call.outcome == "pending" else record.call.outcome
             record.call = replace(record.call, session_id=session_id, outcome=outcome, owner=None)
-            rows.put(connection, [(record, ())])
-            added += 1
-    return Imported(name, added, skipped)
+        rows.put(connection, [(record, ()) for record in records])
+
+
+def _undo(database: Database, added: list[list[str]], new_session: Session | None) -> None:
+    for call_ids in reversed(added):
+        with database.in_turn() as connection:
+            connection.execute(tables.calls.delete().where(_calls.id.in_(call_ids)))
+    if added and new_session:
+        is_empty = ~exists().where(_calls.session_id == new_session.id)
+        with database.in_turn() as connection:
+            connection.execute(tables.sessions.delete().where(_sessions.id == new_session.id, is_empty))

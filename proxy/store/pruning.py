@@ -4,7 +4,6 @@ No body rests on one in another session, so a session goes in one short transact
 flight when its session goes is recorded whole, in a new session of the same name.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -102,11 +101,8 @@ def _delete(database: Database, session: Session, rule: Rule) -> bool:
     statement = tables.sessions.delete().where(_sessions.id == session.id)
     if all(named.id != session.id for named in rule.sessions):  # spared if it has had a call since it was chosen
         statement = statement.where(_sessions.last_at == session.last_at)
-    began = time.monotonic()
-    with database.explained(), database.writing() as connection:
-        deleted = connection.execute(statement).rowcount
-    _give_way(database, began)
-    return deleted > 0
+    with database.in_turn() as connection:
+        return connection.execute(statement).rowcount > 0
 
 
 def _release(database: Database) -> None:
@@ -115,22 +111,14 @@ def _release(database: Database) -> None:
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM bodies, calls, sessions")
         return
     for _ in range(0, _pragma(database, "freelist_count"), _PAGES_AT_ONCE):
-        began = time.monotonic()
-        with database.explained(), database.writing() as connection:
+        with database.in_turn() as connection:
             for _ in range(min(_PAGES_AT_ONCE, connection.exec_driver_sql("PRAGMA freelist_count").scalar_one())):
                 connection.exec_driver_sql("PRAGMA incremental_vacuum(1)")  # the driver steps a pragma only once
-        _give_way(database, began)
     with database.reading() as connection:
         # Writers wait while this waits for readers. If it gives up, a later checkpoint shrinks the file.
         connection.exec_driver_sql("PRAGMA busy_timeout=500").close()
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
         connection.invalidate()
-
-
-def _give_way(database: Database, began: float) -> None:
-    """SQLite has no queue for its write lock, so a recorder gets it only if it is left free for a while."""
-    if database.path:
-        time.sleep(min(time.monotonic() - began, 0.15))
 
 
 def _pragma(database: Database, name: str) -> int:

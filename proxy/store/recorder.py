@@ -14,11 +14,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from msgspec.structs import replace
+from sqlalchemy import func, select
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from proxy.errors import StoreError
-from proxy.records import Record, Session
+from proxy.records import Record, Session, keep_ids_after
+from proxy.store import tables
+from proxy.store.audit import Audit
 from proxy.store.database import LOCK_WAIT_S, Database, cause
 from proxy.store.rows import RowWriter
 
@@ -56,7 +59,9 @@ Batch = list[tuple[Entry, Record]]
 class Recorder:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._rows = RowWriter(database.engine.dialect.name)
+        self._rows = RowWriter(database)
+        self._audit = Audit(database)
+        keep_ids_after(_newest_call_id(database))
         self._changed = threading.Condition()
         self._queue: dict[str, tuple[Entry, Record]] = {}  # by call id, so that an end replaces an unwritten beginning
         self._queued_bytes = 0
@@ -132,9 +137,20 @@ class Recorder:
         closing = False
         while not closing:
             with self._changed:
-                self._changed.wait_for(lambda: self._fresh or self._closing, _RETRY_S if self._queue else None)
+                patience = _RETRY_S if self._queue else self._audit.due_in
+                is_woken = self._changed.wait_for(lambda: self._fresh or self._closing, patience)
                 closing, self._fresh = self._closing, False
-            self._drain()
+            if is_woken or self._queue:
+                self._drain()
+            else:
+                self._check(self._audit.check_one)
+        self._check(self._audit.finish)
+
+    def _check(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:  # if the store is failing, the next write will say so
+            log.debug("a stored request could not be checked: %s", error)
 
     def _drain(self) -> None:
         """Write until the queue is empty or the store fails. A failing store is tried with one call first."""
@@ -178,10 +194,11 @@ class Recorder:
                 ids = {name: self._rows.join(connection, sessions[name]) for name in sorted(sessions)}
                 for entry, record in batch:
                     record.call.session_id = ids[entry.session.name]
-                self._rows.put(connection, [(record, entry.stored) for entry, record in batch])
+                written = self._rows.put(connection, [(record, entry.stored) for entry, record in batch])
         except BaseException:
             self._rows.forget()
             raise
+        self._audit.note(written)
         for entry, record in batch:
             entry.stored = set(record.bodies)
 
@@ -198,6 +215,11 @@ class Recorder:
         was_failing, self._error = self._error, reason
         if not was_failing:
             log.error("recording is failing (%s); calls go on, and are written when it works again", reason)
+
+
+def _newest_call_id(database: Database) -> str:
+    with database.reading() as connection:
+        return connection.scalar(select(func.max(tables.calls.c.id))) or ""
 
 
 def _merged(first: Session, other: Session) -> Session:

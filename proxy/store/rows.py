@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 from xxhash import xxh3_64_hexdigest
 
 from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from proxy.store import tables
-from proxy.store.deltas import Base, BodyKey, Delta, Packer
+from proxy.store.bodies import BodyReader, Unreadable
+from proxy.store.database import Database
+from proxy.store.deltas import Base, BodyKey, Delta, Lane, Packer
 from proxy.store.statements import Statements
-from shims.jsonio import dumps, dumps_text, loads, loads_as
+from shims.jsonio import Malformed, dumps, dumps_text, loads_as
 from shims.model import Usage
 
 Row = dict[str, Any]
@@ -21,6 +24,7 @@ Packed = tuple[BodyKey, bytes, Delta]
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id", "login")
 _MAX_COUNT = 2**40  # no real count is larger, and sums of these still fit a column
+_WORTH_FETCHING = 2**18  # a smaller request is stored whole sooner than its base is read from the store
 _BASES_BYTES = {"sqlite": 24 * 2**20, "postgresql": 256 * 2**20}  # a team has many more sessions going at once
 
 
@@ -40,8 +44,12 @@ def session_row(session: Session) -> Row:
 
 
 def session_of(row: Mapping[Any, Any]) -> Session:
-    run = loads_as(row["run"].encode(), Run) if row["run"] else None
-    return Session(**{**row, "tags": loads(row["tags"]), "run": run})
+    session = Session(**{name: value for name, value in row.items() if name not in ("tags", "run")})
+    with suppress(Malformed):  # damage here must not hide the session's calls, or other sessions
+        session.tags = loads_as(row["tags"].encode(), dict[str, str])
+    with suppress(Malformed):
+        session.run = loads_as(row["run"].encode(), Run) if row["run"] else None
+    return session
 
 
 def call_row(call: Call) -> Row:
@@ -54,9 +62,10 @@ def call_row(call: Call) -> Row:
 class RowWriter:
     """Writes within its caller's transaction. After a rollback, `forget` must be called."""
 
-    def __init__(self, database: str) -> None:
-        self._packer = Packer(_BASES_BYTES[database])
-        self._sql = Statements(database)
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._packer = Packer(_BASES_BYTES[database.engine.dialect.name])
+        self._sql = Statements(database.engine.dialect.name)
 
     def forget(self) -> None:
         self._packer.forget()
@@ -72,14 +81,15 @@ class RowWriter:
         session_id, known = self.join(connection, session), {"tags": row["tags"], "run": row["run"]}
         connection.execute(tables.sessions.update().where(tables.sessions.c.id == session_id).values(known))
 
-    def put(self, connection: Connection, records: list[tuple[Record, Collection[str]]]) -> None:
-        """Each record comes with the slots that were stored earlier."""
+    def put(self, connection: Connection, records: list[tuple[Record, Collection[str]]]) -> list[Packed]:
+        """Each record comes with the slots that were stored earlier. Returns the bodies that were written."""
         packed = [body for record, done in records for body in self._pack(record, done)]
         if not self._stands(connection, packed, records):  # pruned, replaced by an import, or lost in a failover
             self.forget()
             packed = [body for record, _ in records for body in self._pack(record, ())]
         connection.exec_driver_sql(self._sql.put_call, [call_row(record.call) for record, _ in records])
         connection.exec_driver_sql(self._sql.put_body, [_body_row(*body) for body in packed])
+        return packed
 
     def _stands(
         self, connection: Connection, packed: list[Packed], records: list[tuple[Record, Collection[str]]]
@@ -99,14 +109,12 @@ class RowWriter:
     def _pack(self, record: Record, done: Collection[str]) -> list[Packed]:
         call, detail = record.call, dumps(record.detail)
         packed = [((call.id, DETAIL), detail, self._packer.alone(detail))]
-        client_request: Base | None = None
         for slot, body in record.bodies.items():
             if slot in done:
                 continue
             key, leg = (call.id, slot), slot.partition(".")[0]
             if leg.endswith("request"):
-                delta, base = self._packer.in_lane((call.session_id, leg), key, body, client_request)
-                client_request = base if slot == CLIENT_REQUEST else client_request
+                delta = self._pack_request(call, (call.session_id, leg), key, body)
             elif slot != CLIENT_RESPONSE and body == record.bodies.get(CLIENT_RESPONSE):
                 delta = self._packer.against(Base((call.id, CLIENT_RESPONSE), body), body, len(body))
             elif record.detail.reply:  # the detail has the same text, and is final once it has a reply
@@ -115,6 +123,24 @@ class RowWriter:
                 delta = self._packer.alone(body)
             packed.append((key, body, delta))
         return packed
+
+    def _pack_request(self, call: Call, lane: Lane, key: BodyKey, body: bytes) -> Delta:
+        if call.parent_id and len(body) >= _WORTH_FETCHING:
+            self._fetch_base(lane, (call.parent_id, key[1]), len(body))
+        from_clients = self._packer.held((call.session_id, CLIENT_REQUEST)) if key[1] != CLIENT_REQUEST else []
+        twin = next((base for base in from_clients if base.key[0] == call.id), None)
+        return self._packer.in_lane(lane, key, body, twin)[0]
+
+    def _fetch_base(self, lane: Lane, parent: BodyKey, size: int) -> None:
+        """After a restart, or with more large sessions than memory holds, the base is only in the store."""
+        if any(base.key == parent or len(base.body) > size / 2 for base in self._packer.held(lane)):
+            return
+        with self._database.reading() as connection:
+            session_id = connection.scalar(select(tables.calls.c.session_id).where(tables.calls.c.id == parent[0]))
+        if session_id == lane[0]:  # no body may rest on one of another session
+            with suppress(Unreadable):
+                stored = BodyReader(self._database).read(parent)
+                self._packer.hold(lane, Base(parent, bytes(stored.body), stored.depth))
 
 
 def _body_row(key: BodyKey, body: bytes, delta: Delta) -> Row:
@@ -126,6 +152,8 @@ def _body_row(key: BodyKey, body: bytes, delta: Delta) -> Row:
         "base_slot": base_slot,
         "head": delta.head,
         "tail": delta.tail,
+        "twin_start": delta.twin and delta.twin[0],
+        "twin_end": delta.twin and delta.twin[1],
         "checksum": xxh3_64_hexdigest(body),
         "data": delta.data,
     }

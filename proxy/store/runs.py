@@ -11,4 +11,4 @@ def record_run(database: Database, session: Session) -> None:
     if earlier := Archive(database).session_named(session.name):
         session.tags = earlier.tags | session.tags
     with database.explained(), database.writing() as connection:
-        RowWriter(database.engine.dialect.name).describe(connection, session)
+        RowWriter(database).describe(connection, session)

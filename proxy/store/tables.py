@@ -96,6 +96,8 @@ class BodyRow(_Row, table=True):
     base_slot: str | None
     head: int
     tail: int
+    twin_start: int | None
+    twin_end: int | None
     checksum: str
     data: bytes = Field(sa_type=LargeBinary)
 

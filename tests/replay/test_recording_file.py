@@ -18,6 +18,7 @@ from proxy.recording.pieces import Joiner, Splitter
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session
+from proxy.store.rope import Rope
 from tests.commands import User, one_line_error
 from tests.harness import Proxy, Say, Upstream
 from tests.harness.environment import ROOT
@@ -151,7 +152,7 @@ def test_no_mutation_of_a_file_gets_past_the_reader_and_breaks_the_store(tmp_pat
 def test_any_bodies_come_back_from_their_pieces(lists):
     splitter, joiner = Splitter(), Joiner()
     for body in map(b"".join, lists):
-        assert joiner.join(splitter.split(body)) == body
+        assert bytes(joiner.join(splitter.split("client_request", Rope(body)))) == body
 
 
 def test_a_name_that_another_session_has_is_not_taken_over(tmp_path):

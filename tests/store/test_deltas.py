@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy.store.deltas import Packer, apply
+from proxy.store.rope import Rope
 
 pieces = st.binary(max_size=200) | st.builds(lambda unit, n: unit * n, st.binary(max_size=3), st.integers(0, 300))
 edits = st.tuples(st.floats(0, 1), st.integers(0, 400), pieces, st.integers(0, 8))
@@ -24,10 +25,10 @@ class Shelf:
         return [*self.chain(self.deltas[key].base), self.deltas[key]] if key else []
 
     def get(self, key):
-        body = bytearray()
+        body = Rope()
         for delta in self.chain(key):
-            apply(body, delta)
-        return body
+            body = apply(body, delta)
+        return bytes(body)
 
     def cost(self, key):
         return len(self.deltas[key].data)

@@ -16,6 +16,7 @@ from proxy.errors import RecordingError
 from proxy.recording.file import read_recording, recording_lines
 from proxy.records import Caution
 from proxy.store import migrations
+from proxy.store.rope import RopeRecord
 from tests.commands import User
 from tests.harness.environment import ROOT
 from tests.store.traffic import stored
@@ -89,7 +90,7 @@ def test_a_recording_keeps_and_checks_the_newer_fields(holder, field, good, bad,
     def through_a_file(value):
         session, [record, *_] = read_recording(RECORDING)
         setattr(getattr(record, holder), field, value)
-        (tmp_path / "file").write_bytes(b"".join(recording_lines(session, [record])))
+        (tmp_path / "file").write_bytes(b"".join(recording_lines(session, [RopeRecord.of(record)])))
         _, [record] = read_recording(tmp_path / "file")
         return getattr(getattr(record, holder), field)
 

@@ -1,4 +1,4 @@
-"""What the proxy did to a call, its kind of login, its cache writes for an hour, and learned workarounds."""
+"""What the proxy did to a call, its login and one-hour cache writes; bytes that two legs share; workarounds."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,6 +14,8 @@ def upgrade() -> None:
     op.add_column("calls", sa.Column("fallback", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("calls", sa.Column("login", sa.String))
     op.add_column("calls", sa.Column("cache_write_1h_tokens", sa.BigInteger))
+    op.add_column("bodies", sa.Column("twin_start", sa.Integer))
+    op.add_column("bodies", sa.Column("twin_end", sa.Integer))
 
     op.create_table(
         "workarounds",
