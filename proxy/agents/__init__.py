@@ -1,19 +1,18 @@
-"""All that is known of each coding agent, one file an agent. To add one, write its file and list it here."""
+"""All that is known of each coding agent, one file an agent. To add one, write its file in known/ and list it here."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
 
-from proxy.agents import claude, codex, conventions, gemini, opencode
+from proxy.agents import conventions
 from proxy.agents.agent import MCP_TOOL, Agent, Habits
+from proxy.agents.known import aider, claude, codex, copilot, gemini, mini, opencode, pi, qwen
 from proxy.records import Purpose
 from shims.model import Failure, Request
 
-AGENTS: dict[str, Agent] = {agent.name: agent for agent in (gemini.AGENT, claude.AGENT, codex.AGENT, opencode.AGENT)}
-
-PLAN_TOOLS = frozenset().union(*(agent.habits.plan_tools for agent in AGENTS.values()))
-DELEGATING_TOOLS = frozenset().union(*(agent.habits.delegating_tools for agent in AGENTS.values()))
+AGENTS: dict[str, Agent] = {
+    file.AGENT.name: file.AGENT for file in (gemini, claude, codex, opencode, qwen, pi, copilot, aider, mini)
+}
 
 _UNKNOWN_CLIENT = Habits(
     plan_tools=conventions.PLAN_TOOLS,
@@ -81,10 +80,6 @@ def stopping(agent: str | None, message: str, code: str) -> Failure:
     if known and known.retry_bait:  # a word joiner cannot be seen, but keeps the agent's own pattern from matching
         message = known.retry_bait.sub(lambda bait: "\u2060".join(bait[0]), message)
     return Failure(known.stop_status if known else 400, message, "final", code)
-
-
-def for_command(program: str) -> Agent | None:
-    return AGENTS.get(PurePath(program).stem.lower())
 
 
 def mcp_server(agent: str | None, tool: str) -> str | None:

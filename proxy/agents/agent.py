@@ -1,38 +1,18 @@
 """What the proxy needs to know of an agent."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 from proxy.agents.blocks import Block
+from proxy.agents.launching import Endpoint, Launch, Wiring
 from proxy.records import Purpose
 from shims.model import Request
 
-PLACEHOLDER_KEY = "shimtap"
 FOLDER = "<cwd>"  # stands in for the working folder
 MCP_TOOL = re.compile(r"mcp__(.+?)__")
 
 Mask = tuple[re.Pattern[str], str]  # volatile text, and what stands in for it
-
-
-@dataclass(frozen=True, slots=True)
-class Wiring:
-    """What `shimtap run` asks of an agent's launcher."""
-
-    command: list[str]
-    environ: Mapping[str, str]
-    base_url: str  # with no /v1
-    key: str | None  # a key to use in place of the agent's login; None leaves the login alone
-    model: str | None
-    scratch: Path  # an empty folder that lasts as long as the run
-
-
-@dataclass(frozen=True, slots=True)
-class Launch:
-    command: list[str]
-    environ: dict[str, str] = field(default_factory=dict)  # on top of the user's
-    warning: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,6 +24,8 @@ class Habits:
     mcp_tool: re.Pattern[str] = MCP_TOOL  # its group is the server that the tool comes from
     telling_arguments: tuple[str, ...] = ()  # those that best say what a tool call does, the best first
     exit_code: re.Pattern[str] | None = None  # in a tool result; its group is a command's exit code
+    # From a response's headers: each period of a subscription's allowance, and the share of it that is used.
+    allowance: Callable[[Mapping[str, str]], Iterator[tuple[str, float]]] | None = None
 
     injected: tuple[Block, ...] = ()  # context that the agent, not the user, put into a user message
     injected_in_system: tuple[Block, ...] = ()  # the user's own files and state, inside its system prompt
@@ -62,8 +44,9 @@ class Habits:
 class Agent:
     """One coding agent: how to tell it from other clients, read what it sends, and start it."""
 
-    name: str
+    name: str  # also its command
     title: str
+    package: str  # as npx or uvx takes it
 
     user_agent: re.Pattern[str] | None = None  # its group is the version
     # For when the User-Agent is an SDK's or a gateway's. No other client may show these signs.
@@ -71,7 +54,7 @@ class Agent:
     own_prompt: re.Pattern[str] | None = None  # opens its system prompt
 
     session_headers: tuple[str, ...] = ()  # the first that is present names the session
-    purpose: Callable[[Request, Mapping[str, str]], Purpose | None]  # None for a main turn
+    purpose: Callable[[Request, Mapping[str, str]], Purpose | None]  # None: a main turn, if it offers tools
     habits: Habits
 
     stop_status: int = 400  # an error that it soon gives up on
@@ -79,7 +62,8 @@ class Agent:
     dies_on_overflow: bool = False  # even when it is told the window
 
     launch: Callable[[Wiring], Launch]
-    recipe: Callable[[str], str]  # shell lines that point it at a base URL
+    recipe: Callable[[Endpoint], str]  # shell lines that point it at a running proxy
+    login_recipe: Callable[[Endpoint], str] | None = None  # the same, for a user with a subscription
 
 
 def masks(*pairs: tuple[str, str]) -> tuple[Mask, ...]:
@@ -91,14 +75,5 @@ def config_folder(name: str) -> tuple[str, str]:
     return rf"""(?:{FOLDER}|(?<![^\s`'"(>])(?=/))[^\s`'"(<>]*/{re.escape(name)}\b""", f"<home>/{name}"
 
 
-def option_value(command: list[str], *names: str) -> tuple[list[str], str | None]:
-    """Take an option out of a command line: the rest of the line, and the option's value."""
-    for position, word in enumerate(command):
-        name, equals, value = word.partition("=")
-        if word == "--":
-            break
-        if name in names and equals:
-            return [*command[:position], *command[position + 1 :]], value
-        if word in names and position + 1 < len(command):
-            return [*command[:position], *command[position + 2 :]], command[position + 1]
-    return command, None
+def number(header: str) -> float | None:
+    return float(header) if re.fullmatch(r"\d{1,9}(?:\.\d{1,20})?", header.strip()) else None

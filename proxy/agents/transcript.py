@@ -1,5 +1,7 @@
 """What the pieces of an agent's conversation are: who wrote a text, what a call is about, how a command ended."""
 
+from collections.abc import Mapping
+
 from proxy.agents import conventions, habits
 from proxy.agents.blocks import split
 
@@ -28,3 +30,9 @@ def failed_with(agent: str | None, result: str) -> int | None:
         return None
     codes = (int(match[1]) for match in pattern.finditer(result))
     return next(filter(None, codes), None)
+
+
+def allowance_used(agent: str | None, response_headers: Mapping[str, str]) -> dict[str, float]:
+    """For each period of a subscription's allowance, such as "5h", the share that the vendor says is used."""
+    read = habits(agent).allowance
+    return dict(read(response_headers)) if read else {}

@@ -32,6 +32,9 @@ Upstream = Annotated[
 UpstreamDialect = Annotated[str | None, option("NAME", "What it speaks: chat (default), gemini, messages, responses.")]
 Profile = Annotated[str | None, option("NAME", "Its provider's rules, if the URL does not tell: vllm, mistral, ...")]
 Model = Annotated[str | None, option("NAME", "Send every call to this model, side calls included.")]
+ForwardLogin = Annotated[
+    bool | None, switch("--forward-login", "Let a subscription login go to the upstream, such as a company's gateway.")
+]
 Decoding = Annotated[str | None, option("greedy|off", "greedy (default) forces temperature=0, top_p=1 and seed=7.")]
 SessionName = Annotated[str | None, option("NAME", "Record calls under this session name.")]
 

@@ -1,3 +1,4 @@
+import math
 import shlex
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,10 +21,12 @@ CONTEXT = {"allow_interspersed_args": False}  # from the command's name on, opti
 def run(
     context: typer.Context,
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="gemini, claude, codex, opencode, ...")],
+    agent: Annotated[str | None, options.option("NAME", "The agent that a script or make will start.")] = None,
     upstream: options.Upstream = None,
     upstream_dialect: options.UpstreamDialect = None,
     profile: options.Profile = None,
     model: options.Model = None,
+    forward_login: options.ForwardLogin = None,
     decoding: options.Decoding = None,
     context_window: options.ContextWindow = None,
     on_overflow: options.OnOverflow = None,
@@ -32,6 +35,7 @@ def run(
     session: options.SessionName = None,
     tag: Annotated[list[str] | None, options.option("NAME=VALUE", "Label the session. Repeatable.")] = None,
     check: Annotated[str | None, options.option("COMMAND", "A shell command that tells if the task was done.")] = None,
+    timeout: Annotated[float | None, options.option("SECONDS", "End the command and all it started by then.")] = None,
     replay: options.Replay = None,
     on_miss: options.OnMiss = None,
     until: options.Until = None,
@@ -48,12 +52,16 @@ def run(
     """Run an agent, or any command, through a proxy of its own."""
     import logging
 
-    from proxy.runner.run import run_command
+    from proxy.cli.process import tune_for_serving
+    from proxy.runner.run import Job, run_job
     from proxy.server.call_log import log_to_stderr
 
     settings = options.settings_from(context)
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise SettingsError("--timeout: must be a number of seconds above 0")
     log_to_stderr(logging.WARNING)
-    outcome = run_command(settings, command, _tags(tag or []), check)
+    tune_for_serving()
+    outcome = run_job(settings, Job(command, agent, _tags(tag or []), check, timeout))
     say("")
     try:
         _summarize(outcome, settings, db)
@@ -64,6 +72,8 @@ def run(
         say(f"  recording is failing{why}: {outcome.recording.missed} calls were missed")
     replayed = outcome.replay is None or report_replay(outcome.replay, strict=settings.strict)
     outcome.database.close()
+    if outcome.check_ended_by:
+        raise typer.Exit(128 + outcome.check_ended_by)
     raise typer.Exit(outcome.run.exit_code or (0 if replayed else REPLAY_FAILED))
 
 

@@ -14,6 +14,7 @@ def serve(
     upstream_dialect: options.UpstreamDialect = None,
     profile: options.Profile = None,
     model: options.Model = None,
+    forward_login: options.ForwardLogin = None,
     decoding: options.Decoding = None,
     context_window: options.ContextWindow = None,
     on_overflow: options.OnOverflow = None,
@@ -40,28 +41,34 @@ def serve(
     import logging
     import textwrap
 
-    from proxy.agents import AGENTS
+    from proxy.agents.recipes import ACCESS_TOKEN, connection_lines
+    from proxy.app import Service
+    from proxy.cli.process import allow_many_connections, tune_for_serving
+    from proxy.runner.endpoint import endpoint_of, takes_logins
     from proxy.server.call_log import log_call, log_to_stderr
-    from proxy.server.service import Service, allow_many_connections
 
     settings = options.settings_from(context)
     log_to_stderr(logging.INFO)
     allow_many_connections()
     service = Service(settings)
-    service.relay.observers.append(log_call)
+    service.observers.append(log_call)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: service.stop())
 
+    endpoint = endpoint_of(service, service.url, ACCESS_TOKEN if settings.access_token else None)
+
     def announce() -> None:
-        upstreams = service.relay.upstreams.named.values()
+        upstreams = service.upstreams.named.values()
         named = ", ".join("shimtap (offline)" if u.offline else f"{u.name} ({u.dialect.name})" for u in upstreams)
         source = f"the recording {settings.replay}" if settings.replay else named or "each dialect's own vendor"
-        recipes = [f"{agent.title}\n{textwrap.indent(agent.recipe(service.url), '  ')}" for agent in AGENTS.values()]
-        say("\n".join([*recipes, f"Any OpenAI SDK\n  export OPENAI_BASE_URL={service.url}/v1", ""]))
+        for title, lines in connection_lines(endpoint, logins=takes_logins(service)):
+            say(f"{title}\n{textwrap.indent(lines, '  ')}")
+        say("")
         say(f"Answers come from {source}, and are recorded in {service.database.name}")
         say(f"shimtap is listening on {service.url} (open it to see the traces)")
 
+    tune_for_serving()
     service.run(announce)
     service.database.close()
-    if service.relay.player and not report_replay(service.relay.player.account(), strict=settings.strict):
+    if service.player and not report_replay(service.player.account(), strict=settings.strict):
         raise typer.Exit(REPLAY_FAILED)

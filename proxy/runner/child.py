@@ -6,18 +6,18 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from types import FrameType
-
-import psutil
 
 from proxy.errors import ShimtapError
+from proxy.records import new_id
+from proxy.runner.process_tree import MARK, ProcessTree
 
+TIMED_OUT = 124  # as timeout(1) has it
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
-_PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-_SAMPLE_S = 0.2
+_ENDING = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP")
+_PASSED_ON = (*_ENDING, "SIGUSR1", "SIGUSR2")
 
 
 class CannotStart(ShimtapError):
@@ -29,6 +29,13 @@ class Finished:
     exit_code: int
     wall_ms: float
     peak_memory_bytes: int | None
+    timed_out: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    passed: bool | None  # None if a signal ended the check
+    ended_by: signal.Signals | None = None
 
 
 def locate(program: str) -> str:
@@ -37,16 +44,48 @@ def locate(program: str) -> str:
     raise CannotStart(f"cannot run '{program}': {'not executable' if os.path.exists(program) else 'command not found'}")
 
 
-def run_child(command: list[str], environ: Mapping[str, str]) -> Finished:
-    began = time.perf_counter()
+def run_child(command: list[str], environ: Mapping[str, str], timeout_s: float | None) -> Finished:
+    began, mark = time.perf_counter(), new_id()
     try:
-        child = subprocess.Popen([locate(command[0]), *command[1:]], env=environ, close_fds=False)
+        child = subprocess.Popen([locate(command[0]), *command[1:]], env={**environ, MARK: mark}, close_fds=False)
     except OSError as error:
         raise CannotStart(f"cannot run '{command[0]}': {error.strerror}") from None
-    with _signals_passed_to(child), _memory_of(child.pid) as samples:
-        code = child.wait()
+    tree = ProcessTree(child.pid, mark)
+
+    def pass_on(received: signal.Signals) -> None:
+        if not (received.name in _FROM_KEYBOARD and _in_foreground()):
+            child.send_signal(received)
+
+    with _on_signals(_PASSED_ON, pass_on), tree.watched():
+        try:
+            exit_code, timed_out = _as_a_shell_has_it(child.wait(timeout_s)), False
+        except subprocess.TimeoutExpired:
+            exit_code, timed_out = TIMED_OUT, True
+            tree.end()
+            child.wait()
         wall_ms = round((time.perf_counter() - began) * 1000, 1)
-    return Finished(128 - code if code < 0 else code, wall_ms, max(samples, default=0) or None)
+    return Finished(exit_code, wall_ms, tree.peak_memory_bytes or None, timed_out)
+
+
+def run_check(check: str, folder: str, environ: Mapping[str, str]) -> Checked:
+    """A signal ends the check with all that it started. Its output goes to standard error, apart from the agent's."""
+    mark = new_id()
+    received: list[signal.Signals] = []
+    with _on_signals(_ENDING, received.append):
+        shell = subprocess.Popen(
+            check, shell=True, cwd=folder, env={**environ, MARK: mark}, stdin=subprocess.DEVNULL, stdout=2
+        )
+        tree = ProcessTree(shell.pid, mark)
+        while shell.poll() is None and not received:
+            time.sleep(0.02)
+        if received:
+            tree.end()
+        exit_code = shell.wait()
+    return Checked(None, received[0]) if received else Checked(exit_code == 0)
+
+
+def _as_a_shell_has_it(returncode: int) -> int:
+    return 128 - returncode if returncode < 0 else returncode
 
 
 def _in_foreground() -> bool:
@@ -59,45 +98,14 @@ def _in_foreground() -> bool:
 
 
 @contextmanager
-def _signals_passed_to(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    def pass_on(number: int, frame: FrameType | None) -> None:
-        if not (signal.Signals(number).name in _FROM_KEYBOARD and _in_foreground()):
-            child.send_signal(number)
-
-    numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
-    before = {number: signal.signal(number, pass_on) for number in numbers}
+def _on_signals(names: tuple[str, ...], handle: Callable[[signal.Signals], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # only the main thread is given signals
+        yield
+        return
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    before = {number: signal.signal(number, lambda got, _: handle(signal.Signals(got))) for number in numbers}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def _memory_of(pid: int) -> Iterator[list[int]]:
-    """Samples of the resident memory of a process with all its descendants, since agents are often several."""
-    samples: list[int] = []
-    over = threading.Event()
-
-    def sample() -> None:
-        pause = 0.01  # short at first, so that a brief command is seen at all
-        with suppress(psutil.Error):
-            root = psutil.Process(pid)
-            while not over.wait(pause):
-                samples[:] = [max([*samples, sum(map(_resident, [root, *root.children(recursive=True)]))])]
-                pause = min(pause * 1.5, _SAMPLE_S)
-
-    sampler = threading.Thread(target=sample, daemon=True)
-    sampler.start()
-    try:
-        yield samples
-    finally:
-        over.set()
-        sampler.join()
-
-
-def _resident(process: psutil.Process) -> int:
-    try:
-        return process.memory_info().rss
-    except psutil.Error:
-        return 0

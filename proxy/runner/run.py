@@ -2,23 +2,23 @@
 
 import logging
 import os
-import subprocess
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+import signal
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from proxy import agents
-from proxy.agents.agent import PLACEHOLDER_KEY, Wiring
+from proxy.agents.agent import Agent
+from proxy.agents.launching import PLACEHOLDER_KEY, Endpoint
+from proxy.app import Service
+from proxy.conversations.sessions import fresh_name
 from proxy.errors import StoreError
 from proxy.records import Run, Session, new_id, now_ms
-from proxy.relay.sessions import fresh_name
 from proxy.replay.player import Account
-from proxy.runner.child import locate, run_child
-from proxy.runner.wiring import inherited, wire
-from proxy.secrets import Scrubber, is_secret_name
+from proxy.runner.child import locate, run_check, run_child
+from proxy.runner.commands import agent_of
+from proxy.runner.endpoint import endpoint_of, takes_logins
+from proxy.runner.wiring import inherited, wired
+from proxy.secrets.command import scrubbed_session, secrets_in_environment
 from proxy.server.background import in_background
-from proxy.server.service import Service
 from proxy.settings import Settings
 from proxy.store.database import Database
 from proxy.store.recorder import Health
@@ -29,64 +29,91 @@ log = logging.getLogger("shimtap")
 
 
 @dataclass(frozen=True, slots=True)
+class Job:
+    """What the user asked `run` for, apart from the proxy's settings."""
+
+    command: list[str]
+    agent: str | None = None  # for a command that does not show which agent it starts
+    tags: dict[str, str] = field(default_factory=dict)
+    check: str | None = None
+    timeout_s: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     session: Session
     run: Run
     database: Database
     recording: Health
     replay: Account | None
+    check_ended_by: signal.Signals | None
 
 
-def run_command(settings: Settings, command: list[str], tags: dict[str, str], check: str | None) -> Outcome:
-    locate(command[0])
+def run_job(settings: Settings, job: Job) -> Outcome:
+    locate(job.command[0])
+    agent = agent_of(job.command, job.agent)
     folder = os.getcwd()
-    own = {"host": "127.0.0.1", "port": 0, "access_token": None, "workdir": folder}
-    settings = settings.model_copy(update=own)
+    settings = settings.model_copy(update={"host": "127.0.0.1", "port": 0, "access_token": None, "workdir": folder})
     # A named upstream never gets the agent's own key, whatever the agent sends.
     service = Service(settings, fallback_key=PLACEHOLDER_KEY)
-    relay, player = service.relay, service.relay.player
-    scrubber = Scrubber([*relay.upstreams.secrets, *(v for name, v in os.environ.items() if _holds_key(name))])
-    run = Run([scrubber.text(word) for word in command], folder, check=check and scrubber.text(check))
-    session = _new_session(settings, command[0], player.recorded_session if player else None, tags, run)
+    session, run = _new_session(service, job, agent, folder)
+    environ = inherited(os.environ, settings.host)
 
-    environ = inherited(os.environ, settings)
-    with in_background(service), tempfile.TemporaryDirectory(prefix="shimtap-", ignore_cleanup_errors=True) as scratch:
-        wiring = Wiring(
-            command=command,
-            environ=environ,
-            base_url=f"{service.url}/s/{quote(session.name, safe='')}",
-            key=PLACEHOLDER_KEY if settings.upstream or player else None,
-            model=(player and player.recorded_model) or settings.model,
-            scratch=Path(scratch),
-        )
-        launch = wire(wiring)
-        if launch.warning:
-            log.warning("%s", launch.warning)
+    with in_background(service):
+        base_url = f"{service.url}/s/{quote(session.name, safe='')}"
+        endpoint = endpoint_of(service, base_url, None if takes_logins(service) else PLACEHOLDER_KEY)
+        _note_model(run, endpoint)
+        with wired(agent, endpoint, job.command, environ) as launch:
+            _describe(service.database, session)
+            finished = run_child(launch.command, launch.environ, job.timeout_s)
+        run.exit_code = finished.exit_code
+        run.wall_ms = finished.wall_ms
+        run.peak_memory_bytes = finished.peak_memory_bytes
+        run.timed_out_s = job.timeout_s if finished.timed_out else None
+        _describe(service.database, session)  # now, since whatever ends us from here on must not lose the result
+
+    check_ended_by = None
+    if job.check:
+        checked = run_check(job.check, folder, environ)
+        check_ended_by = checked.ended_by
+        run.check_passed = checked.passed
+        run.interrupted_check = checked.ended_by is not None
         _describe(service.database, session)
-        finished = run_child(launch.command, environ | launch.environ)
-    run.exit_code, run.wall_ms, run.peak_memory_bytes = finished.exit_code, finished.wall_ms, finished.peak_memory_bytes
-    if check:
-        # Its output goes to standard error, so that the agent's own stays clean.
-        done = subprocess.run(check, shell=True, cwd=folder, env=environ, stdin=subprocess.DEVNULL, stdout=2)
-        run.check_passed = done.returncode == 0
-    session.last_at = now_ms()
-    _describe(service.database, session)
-    return Outcome(session, run, service.database, relay.recorder.health, player.account() if player else None)
+    player = service.player
+    replay = player.account() if player else None
+    return Outcome(session, run, service.database, service.recorder.health, replay, check_ended_by)
 
 
-def _holds_key(variable: str) -> bool:
-    return is_secret_name(variable) and variable.upper().endswith(("KEY", "TOKEN", "SECRET", "PASSWORD"))
-
-
-def _new_session(settings: Settings, program: str, parent: str | None, tags: dict[str, str], run: Run) -> Session:
-    agent, session_id, now = agents.for_command(program), new_id(), now_ms()
-    name = session_name(settings.session or fresh_name(session_id, agent.name if agent else "run"))
-    return Session(
-        id=session_id, name=name, named_by="user", started_at=now, last_at=now, parent=parent, tags=tags, run=run
+def _new_session(service: Service, job: Job, agent: Agent | None, folder: str) -> tuple[Session, Run]:
+    """With no credential in what the user typed."""
+    session_id, now = new_id(), now_ms()
+    agent_name = agent.name if agent else None
+    player = service.player
+    typed = Session(
+        id=session_id,
+        name=session_name(service.settings.session or fresh_name(session_id, agent_name or "run")),
+        named_by="user",
+        started_at=now,
+        last_at=now,
+        agent=agent_name,
+        parent=player.recorded_session if player else None,
+        tags=job.tags,
+        run=Run(job.command, folder, check=job.check),
     )
+    session = scrubbed_session(typed, [*service.upstreams.secrets, *secrets_in_environment(os.environ)])
+    assert session.run
+    return session, session.run
+
+
+def _note_model(run: Run, endpoint: Endpoint) -> None:
+    run.model = endpoint.model
+    if endpoint.window:
+        run.window = endpoint.window.tokens
+        run.output_cap = endpoint.window.output_cap
 
 
 def _describe(database: Database, session: Session) -> None:
+    session.last_at = now_ms()
     try:
         record_run(database, session)
     except StoreError as error:

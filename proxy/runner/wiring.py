@@ -1,44 +1,62 @@
 """Point a command at the proxy."""
 
-from collections.abc import Mapping
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from proxy import agents
-from proxy.agents.agent import Launch, Wiring
-from proxy.settings import Settings
+from proxy.agents import sdks
+from proxy.agents.agent import Agent
+from proxy.agents.launching import VIEW, Endpoint, Launch, Wiring
+from proxy.runner import stand_in
+from proxy.runner.commands import launch_in, position_of
+from proxy.runner.overlay import mounted
 
-_BASE_URLS = {
-    "OPENAI_BASE_URL": "/v1",
-    "OPENAI_API_BASE": "/v1",
-    "ANTHROPIC_BASE_URL": "",
-    "GOOGLE_GEMINI_BASE_URL": "",
-    "GOOGLE_VERTEX_BASE_URL": "",
-}
-_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
-_OTHER_KEYS = ("GOOGLE_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # an SDK would prefer these, so they must not stay real
+log = logging.getLogger("shimtap")
 _OWN_SECRETS = ("SHIMTAP_UPSTREAM_KEY", "SHIMTAP_ACCESS_TOKEN")
 
 
-def wire(wiring: Wiring) -> Launch:
-    agent = agents.for_command(wiring.command[0])
-    launch = agent.launch(wiring) if agent else _for_any_sdk(wiring)
-    replaced = [name for name in _BASE_URLS if name in launch.environ and wiring.environ.get(name)]
-    if replaced and not wiring.key:
-        warning = f"{replaced[0]} is replaced, so calls go to the vendor's own API; name that URL with --upstream"
-        return Launch(launch.command, launch.environ, warning)
-    return launch
+@contextmanager
+def wired(agent: Agent | None, endpoint: Endpoint, command: list[str], environ: Mapping[str, str]) -> Iterator[Launch]:
+    """The command to run, with its whole environment. What they need lasts as long as this context."""
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="shimtap-", ignore_cleanup_errors=True)))
+        launch = _launch(agent, Wiring(endpoint, command, environ, scratch))
+        if warning := _replaced_url(launch, endpoint, environ) or launch.warning:
+            log.warning("%s", warning)
+        whole = {**environ, **launch.environ}
+        if launch.overlay:
+            view = scratch / VIEW
+            stack.enter_context(mounted(launch.overlay, view))
+            whole[launch.overlay.variable] = str(view)
+        yield Launch(launch.command, whole)
 
 
-def _for_any_sdk(wiring: Wiring) -> Launch:
-    environ = {name: wiring.base_url + version for name, version in _BASE_URLS.items()}
-    if wiring.key:
-        environ |= dict.fromkeys([*_KEYS, *(name for name in _OTHER_KEYS if name in wiring.environ)], wiring.key)
-    return Launch(wiring.command, environ)
+def _launch(agent: Agent | None, wiring: Wiring) -> Launch:
+    if agent is None:
+        return sdks.launch(wiring)
+    if position_of(agent, wiring.command) is not None:
+        return launch_in(agent, wiring)
+    # A script will start it. The variables reach it by themselves, and a stand-in adds the options.
+    bare = agent.launch(Wiring(wiring.endpoint, [agent.name], wiring.environ, wiring.scratch))
+    stand_ins = stand_in.install(agent, wiring)
+    path = os.pathsep.join([str(stand_ins), wiring.environ.get("PATH", os.defpath)])
+    return Launch(wiring.command, bare.environ | {"PATH": path}, bare.warning, bare.overlay)
 
 
-def inherited(environ: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """The user's environment without the proxy's own secrets, and with loopback kept clear of any HTTP proxy."""
+def _replaced_url(launch: Launch, endpoint: Endpoint, environ: Mapping[str, str]) -> str:
+    replaced = [name for name in sdks.BASE_URLS if name in launch.environ and environ.get(name)]
+    if endpoint.key or not replaced:
+        return ""
+    return f"{replaced[0]} is replaced, so calls go to the vendor's own API unless you name that URL with --upstream"
+
+
+def inherited(environ: Mapping[str, str], host: str) -> dict[str, str]:
+    """The user's environment without the proxy's own secrets, and with its host kept clear of any HTTP proxy."""
     kept = {name: value for name, value in environ.items() if name not in _OWN_SECRETS}
     if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in kept):
-        direct = ",".join(filter(None, (kept.get("no_proxy") or kept.get("NO_PROXY"), settings.host)))
+        direct = ",".join(filter(None, (kept.get("no_proxy") or kept.get("NO_PROXY"), host)))
         kept |= {"no_proxy": direct, "NO_PROXY": direct}
     return kept

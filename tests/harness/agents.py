@@ -13,7 +13,10 @@ from .environment import ROOT, clean_env, loopback_only, need
 
 NATIVE = {"gemini": "gemini", "claude": "messages", "codex": "responses", "opencode": "chat"}
 AGENTS = tuple(NATIVE)
+MORE_AGENTS = ("qwen", "pi", "copilot", "aider", "mini")  # these speak chat, and are started only through `run`
 BIN = ROOT / "tests/npm/node_modules/.bin"
+NEWER_NODE = ROOT / ".venv-node/bin"
+PYTHON_AGENTS = {"aider": ROOT / ".venv-aider-chat/bin", "mini": ROOT / ".venv-mini-swe-agent/bin"}
 QUIET = {
     "gemini": {"GEMINI_CLI_NO_RELAUNCH": "true"},
     "claude": {
@@ -29,6 +32,11 @@ QUIET = {
         "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
         "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
     },
+    "qwen": {"QWEN_USAGE_STATISTICS_ENABLED": "false", "QWEN_CODE_SUPPRESS_YOLO_WARNING": "1"},
+    "pi": {"PI_OFFLINE": "1"},
+    "copilot": {"COPILOT_OFFLINE": "true"},
+    "aider": {"AIDER_ANALYTICS": "false", "AIDER_CHECK_UPDATE": "false"},
+    "mini": {},
 }
 GEMINI_SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
@@ -37,8 +45,17 @@ GEMINI_SETTINGS = {
 }
 
 
+def programs_of(name):
+    """The folders that hold the agent and what runs it."""
+    if name in PYTHON_AGENTS:
+        return [PYTHON_AGENTS[name]]
+    return [BIN, NEWER_NODE] if name in MORE_AGENTS else [BIN]
+
+
 def need_agent(name):
-    need(shutil.which("node") and (BIN / name).exists(), f"Node and {name}: run `npm install` in tests/npm")
+    own, *runtime = programs_of(name)
+    installed = (own / name).exists() and all(folder.exists() for folder in runtime)
+    need(installed and shutil.which("node"), f"Node and {name}, which .ci/run installs")
     need(loopback_only(), "loopback as the only network, which scripts/test arranges on Linux")
 
 
@@ -46,7 +63,7 @@ def agent_env(name, home, gemini_settings=None):
     """A clean environment with the agent on PATH and telemetry off, but no base URL, key or login."""
     need_agent(name)
     env = clean_env(home) | QUIET[name]
-    env["PATH"] = os.pathsep.join([str(BIN), env["PATH"], str(Path(shutil.which("node")).parent)])
+    env["PATH"] = os.pathsep.join([*map(str, programs_of(name)), env["PATH"], str(Path(shutil.which("node")).parent)])
     if name == "gemini":
         settings = Path(home, ".gemini/settings.json")
         settings.parent.mkdir(exist_ok=True)
@@ -68,6 +85,16 @@ def agent_argv(name, prompt, model=None, args=()):
             return ["codex", "exec", *unconfined, *quiet, *options, prompt]
         case "opencode":
             return ["opencode", "run", "--auto", *options, prompt]
+        case "qwen":
+            return ["qwen", "--yolo", *options, "-p", prompt]
+        case "pi":
+            return ["pi", *options, "-p", prompt]
+        case "copilot":
+            return ["copilot", "--allow-all", *options, "-p", prompt]
+        case "aider":
+            return ["aider", "--yes-always", "--no-pretty", "--edit-format", "diff", *options, "--message", prompt]
+        case "mini":
+            return ["mini", "--yolo", "--exit-immediately", *options, "--task", prompt]
 
 
 def wiring(name, base_url, model, key):

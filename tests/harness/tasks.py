@@ -54,7 +54,9 @@ def javascript(seen, tool, argument):
 
 def shell(seen, command):
     if name := first_offered(seen, SHELL):
-        return call(seen, name, **{SHELL[name]: command})
+        required = (seen.tools[name] or {}).get("required", ())
+        why = {"description": "A scripted step"} if "description" in required else {}
+        return call(seen, name, **{SHELL[name]: command}, **why)
     return javascript(seen, "exec_command", {"cmd": command})
 
 

@@ -1,11 +1,14 @@
 """OpenCode."""
 
 import re
+import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks, option_value
+from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block, tagged
+from proxy.agents.launching import Endpoint, Launch, Wiring, option_value
 from proxy.records import Purpose
 from shims.jsonio import dumps_text
 from shims.model import Json, Request
@@ -23,27 +26,39 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
     return "subagent" if "x-parent-session-id" in headers else None
 
 
-def _own_provider(base_url: str, key: str, model: str) -> Json:
-    options = {"baseURL": f"{base_url}/v1", "apiKey": key}
-    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {model: {}}}
+def _own_provider(endpoint: Endpoint, key: str, model: str) -> Json:
+    about: Json = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
+    if window := endpoint.window:  # it compacts when usage passes the context less the output
+        about["limit"] = {"context": window.compact_early_at + window.reply, "output": window.reply}
+    options = {"baseURL": f"{endpoint.base_url}/v1", "apiKey": key}
+    provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {model: about}}
     return {"provider": {"shimtap": provider}, "model": f"shimtap/{model}"}
 
 
 def _launch(wiring: Wiring) -> Launch:
-    command, warning = wiring.command, ""
-    if wiring.key:
-        command, asked = option_value(command, "--model", "-m")
-        model = wiring.model or (asked or "default").split("/", 1)[-1]
-        ours = _own_provider(wiring.base_url, wiring.key, model)
-        ours["provider"]["shimtap"]["models"][model] = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
-        # No other provider stays enabled, so that no call can go round the proxy.
-        ours.update(small_model=ours["model"], enabled_providers=["shimtap"])
-    else:
-        urls = {name: wiring.base_url + version for name, version in _TAPPED_PROVIDERS.items()}
-        ours = {"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}}
-        warning = f"without --upstream, only OpenCode's {', '.join(urls)} providers are recorded"
+    endpoint = wiring.endpoint
     theirs = jsonc.parse(wiring.environ.get(_CONFIG, ""), _CONFIG)
-    return Launch(command, {_CONFIG: dumps_text(jsonc.merged(theirs, ours))}, warning)
+    key = endpoint.key
+    if not key:
+        urls = {name: endpoint.base_url + version for name, version in _TAPPED_PROVIDERS.items()}
+        ours: Json = {"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}}
+        warning = f"without --upstream, only OpenCode's {', '.join(urls)} providers are recorded"
+        return Launch(wiring.command, {_CONFIG: dumps_text(jsonc.merged(theirs, ours))}, warning)
+
+    command, asked = option_value(wiring.command, "--model", "-m")
+    model = endpoint.some_model(asked and asked.split("/", 1)[-1])
+    if jsonc.lookup(theirs, "provider", "shimtap", "models", model, "limit"):
+        endpoint = replace(endpoint, window=None)
+    ours = _own_provider(endpoint, key, model)
+    # No other provider stays enabled, so that no call can go round the proxy.
+    ours.update(small_model=ours["model"], enabled_providers=["shimtap"])
+    return Launch(command, {_CONFIG: dumps_text(jsonc.merged(theirs, ours))})
+
+
+def _recipe(endpoint: Endpoint) -> str:
+    key = f"{{env:{endpoint.key.removeprefix('$')}}}" if endpoint.key else "none"
+    config = _own_provider(endpoint, key, endpoint.some_model())
+    return f"export {_CONFIG}={shlex.quote(dumps_text(config))}"
 
 
 _HABITS = Habits(
@@ -65,6 +80,7 @@ _HABITS = Habits(
 AGENT = Agent(
     name="opencode",
     title="OpenCode",
+    package="opencode-ai",
     user_agent=re.compile(r"\bopencode/(\d[\w.-]*)"),
     own_headers=("x-opencode-session-id",),
     session_headers=("x-parent-session-id", "x-opencode-session-id", "x-session-id", "x-session-affinity"),
@@ -72,5 +88,5 @@ AGENT = Agent(
     habits=_HABITS,
     retry_bait=re.compile(r"429|50[0234]|524"),
     launch=_launch,
-    recipe=lambda url: f"export {_CONFIG}='{dumps_text(_own_provider(url, 'none', 'default'))}'",
+    recipe=_recipe,
 )

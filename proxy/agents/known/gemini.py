@@ -1,15 +1,21 @@
 """Gemini CLI."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Habits, Launch, Wiring, config_folder, masks
+from proxy.agents import jsonc, shell
+from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block, tagged
+from proxy.agents.launching import Endpoint, Launch, Overlay, Window, Wiring
 from proxy.records import Purpose
-from shims.jsonio import dumps
-from shims.model import Request
+from shims.model import Json, Request
+
+_SETTINGS = ".gemini/settings.json"
+_KEY_LOGIN = "gemini-api-key"
+_ASSUMED_WINDOW = 1_048_576
+_COMPACT_AT = 0.6  # of the window: it can compact only between the user's turns, so a whole turn must still fit
 
 # Its side calls ask for JSON, and each has a property that no other has.
 _PURPOSE_BY_PROPERTY: dict[str, Purpose] = {
@@ -32,42 +38,51 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
     return "compaction" if any("<state_snapshot>" in text for text in request.system) else None
 
 
+def _settings(login: str | None, window: Window | None) -> Json:
+    settings: Json = {}
+    if login:
+        settings["security"] = {"auth": {"selectedType": login}}
+    if window and window.tokens < _ASSUMED_WINDOW:  # it takes no window, but a share of its own to compact at
+        settings["model"] = {"compressionThreshold": round(_COMPACT_AT * window.tokens / _ASSUMED_WINDOW, 6)}
+    return settings
+
+
 def _launch(wiring: Wiring) -> Launch:
-    """Its settings beat the environment, so it gets a home that links the user's files and holds merged settings."""
-    real_home = Path(wiring.environ.get("GEMINI_CLI_HOME") or Path.home())
-    home = wiring.scratch / "home"
-    _link_all(real_home, home, but=".gemini")
-    _link_all(real_home / ".gemini", home / ".gemini", but="settings.json")
-    theirs = real_home / ".gemini" / "settings.json"
-    settings = jsonc.parse(theirs.read_text("utf-8"), str(theirs)) if theirs.exists() else {}
-    login = jsonc.merged({"security": {"auth": {"selectedType": ""}}}, settings)["security"]["auth"]["selectedType"]
+    """Its settings beat the environment, and it takes them only from its own folder."""
+    endpoint = wiring.endpoint
+    home = Path(wiring.environ.get("GEMINI_CLI_HOME") or wiring.home)
+    theirs = jsonc.read(home / _SETTINGS)
+    login = jsonc.lookup(theirs, "security", "auth", "selectedType")
 
-    environ = dict.fromkeys(("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"), wiring.base_url)
-    environ["GEMINI_CLI_HOME"] = str(home)
+    environ = dict.fromkeys(("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"), endpoint.base_url)
     on_vertex = login == "vertex-ai" or (not login and wiring.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true")
-    if wiring.key:
-        environ.update(GEMINI_API_KEY=wiring.key, GOOGLE_API_KEY="", GOOGLE_GENAI_USE_VERTEXAI="false")
-    method = "vertex-ai" if on_vertex and not wiring.key else "gemini-api-key"
-    ours = {"security": {"auth": {"selectedType": method}}}
-    (home / ".gemini" / "settings.json").write_bytes(dumps(jsonc.merged(settings, ours)))
+    if endpoint.key:
+        environ.update(GEMINI_API_KEY=endpoint.key, GOOGLE_API_KEY="", GOOGLE_GENAI_USE_VERTEXAI="false")
+    needed_login = "vertex-ai" if on_vertex and not endpoint.key else _KEY_LOGIN
+    sets_a_threshold = jsonc.lookup(theirs, "model", "compressionThreshold") is not None
+    ours = _settings(None if login == needed_login else needed_login, None if sets_a_threshold else endpoint.window)
 
-    needs_key = login == "oauth-personal" and not (wiring.key or wiring.environ.get("GEMINI_API_KEY"))
+    needs_key = login == "oauth-personal" and not (endpoint.key or wiring.environ.get("GEMINI_API_KEY"))
     warning = "a Google login cannot be tapped; set GEMINI_API_KEY, or name an --upstream" if needs_key else ""
-    return Launch(wiring.command, environ, warning)
+    return Launch(wiring.command, environ, warning, _overlay(home, ours) if ours else None)
 
 
-def _link_all(source: Path, target: Path, but: str) -> None:
-    target.mkdir()
-    for entry in source.iterdir() if source.is_dir() else ():
-        if entry.name != but:
-            (target / entry.name).symlink_to(entry, entry.is_dir())
-
-
-def _recipe(base_url: str) -> str:
-    return (
-        f"export GOOGLE_GEMINI_BASE_URL={base_url} GEMINI_API_KEY=${{GEMINI_API_KEY:-none}}\n"
-        '# and in ~/.gemini/settings.json: {"security": {"auth": {"selectedType": "gemini-api-key"}}}'
+def _overlay(home: Path, settings: Json) -> Overlay:
+    state: dict[str, Json] = {f".gemini/{name}.json": {} for name in ("projects", "trustedFolders", "state")}
+    logins = ("oauth_creds", "mcp-oauth-tokens", "gemini-credentials")
+    return Overlay(
+        "GEMINI_CLI_HOME",
+        home,
+        settings={_SETTINGS: settings, **state},
+        subfolders=(".gemini/tmp", ".gemini/history"),
+        logins=tuple(f".gemini/{name}.json" for name in logins),
     )
+
+
+def _recipe(endpoint: Endpoint) -> str:
+    key = shell.key_for("GEMINI_API_KEY", endpoint.key)
+    variables = shell.export({"GOOGLE_GEMINI_BASE_URL": endpoint.base_url, "GEMINI_API_KEY": key})
+    return f"{variables}\n# and in ~/{_SETTINGS}: {json.dumps(_settings(_KEY_LOGIN, endpoint.window))}"
 
 
 _HABITS = Habits(
@@ -93,6 +108,7 @@ _HABITS = Habits(
 AGENT = Agent(
     name="gemini",
     title="Gemini CLI",
+    package="@google/gemini-cli",
     user_agent=re.compile(r"GeminiCLI[\w-]*/v?(\d[\w.-]*)"),
     own_headers=("x-gemini-api-privileged-user-id",),
     own_prompt=re.compile(r"You are Gemini CLI\b"),

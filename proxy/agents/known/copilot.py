@@ -1,0 +1,80 @@
+"""GitHub Copilot CLI, with a model provider of the user's own."""
+
+import re
+from collections.abc import Mapping
+
+from proxy.agents import shell
+from proxy.agents.agent import Agent, Habits, config_folder, masks
+from proxy.agents.blocks import Block, tagged
+from proxy.agents.launching import Endpoint, Launch, Window, Wiring
+from proxy.records import Purpose
+from shims.model import Request
+
+_OTHER_CREDENTIALS = ("COPILOT_PROVIDER_API_KEY_COMMAND", "COPILOT_PROVIDER_BEARER_TOKEN", "COPILOT_PROVIDER_HEADERS")
+_PURPOSE_BY_INTERACTION: dict[str, Purpose] = {
+    "conversation-subagent": "subagent",
+    "conversation-compaction": "compaction",
+}
+
+
+def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
+    return _PURPOSE_BY_INTERACTION.get(headers.get("x-interaction-type", ""))
+
+
+def _window_variables(window: Window | None) -> dict[str, object]:
+    if window is None:
+        return {}
+    return {"COPILOT_PROVIDER_MAX_PROMPT_TOKENS": window.prompt, "COPILOT_PROVIDER_MAX_OUTPUT_TOKENS": window.reply}
+
+
+def _launch(wiring: Wiring) -> Launch:
+    endpoint = wiring.endpoint
+    if not endpoint.key:
+        return Launch(wiring.command, warning="Copilot CLI is recorded only with an --upstream")
+    environ = {
+        "COPILOT_PROVIDER_BASE_URL": f"{endpoint.base_url}/v1",
+        "COPILOT_PROVIDER_TYPE": "openai",
+        "COPILOT_PROVIDER_TRANSPORT": "http",
+        "COPILOT_PROVIDER_API_KEY": endpoint.key,
+        **{name: "" for name in _OTHER_CREDENTIALS if name in wiring.environ},
+    }
+    model = {"COPILOT_MODEL": endpoint.some_model()}
+    return Launch(wiring.command, environ | wiring.unless_set(model | _window_variables(endpoint.window)))
+
+
+def _recipe(endpoint: Endpoint) -> str:
+    variables: dict[str, object] = {
+        "COPILOT_PROVIDER_BASE_URL": f"{endpoint.base_url}/v1",
+        "COPILOT_MODEL": endpoint.some_model(),
+    }
+    if endpoint.key:
+        variables["COPILOT_PROVIDER_API_KEY"] = endpoint.key
+    return shell.export(variables | _window_variables(endpoint.window))
+
+
+_HABITS = Habits(
+    plan_tools=frozenset({"update_todo", "exit_plan_mode"}),
+    delegating_tools=frozenset({"task"}),
+    exit_code=re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (\d{1,10})>\Z"),
+    injected=tagged("current_datetime", "reminder", "system_reminder", "system_notification"),
+    injected_in_system=(Block(r"^<custom_instruction>$", r"^</custom_instruction>\n"),),
+    folder=re.compile(r"Current working directory: (.+)"),
+    volatile=masks(
+        config_folder(".copilot"),
+        (r"Git repository root: .*", "Git repository root: <dir>"),
+        (r"<shellId: \d+", "<shellId: <n>"),
+    ),
+    circumstances=masks((r"(?m)^(\* (?:Operating System|Available tools): ).*", r"\1<machine>")),
+)
+
+AGENT = Agent(
+    name="copilot",
+    title="Copilot CLI",
+    package="@github/copilot",
+    own_headers=("x-interaction-type",),
+    own_prompt=re.compile(r"You are the GitHub Copilot CLI\b"),
+    purpose=_purpose,
+    habits=_HABITS,
+    launch=_launch,
+    recipe=_recipe,
+)

@@ -1,0 +1,111 @@
+"""Qwen Code."""
+
+import json
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from proxy.agents import jsonc, sdks, shell
+from proxy.agents.agent import Agent, Habits, config_folder, masks
+from proxy.agents.blocks import Block, tagged
+from proxy.agents.launching import Endpoint, Launch, Window, Wiring
+from proxy.records import Purpose
+from shims.jsonio import dumps
+from shims.model import Json, Request
+
+_SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/QwenCode", "win32": r"C:\ProgramData\qwen-code"}
+_SYSTEM_SETTINGS = "QWEN_CODE_SYSTEM_SETTINGS_PATH"  # these beat the user's settings
+_SYSTEM_DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"  # and these yield to them
+_RESERVE = 33_000  # it compacts this far below the window that it is told, which in a small one leaves no room to work
+_PURPOSE_BY_OPENING: dict[str, Purpose] = {
+    "You are the component that summarizes": "compaction",
+    "Generate a concise, sentence-case title": "title",
+}
+
+
+def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
+    prompt = request.system[0].lstrip() if request.system else ""
+    for opening, purpose in _PURPOSE_BY_OPENING.items():
+        if prompt.startswith(opening):
+            return purpose
+    return None
+
+
+def _window_settings(window: Window) -> Json:
+    return {"model": {"generationConfig": {"contextWindowSize": window.compact_at + _RESERVE}}}
+
+
+def _launch(wiring: Wiring) -> Launch:
+    endpoint = wiring.endpoint
+    environ = sdks.connection(wiring)
+    if not endpoint.key:
+        return Launch(
+            wiring.command, environ, "a provider that has its own URL in Qwen Code's settings is not recorded"
+        )
+
+    folder = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/qwen-code"))
+    settings = Path(wiring.environ.get(_SYSTEM_SETTINGS) or folder / "settings.json")
+    defaults = Path(wiring.environ.get(_SYSTEM_DEFAULTS) or settings.with_name("system-defaults.json"))
+
+    def layer(theirs: Path, ours: Json, name: str) -> str:
+        (wiring.scratch / name).write_bytes(dumps(jsonc.merged(jsonc.read(theirs), ours)))
+        return str(wiring.scratch / name)
+
+    # A provider of the user's that lists the model would take its calls round the proxy.
+    connection = {"security": {"auth": {"selectedType": "openai"}}, "modelProviders": {"openai": []}}
+    environ[_SYSTEM_SETTINGS] = layer(settings, connection, "settings.json")
+    window = _window_settings(endpoint.window) if endpoint.window else {}
+    environ[_SYSTEM_DEFAULTS] = layer(defaults, window, "defaults.json")
+    if endpoint.window:
+        environ |= wiring.unless_set({"QWEN_CODE_MAX_OUTPUT_TOKENS": endpoint.window.reply})
+    if endpoint.model or endpoint.recorded:
+        environ["OPENAI_MODEL"] = endpoint.some_model()
+    return Launch(wiring.command, environ)
+
+
+def _recipe(endpoint: Endpoint) -> str:
+    variables: dict[str, object] = {
+        "OPENAI_BASE_URL": f"{endpoint.base_url}/v1",
+        "OPENAI_API_KEY": shell.key_for("OPENAI_API_KEY", endpoint.key),
+        "OPENAI_MODEL": endpoint.some_model(),
+    }
+    if endpoint.window is None:
+        return shell.export(variables)
+    variables["QWEN_CODE_MAX_OUTPUT_TOKENS"] = endpoint.window.reply
+    settings = json.dumps(_window_settings(endpoint.window))
+    return f"{shell.export(variables)}\n# and in ~/.qwen/settings.json: {settings}"
+
+
+_HABITS = Habits(
+    plan_tools=frozenset({"todo_write", "enter_plan_mode", "exit_plan_mode"}),
+    delegating_tools=frozenset({"agent", "task"}),
+    exit_code=re.compile(r"\nExit Code: (\d{1,10})\nSignal: .*\nProcess Group PGID: .*\Z"),
+    injected=tagged("system-reminder"),
+    injected_in_system=(
+        Block(r"^--- Context from: ", r"^--- End of Context from: .*\n*"),
+        Block(r"^Git snapshot at conversation start\.", r"^```\n+(?:---\n+)?"),
+        Block(r"^## \S+/MEMORY\.md$"),
+    ),
+    summary=re.compile(r"<state_snapshot>"),
+    folder=re.compile(r"working in the directory: (.+)"),
+    volatile=masks(
+        config_folder(".qwen"),
+        (r"(\.qwen/(?:projects|tmp))/[^\s/`'\"]+", r"\1/<project>"),
+        (r"(Context from: )\S*\.qwen/", r"\1<home>/.qwen/"),
+        (r"(?m)^git: [0-9a-f]{7,12}(?= )", "git: <commit>"),
+        (r"PGID: \d+", "PGID: <pid>"),
+    ),
+)
+
+AGENT = Agent(
+    name="qwen",
+    title="Qwen Code",
+    package="@qwen-code/qwen-code",
+    user_agent=re.compile(r"^QwenCode/(\d[\w.-]*)"),
+    own_prompt=re.compile(r"You are Qwen Code\b"),
+    purpose=_purpose,
+    habits=_HABITS,
+    launch=_launch,
+    recipe=_recipe,
+)

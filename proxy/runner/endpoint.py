@@ -1,0 +1,46 @@
+"""What agents are told of a proxy and of the model behind it."""
+
+from proxy.agents.launching import Endpoint, Recorded, Window
+from proxy.app import Service
+from proxy.records import CLIENT_REQUEST
+from proxy.replay.takes import open_recording
+from shims.registry import DIALECTS
+
+
+def endpoint_of(service: Service, base_url: str, key: str | None) -> Endpoint:
+    settings = service.settings
+    if settings.replay:
+        return _as_recorded(service, base_url, key)
+    window = _window(settings.context_window)
+    upstream = service.upstreams.default
+    if upstream is None or upstream.offline:  # a capture should show what the vendor would get
+        vendor_dialects = frozenset(DIALECTS)
+    elif takes_logins(service) or not (settings.model or window):
+        vendor_dialects = frozenset({upstream.dialect.name})
+    else:
+        vendor_dialects = frozenset()
+    return Endpoint(base_url=base_url, key=key, model=settings.model, window=window, vendor_dialects=vendor_dialects)
+
+
+def takes_logins(service: Service) -> bool:
+    """Whether an agent's own login goes on to where it is of use."""
+    settings = service.settings
+    return not settings.replay and (settings.upstream is None or settings.forward_login)
+
+
+def _as_recorded(service: Service, base_url: str, key: str | None) -> Endpoint:
+    """An agent that is told something else now would send other requests than those of the recording."""
+    settings, player = service.settings, service.player
+    assert settings.replay and player
+    session, records = open_recording(settings.replay, service.database)
+    first = next((record for record in records if record.call.purpose == "main"), None)
+    recorded = Recorded(player.recorded_model, first.bodies.get(CLIENT_REQUEST, b"") if first else b"")
+    run = session.run
+    if run is None:  # recorded by `serve`, so only the user knows what the agent was told
+        return Endpoint(base_url=base_url, key=key, window=_window(settings.context_window), recorded=recorded)
+    window = _window(run.window, run.output_cap)
+    return Endpoint(base_url=base_url, key=key, model=run.model, window=window, recorded=recorded)
+
+
+def _window(tokens: int | None, output_cap: int | None = None) -> Window | None:
+    return Window(tokens, output_cap) if tokens else None
