@@ -98,6 +98,7 @@ class Dialect:
     vendor_url: Callable[[Route], str]
     endpoint: Callable[[str, Route], str]  # the path and query, from the base URL's path
     key_header: str
+    providers_key_header: Callable[[Profile], str] = lambda profile: profile.key_header  # if it has its own
     headers: Mapping[str, str] = field(default_factory=dict)
     names: NameRule
     encode: Callable[[Request, Profile, Notes], Json]

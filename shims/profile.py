@@ -86,7 +86,9 @@ class Profile(Struct, frozen=True):
     translate: bool = False
     """Translate in full even for a client of the same dialect, since patches would not be enough."""
     key_header: str = ""
-    """The header that takes the key, if not the dialect's own."""
+    """The header that takes the key in OpenAI's dialects, if not their own."""
+    messages_key_header: str = ""
+    """The same for Messages."""
     refused: frozenset[str] = frozenset()
     """Sampling fields and top-level request fields that are never sent."""
     without: frozenset[Feature] = frozenset()
@@ -114,6 +116,7 @@ PROFILES = {
             "azure",
             r".*\.(openai|cognitiveservices|services\.ai)\.azure\.com",
             key_header="api-key",
+            messages_key_header="x-api-key",
             cap_field="max_completion_tokens",
             without=_OPENAI_SCHEMAS,
         ),
@@ -147,7 +150,7 @@ PROFILES = {
         ),
         Profile("xai", r"api\.x\.ai"),
         Profile("gemini", r"generativelanguage\.googleapis\.com", signed_calls=True, refused=frozenset({"seed"})),
-        Profile("ollama", r"ollama\.com|.*:11434", reasoning_field="reasoning"),
+        Profile("ollama", r"ollama\.com|.*:11434", reasoning_field="reasoning", messages_key_header="authorization"),
         Profile("vllm", reasoning_field="reasoning", think_tags=True),
         Profile(
             "llama.cpp",

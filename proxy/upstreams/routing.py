@@ -1,4 +1,4 @@
-"""Which upstream and model a call goes to."""
+"""Which upstream and model a call goes to, and where else it may go if that one is down."""
 
 import os
 from dataclasses import dataclass
@@ -8,13 +8,17 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from proxy.errors import SettingsError
+from proxy.records import Purpose
 from proxy.settings import OFFLINE, Settings, UpstreamTable
+from proxy.settings.tables import RouteTable
+from proxy.upstreams.addresses import dialects_at
 from proxy.upstreams.upstream import Upstream
 from shims.dialect import Dialect, Route
 from shims.profile import PROFILES, Profile, profile_for
 from shims.registry import DIALECTS
 
 _PROFILE_RULES = {"max_output_tokens", "reasoning_field", "cap_field", "think_tags", "translate"}
+_USUAL_DIALECT = "chat"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,31 +41,62 @@ class Upstreams:
         self._key = settings.upstream_key.get_secret_value() if settings.upstream_key else fallback_key
         tables = {OFFLINE: UpstreamTable(url=OFFLINE), **settings.upstreams}
         if settings.upstream and settings.upstream not in tables:
-            own = UpstreamTable(url=settings.upstream, dialect=settings.upstream_dialect, profile=settings.profile)
-            tables[settings.upstream] = own
-        used = [name for name in (settings.upstream, *(route.upstream for route in settings.routes)) if name]
-        self.named = {name: self._build(name, tables[name]) for name in used}
+            tables[settings.upstream] = _table_from_flags(settings, settings.upstream)
+        routed = [name for name in (settings.upstream, *(route.upstream for route in settings.routes)) if name]
+        standing_by = [fallback.upstream for name in routed for fallback in tables[name].fallbacks]
+        self.named = {name: self._build(name, tables[name]) for name in (*routed, *standing_by)}
         self.default = self.named.get(settings.upstream or "")
+        self.has_fallbacks = bool(standing_by)
         self.secrets = [self._key, *(secret for upstream in self.named.values() for secret in upstream.secrets)]
 
-    def choose(self, dialect: Dialect, route: Route, asked_model: str) -> Destination:
+    def choose(self, dialect: Dialect, route: Route, asked_model: str, purpose: Purpose = "unknown") -> Destination:
         model = self._settings.model or asked_model
         for rule in self._settings.routes:
-            if fnmatchcase(model, rule.model):
-                return Destination.of(self.named[rule.upstream], rule.upstream_model or model)
+            if fnmatchcase(model, rule.model) and (not rule.purpose or purpose in rule.purpose):
+                return self._by_rule(rule, dialect, model)
         if self.default:
-            return Destination.of(self.default, model)
+            return Destination.of(self.default.for_client(dialect), model)
         url = dialect.vendor_url(route)
         vendor = Upstream(url, dialect, profile_for(urlsplit(url).netloc, dialect.name), is_named=False)
         return Destination.of(vendor, model)
+
+    def fallbacks_of(self, destination: Destination, client: Dialect) -> list[Destination]:
+        return [
+            Destination.of(self.named[fallback.upstream].for_client(client), fallback.model or destination.model)
+            for fallback in destination.upstream.fallbacks
+        ]
+
+    def _by_rule(self, rule: RouteTable, client: Dialect, model: str) -> Destination:
+        upstream = self.named[rule.upstream].for_client(client)
+        profile = upstream.profile
+        if "web_search" in rule.purpose:  # which is the user's word that this provider can search
+            profile = replace(profile, searches=True)
+        return Destination(upstream, rule.upstream_model or model, profile)
 
     def _build(self, name: str, table: UpstreamTable) -> Upstream:
         key = os.environ.get(table.key_env, "").strip() if table.key_env else self._key
         if table.key_env and not key:
             raise SettingsError(f"upstreams.{name}.key_env: the variable that it names is not set")
-        host = urlsplit(table.url).netloc.rpartition("@")[2]
-        profile = PROFILES[table.profile] if table.profile else profile_for(host, table.dialect)
+        url = urlsplit(table.url)
+        dialects = (table.dialect,) if table.dialect else dialects_at(url) or (_USUAL_DIALECT,)
+        host = url.netloc.rpartition("@")[2]
+        profile = PROFILES[table.profile] if table.profile else profile_for(host, dialects[0])
         rules = table.model_dump(include=_PROFILE_RULES, exclude_none=True)
-        profile = replace(profile, refused=profile.refused.union(table.refused), **rules)
-        headers = {header.lower(): value for header, value in table.headers.items()}
-        return Upstream(table.url, DIALECTS[table.dialect], profile, key, headers, table.body)
+        return Upstream(
+            table.url,
+            DIALECTS[dialects[0]],
+            replace(profile, refused=profile.refused.union(table.refused), **rules),
+            key,
+            {header.lower(): value for header, value in table.headers.items()},
+            table.body,
+            dialect_is_named=table.dialect is not None,
+            also_speaks=dialects[1:],
+            key_header=(table.key_header or "").lower(),
+            context_window=table.context_window or self._settings.context_window,
+            fallbacks=tuple(table.fallbacks),
+        )
+
+
+def _table_from_flags(settings: Settings, url: str) -> UpstreamTable:
+    dialect = settings.upstream_dialect
+    return UpstreamTable(url=url, dialect=dialect, profile=settings.profile, key_header=settings.key_header)

@@ -1,7 +1,8 @@
 """One upstream: its URLs and the headers of a request to it. Nothing in a request can choose the host."""
 
+import re
 from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
@@ -10,6 +11,8 @@ from proxy.inbound import KEY_HEADERS, Inbound, bare_key
 from proxy.records import Headers
 from proxy.secrets import bare_url, is_secret_name
 from proxy.settings import OFFLINE
+from proxy.settings.tables import FallbackTable
+from proxy.upstreams.addresses import path_of
 from shims.dialect import Dialect, Route
 from shims.model import Json
 from shims.profile import Profile
@@ -21,6 +24,9 @@ HOP_HEADERS = frozenset(
         *("transfer-encoding", "host", "content-length", "content-encoding", "accept-encoding", "expect"),
     }
 )
+# Google's and Microsoft's clouds take an API key in a header of their own, but an access token only as a bearer.
+_KEY_ONLY_HEADERS = ("x-goog-api-key", "api-key")
+_ACCESS_TOKEN = re.compile(r"ya29\.|eyJ[\w-]+\.[\w-]+\.")
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,14 @@ class Upstream:
     headers: Headers = field(default_factory=dict)
     body: Json = field(default_factory=dict)
     is_named: bool = True  # by the user; else it is the vendor of the client's dialect
+    dialect_is_named: bool = True  # else another may be used, where the provider asks for that
+    also_speaks: tuple[str, ...] = ()  # dialects whose clients need no translation
+    key_header: str = ""  # the user's choice
+    context_window: int | None = None
+    fallbacks: tuple[FallbackTable, ...] = ()
+
+    def for_client(self, dialect: Dialect) -> "Upstream":
+        return replace(self, dialect=dialect) if dialect.name in self.also_speaks else self
 
     @property
     def offline(self) -> bool:
@@ -65,7 +79,7 @@ class Upstream:
     def address(self, route: Route, query: list[tuple[str, str]]) -> str:
         """`query` is the client's, if it goes on."""
         escaped = Route(route.kind, quote(route.path, safe="/:@", errors="replace"), route.model, route.shape)
-        path, _, own = self.dialect.endpoint(self._parts.path.rstrip("/"), escaped).partition("?")
+        path, _, own = path_of(self._parts, self.dialect, escaped).partition("?")
         fixed = parse_qsl(f"{own}&{self._parts.query}")
         pairs = [*fixed, *((name, value) for name, value in query if name not in dict(fixed))]
         return self._origin + path + (f"?{urlencode(pairs)}" if pairs else "")
@@ -80,13 +94,20 @@ class Upstream:
         if inbound.route.kind in ("generate", "count"):
             headers["content-type"] = "application/json"
         # A tap leaves the client's login as it is, since a bearer token and an API key are not the same to a vendor.
-        keeps_login = tap and not (self.key or self.profile.key_header) and inbound.keys.keys() & headers.keys()
+        wanted = self.key_header or self.dialect.providers_key_header(self.profile)
+        keeps_login = tap and not (self.key or wanted) and inbound.keys.keys() & headers.keys()
         if not keeps_login:
             headers = {name: value for name, value in headers.items() if name not in KEY_HEADERS}
             if key := self.key or inbound.key:
-                name = self.profile.key_header or self.dialect.key_header
+                name = self.key_header or _header_for(key, wanted or self.dialect.key_header)
                 headers[name] = f"Bearer {key}" if name == "authorization" else key
         if self._parts.password:
             login = unquote(f"{self._parts.username}:{self._parts.password}")
             headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         return headers | self.headers
+
+
+def _header_for(key: str, usual: str) -> str:
+    if usual in _KEY_ONLY_HEADERS and _ACCESS_TOKEN.match(key):
+        return "authorization"
+    return usual

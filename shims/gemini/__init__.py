@@ -16,6 +16,8 @@ from shims.gemini.refusals import REFUSALS
 from shims.gemini.writer import GeminiWriter, error
 from shims.model import Json
 
+_LOCATION = re.compile(r"/locations/([a-z]{2,20}(?:-[a-z]{2,20}[0-9]{1,2})?)(?=/|$)")
+_MULTI_REGIONS = ("us", "eu")
 _METHODS = ("generateContent", "streamGenerateContent", "countTokens")
 _OWN_PATH = re.compile(r"/v\d+(alpha|beta)|.*/publishers/|.*:\w+(Content|Contents)$")
 
@@ -41,14 +43,21 @@ def _likeness(clues: Clues) -> Likeness:
 
 
 def _vendor_url(route: Route) -> str:
-    vertex = "/publishers/" in route.path or "/projects/" in route.path
-    return "https://aiplatform.googleapis.com" if vertex else "https://generativelanguage.googleapis.com"
+    if "/publishers/" not in route.path and "/projects/" not in route.path:
+        return "https://generativelanguage.googleapis.com"
+    location = _LOCATION.search(route.path)
+    if location is None or location[1] == "global":
+        return "https://aiplatform.googleapis.com"
+    if location[1] in _MULTI_REGIONS:
+        return f"https://aiplatform.{location[1]}.rep.googleapis.com"
+    return f"https://{location[1]}-aiplatform.googleapis.com"
 
 
 def _endpoint(base: str, route: Route) -> str:
+    names_its_models = "/publishers/" in base or "/locations/" in base
     if not VERSION_SEGMENT.search(base):
         base += route.path or "/v1beta"
-    elif "/publishers/" not in base or route.kind == "other":
+    elif not names_its_models or route.kind == "other":
         base += unversioned(route.path)
     if route.kind in ("models", "other"):
         return base if route.path else f"{base}/models"

@@ -69,6 +69,7 @@ DIALECT = Dialect(
     vendor_url=lambda route: "https://api.anthropic.com",
     endpoint=_endpoint,
     key_header="x-api-key",
+    providers_key_header=lambda profile: profile.messages_key_header,
     headers={"anthropic-version": "2023-06-01"},
     names=NameRule(64),
     encode=encode,
