@@ -73,6 +73,7 @@ class Run(Struct, omit_defaults=True):
 
     command: list[str]
     folder: str
+    home: str | None = None
     exit_code: int | None = None
     wall_ms: float | None = None
     peak_memory_bytes: int | None = None
