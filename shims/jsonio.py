@@ -2,14 +2,17 @@
 
 import gc
 import json
+import re
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
 MAX_DEPTH = 128
+MAX_VALUES = 1_000_000
 
 T = TypeVar("T")
 
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 
@@ -40,12 +43,26 @@ def loads(data: bytes | str) -> Any:
 
 def loads_bounded(data: bytes | str) -> Any:
     """Parse JSON that will be walked or written again, refusing depth that would exhaust the stack there."""
+    _check_size(data)
     doc = loads(data)
     level = [doc]
     for _ in range(MAX_DEPTH + 1):
         if not (level := gc.get_referents(*level)):  # all that these objects and lists hold, at the speed of C
             return doc
     raise _too_deep()
+
+
+def _check_size(data: bytes | str) -> None:
+    """A parsed value takes up to thirty times the room of its text, so their number is limited before parsing."""
+    if len(data) < 3 * MAX_VALUES:
+        return
+    text = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    if _marks(text) > MAX_VALUES and _marks(_STRING.sub(b"", text, MAX_VALUES)) > MAX_VALUES:
+        raise Malformed(f"JSON has more than the limit of {MAX_VALUES:,} values")
+
+
+def _marks(text: bytes) -> int:
+    return text.count(b",") + text.count(b"[") + text.count(b"{")
 
 
 def _too_deep() -> Malformed:
