@@ -26,8 +26,10 @@ from proxy.server.listener import Listener
 from proxy.settings import Settings
 from proxy.sources.adapting import Adapting
 from proxy.sources.budget import Budget, has_limits
+from proxy.sources.lesson_book import LessonBook
 from proxy.sources.live import Live
 from proxy.sources.offline import Offline
+from proxy.sources.opening import CheckedOpening
 from proxy.sources.replay import Replay
 from proxy.sources.source import Source
 from proxy.store.database import Database
@@ -62,6 +64,7 @@ class Service:
 
         self._client = UpstreamClient(settings.idle_timeout)
         self._live = Live(self._client)
+        self._lessons = LessonBook(self.database)
         self._relay = self._build_relay()
         self._app = App(settings, self._relay, access, self.recorder, self._build_viewer, {"/metrics": metrics.page})
 
@@ -77,8 +80,8 @@ class Service:
 
     def _build_source(self) -> Source:
         """From the inside out: a call meets the last of these first."""
-        source: Source = self._live
-        source = Adapting(source)
+        source: Source = CheckedOpening(self._live)
+        source = Adapting(source, self._lessons)
         source = Offline(otherwise=source)
         if has_limits(self.settings):
             source = Budget(self.settings, self.database, source)
@@ -133,6 +136,7 @@ class Service:
 
     async def _close(self) -> None:
         await self._client.close()
+        await self._lessons.close()
         await asyncio.to_thread(self.recorder.close)
 
     @property

@@ -1,7 +1,7 @@
 """What a dialect must offer. Each folder beside this file builds one `Dialect`; `registry` lists them."""
 
 import re
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, Literal
@@ -14,7 +14,7 @@ from shims.model import Failure, Json, Request
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.reader import Reader
-from shims.workarounds import KnownRefusal
+from shims.workarounds.draft import Refusals
 from shims.writer import Writer
 
 RouteKind = Literal["generate", "count", "models", "other"]
@@ -87,7 +87,8 @@ class Dialect:
     writer: type[Writer]
     error: Callable[[Failure], tuple[int, Json]]
     model_entry: Callable[[str], Json]
-    model_list: Callable[[list[str]], Json]
+    model_page: Callable[[list[Json]], Json]  # a listing of such entries
+    window_fields: tuple[str, str]  # of a model's entry: its context window and its output cap
     overflow_mark: bytes  # what its agents look for to know that the context is full
     overflow_in_stream: bool = False  # they look for it in a stream's events, not in an HTTP error
     error_stands_alone: bool = False  # an error in mid-stream is noticed only in a network read of its own
@@ -107,11 +108,14 @@ class Dialect:
     knob_holder: Callable[[Json], MutableMapping[str, Any]] = lambda doc: doc  # copies whatever it reaches into
     counting: Counting | None = None
     listed_models: Callable[[Json], list[str]] = lambda doc: _ids_in_data(doc)
-    refusals: Sequence[KnownRefusal]
+    refusals: Refusals
 
     # As both. `patch` gets a shallow copy of the client's JSON, and the reasoning state that must not go on.
     model_field: str = "model"  # empty if the path names the model
     patch: Callable[[Json, Profile, Callable[[str], bool], Notes], None]
+
+    def model_list(self, names: list[str]) -> Json:
+        return self.model_page([self.model_entry(name) for name in names])
 
     def is_plain_to_agents(self, failure: Failure, body: bytes) -> bool:
         """Whether an upstream's own error can go to this dialect's agents, which know an overflow by its words."""

@@ -67,6 +67,9 @@ def fit(request: Request, rule: NameRule, profile: Profile, notes: Notes) -> tup
     if profile.max_output_tokens and (fitted.max_tokens or 0) > profile.max_output_tokens:
         notes.add("clamped", f"output cap from {fitted.max_tokens} to {profile.max_output_tokens}")
         fitted.max_tokens = profile.max_output_tokens
+    if profile.cap_required and not fitted.max_tokens:
+        fitted.max_tokens = profile.max_output_tokens
+        notes.add("added", f"an output cap of {fitted.max_tokens}, since the upstream refuses its own default")
     fitted.messages = _History(rename, profile, notes).of(fitted.messages)
     return fitted, {new: name for name, new in fitted_names.items() if new != name}
 

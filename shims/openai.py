@@ -9,6 +9,7 @@ from shims.model import Failure, Json, Output, ToolChoice
 from shims.notes import Notes
 
 OVERFLOW_CODE = "context_length_exceeded"
+WINDOW_FIELDS = ("context_length", "max_output_tokens")  # as compatible servers name them
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _CHOICE_MODES: dict[str, Literal["none", "required"]] = {"none": "none", "required": "required", "any": "required"}
@@ -42,8 +43,8 @@ def model_entry(name: str) -> Json:
     return {"id": name, "object": "model", "created": 0, "owned_by": "shimtap"}
 
 
-def model_list(names: list[str]) -> Json:
-    return {"object": "list", "data": [model_entry(name) for name in names]}
+def model_page(entries: list[Json]) -> Json:
+    return {"object": "list", "data": entries}
 
 
 def read_output(kind: str, spec: Json) -> Output | None:

@@ -18,7 +18,6 @@ from shims.jsonio import dumps
 from shims.model import Json, Request, Sampling
 from shims.notes import Notes
 from shims.profile import Profile
-from shims.workarounds import Feature
 
 RequestStep = Callable[[Request, Notes], Request]
 
@@ -58,7 +57,8 @@ class Outgoing:
 
 def patched(asked: ClientRequest, target: Target) -> Outgoing:
     """For an upstream of the client's own dialect. With nothing to patch, the body is the client's own bytes."""
-    notes, doc = Notes(), dict(asked.doc)
+    notes = Notes()
+    doc = dict(asked.doc)
     if asked.request.messages:  # else it could not be read, and goes on as it is
         foreign = foreign_state(asked.request, asked.earlier, target.issuer)
         target.dialect.patch(doc, target.profile, lambda state: state in foreign or is_ours(state), notes)
@@ -70,9 +70,10 @@ def patched(asked: ClientRequest, target: Target) -> Outgoing:
 
 
 def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep] = ()) -> Outgoing:
-    dialect, notes = target.dialect, Notes()
+    dialect = target.dialect
+    notes = Notes()
     notes.extend(asked.losses)
-    request = _with_earlier_state(asked, target, notes)
+    request = restored(asked.request, asked.earlier, target.issuer)
     for step in steps:
         request = step(request, notes)
     request, client_names = fit(replace(request, model=target.model), dialect.names, target.profile, notes)
@@ -82,13 +83,6 @@ def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep
     sent = _finish(doc, asked, target, notes)
     route = Route(asked.route.kind, "", target.model, "sse" if request.stream else "whole")
     return Outgoing(route, dumps(doc), notes, sent, client_names)
-
-
-def _with_earlier_state(asked: ClientRequest, target: Target, notes: Notes) -> Request:
-    if Feature.EARLIER_STATE in target.profile.refused:
-        notes.add("dropped", "earlier reasoning state, which the upstream no longer accepts")
-        return asked.request
-    return restored(asked.request, asked.earlier, target.issuer)
 
 
 def _finish(doc: Json, asked: ClientRequest, target: Target, notes: Notes) -> Sampling:

@@ -74,8 +74,8 @@ def counts_overflow(failure: Failure, tokens: int, window: int | None) -> bool:
     return gives_our_size or gives_a_limit or beyond_window
 
 
-def only_size_is_left(failure: Failure, tokens: int, largest_accepted: int) -> bool:
+def only_size_is_left(failure: Failure, tokens: int) -> bool:
     """Whether size is the likely cause of a refusal that names none, and that no plainer request got round."""
     if any(pattern.search(failure.message) for pattern in (_NAMES_A_FAULT, _NOT_NOW, _OTHER_LIMIT)):
         return False
-    return tokens > max(largest_accepted, _LARGE_TOKENS)
+    return tokens > _LARGE_TOKENS

@@ -79,6 +79,8 @@ class Profile(Struct, frozen=True):
     seed_field: str = "seed"
     max_output_tokens: int | None = None
     """A higher cap from the client is lowered to this."""
+    cap_required: bool = False
+    """A request with no cap gets `max_output_tokens`."""
     default_output_tokens: int = 32000
     """The cap for a dialect that demands one, when the client sets none."""
     assistant_after_tool: bool = False

@@ -1,104 +1,166 @@
 """Learn from an upstream's refusals, since any list of which model takes which field goes stale.
 
-When an error names something that we chose to send and can do without, the call is sent again without it. The
-workaround is kept only if the call then succeeds, so an error that merely mentions "temperature" teaches nothing.
+`shims.workarounds` decides what to try. This sends each attempt, and keeps the lessons of the one that is accepted.
 """
 
 import logging
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache, partial
 
-from cachetools import LRUCache
+import msgspec
+from cachetools import LRUCache, TTLCache
 
 from proxy.call.model_call import ModelCall
 from proxy.call.record import CallRecord
 from proxy.call_errors import ErrorResponse
+from proxy.records import now_ms
+from proxy.sources.lesson_book import LessonBook
 from proxy.sources.source import Source, SourceResponse
+from proxy.store.workarounds import Subject
+from proxy.terminal import one_line
+from shims.failures import as_overflow
+from shims.fit import Untranslatable
 from shims.model import Failure
-from shims.workarounds import Scope, Workaround, workarounds_for
+from shims.overflow import only_size_is_left
+from shims.registry import DIALECTS
+from shims.tokens import request_tokens
+from shims.workarounds.changes import Scope, Workarounds, adapted, other_dialect
+from shims.workarounds.draft import Draft
+from shims.workarounds.lessons import Pupil, scope_of
+from shims.workarounds.negotiation import Defeat, Negotiation, Proposal
+from shims.workarounds.reading import gist, has_plain_status, is_refusal
 
 log = logging.getLogger("shimtap")
 
-_MAX_ATTEMPTS = 6
-_REMEMBERED = 2000
-
-
-class _Subject(NamedTuple):
-    """What a workaround was learnt of."""
-
-    upstream: str
-    model: str
-    reasons: bool  # whether reasoning is on, which changes what is refused
-    session: str | None  # None for all of them
-
-
-class LearnedWorkarounds:
-    """The workarounds that have worked, each kept for its own scope."""
-
-    def __init__(self) -> None:
-        self._known: LRUCache[_Subject, tuple[Workaround, ...]] = LRUCache(_REMEMBERED)
-
-    def for_call(self, call: ModelCall) -> list[Workaround]:
-        subjects = (_subject(call, scope) for scope in (Scope.MODEL, Scope.CONVERSATION))
-        return [workaround for subject in subjects for workaround in self._known.get(subject, ())]
-
-    def learn(self, call: ModelCall, worked: Iterable[Workaround]) -> None:
-        for workaround in worked:
-            subject = _subject(call, workaround.scope)
-            known = self._known.get(subject, ())
-            if workaround.scope is Scope.CALL or workaround in known:
-                continue
-            self._known[subject] = (*known, workaround)
-            who = f"calls of {subject.session}" if subject.session else "calls"
-            message = "%s at %s refuses %s; %s go without from now on"
-            log.warning(message, subject.model, subject.upstream, workaround.change, who)
+_REMEMBERED = 256
+_HOPELESS_S = 60  # agents repeat a refused request a few times
+_WHO = {Scope.MODEL: "calls", Scope.SHAPE: "calls with these tools and options", Scope.CONVERSATION: "its later turns"}
 
 
 class Adapting:
     """Applies what has been learnt of a model, and answers a refusal with another attempt if there is a way round."""
 
-    def __init__(self, inner: Source) -> None:
+    def __init__(self, inner: Source, book: LessonBook) -> None:
         self._inner = inner
-        self._learned = LearnedWorkarounds()
+        self._book = book
+        self._largest_accepted: LRUCache[Subject, int] = LRUCache(_REMEMBERED)  # in the client's bytes
+        # The end of a search that found nothing, by the first request and refusal that led to it.
+        self._hopeless: TTLCache[tuple[Subject, int, str], Defeat] = TTLCache(_REMEMBERED, _HOPELESS_S)
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
-        for workaround in self._learned.for_call(call):
-            call = _with(workaround, call)
-        tried: list[Workaround] = []
+        subject = _subject(call, record)
+        attempts = (await self._negotiation(call, subject, record)).attempts()
+        proposal = next(attempts)
+        errors: list[ErrorResponse] = []
         while True:
             try:
-                response = await self._inner.open(call, record)
+                response = await self._inner.open(_with(proposal.workarounds, call), record)
             except ErrorResponse as error:
-                way_round = _way_round(error.failure, call) if len(tried) + 1 < _MAX_ATTEMPTS else None
-                if way_round is None:
-                    raise
-                workaround, call = way_round
-                tried.append(workaround)
+                errors.append(error)
             else:
-                self._learned.learn(call, tried)
+                self._accepted(call, subject, proposal, record)
                 return response
+            key = (subject, hash(call.asked.body), gist(errors[0].failure.message))
+            if defeat := self._hopeless.get(key):
+                raise self._error_for(defeat, errors, call, subject)
+            try:
+                proposal = attempts.send(errors[-1].failure)
+            except StopIteration as end:
+                if end.value.plainest:
+                    self._hopeless[key] = end.value
+                raise self._error_for(end.value, errors, call, subject) from None
+
+    async def _negotiation(self, call: ModelCall, subject: Subject, record: CallRecord) -> Negotiation:
+        upstream = call.destination.upstream
+        return Negotiation(
+            Pupil(call.request, call.session, call.asked.doc if call.is_tap else None, now_ms()),
+            await self._book.about(subject),
+            cache(partial(_draft, call)),
+            may_reshape=upstream.is_named,
+            window=record.detail.window or upstream.context_window,
+        )
+
+    def _accepted(self, call: ModelCall, subject: Subject, proposal: Proposal, record: CallRecord) -> None:
+        self._largest_accepted[subject] = max(len(call.asked.body), self._largest_accepted.get(subject, 0))
+        if proposal.doubt:
+            cause = one_line(proposal.doubt, 120)
+            record.notes.add("dropped", f"more than may be needed, until later calls find the cause of: {cause}")
+        if not (proposal.learnt or proposal.unlearnt):
+            return
+        for lesson in self._book.revise(subject, proposal.learnt, proposal.unlearnt):
+            refused = one_line(str(lesson.workarounds[0].change))
+            message = "%s at %s refuses %s; %s go without from now on"
+            log.warning(message, one_line(subject.model), subject.upstream, refused, _WHO[scope_of(lesson)])
+
+    def _error_for(
+        self, defeat: Defeat, errors: list[ErrorResponse], call: ModelCall, subject: Subject
+    ) -> ErrorResponse:
+        """The upstream's own, byte for byte, unless the attempts have shown more than it says."""
+        failure = defeat.failure
+        error = next((error for error in errors if gist(error.failure.message) == gist(failure.message)), errors[-1])
+        if not is_refusal(failure):
+            error = next((error for error in errors if error.failure is failure), error)
+        last = defeat.plainest or failure
+        if defeat.is_too_large or self._is_too_large(last, call, subject):
+            return _reworded(error, as_overflow(last))
+        if gist(last.message) != gist(failure.message):
+            message = f"{failure.message} [shimtap sent a plainer request too, and got: {last.message}]"
+            return _reworded(error, Failure(failure.status, message, code=failure.code))
+        return error if gist(error.failure.message) == gist(failure.message) else _reworded(error, failure)
+
+    def _is_too_large(self, failure: Failure, call: ModelCall, subject: Subject) -> bool:
+        if not (call.destination.upstream.is_named and is_refusal(failure) and has_plain_status(failure)):
+            return False
+        is_largest = len(call.asked.body) > self._largest_accepted.get(subject, 0)
+        return is_largest and only_size_is_left(failure, request_tokens(call.request))
 
 
-def _way_round(failure: Failure, call: ModelCall) -> tuple[Workaround, ModelCall] | None:
-    """The likeliest workaround that would change what is sent."""
-    profile, refusals = call.destination.profile, call.destination.upstream.dialect.refusals
-    for workaround in workarounds_for(failure, call.request, profile, refusals, forced=bool(call.forced)):
-        changed = _with(workaround, call)
-        if changed.outgoing.body != call.outgoing.body:
-            return workaround, changed
-    return None
+def _reworded(error: ErrorResponse, failure: Failure) -> ErrorResponse:
+    return ErrorResponse(failure, failure.status, error.headers, error.body, verbatim=False)
 
 
-def _with(workaround: Workaround, call: ModelCall) -> ModelCall:
-    if call.is_tap and not workaround.for_taps:
-        return call
-    profile = workaround.change.applied(call.destination.profile)
-    return replace(call, destination=replace(call.destination, profile=profile))
-
-
-def _subject(call: ModelCall, scope: Scope) -> _Subject:
+def _subject(call: ModelCall, record: CallRecord) -> Subject:
+    """A tap's lessons are apart from a translation's, so that its client loses a field only if that was refused."""
+    upstream = call.destination.upstream
     thinking = call.request.thinking
-    reasons = thinking is not None and not thinking.off
-    session = None if scope is Scope.MODEL else call.session
-    return _Subject(call.destination.upstream.name, call.destination.model, reasons, session)
+    situation = [upstream.dialect.name]
+    if call.is_tap:
+        situation.append("tap" if upstream.is_named else "tap on its vendor")
+    if thinking and not thinking.off:
+        situation.append("reasoning")
+    model = record.scrubber.text(call.destination.model).encode(errors="replace").decode().replace("\0", "")
+    return Subject(upstream.name, model[:200], ", ".join(situation))
+
+
+def _with(workarounds: Workarounds, call: ModelCall) -> ModelCall:
+    if not workarounds:
+        return call
+    upstream = call.destination.upstream
+    dialect = other_dialect(workarounds)
+    if dialect and not upstream.dialect_is_named:
+        upstream = replace(upstream, dialect=DIALECTS[dialect])
+    profile = adapted(call.destination.profile, workarounds)
+    if not _can_be_translated(call):
+        profile = msgspec.structs.replace(profile, translate=False)
+    return replace(call, destination=replace(call.destination, upstream=upstream, profile=profile))
+
+
+def _can_be_translated(call: ModelCall) -> bool:
+    return call.understood and not call.request.continues and not call.request.provider_state
+
+
+def _draft(call: ModelCall, workarounds: Workarounds) -> Draft | None:
+    changed = _with(workarounds, call)
+    try:
+        outgoing = changed.outgoing
+    except Untranslatable:
+        return None
+    return Draft(
+        request=changed.request,
+        body=outgoing.body,
+        profile=changed.destination.profile,
+        refusals=changed.destination.upstream.dialect.refusals,
+        is_tap=changed.is_tap,
+        sampling=outgoing.sampling,
+        forced=changed.forced,
+    )

@@ -30,19 +30,34 @@ class ResponseBody:
         self._record = record
         self._size = 0
         self._peeked: list[bytes] = []
+        self._awaited: asyncio.Task[bytes] | None = None  # a read that `peek` began and did not see the end of
 
     async def opening(self) -> bytes:
         """The first read that is more than white space. `read` still gives all of the body."""
-        while not (self._peeked and shape_of(self._peeked[-1])):
-            if not (data := await self._next()):
-                return b""
+        for data in self._peeked:
+            if shape_of(data):
+                return data
+        while data := await self._next():
             self._peeked.append(data)
-        return self._peeked[-1]
+            if shape_of(data):
+                break
+        return data
+
+    async def peek(self, patience: float | None) -> bytes:
+        """One more read, or b"" if none comes in time. Whatever it brings, a failure too, `read` still gives."""
+        self._awaited = self._awaited or asyncio.create_task(self._from_source())
+        await asyncio.wait([self._awaited], timeout=patience)
+        if not self._awaited.done() or self._awaited.exception():
+            return b""
+        if data := await self._next():
+            self._peeked.append(data)
+        return data
 
     async def read(self) -> bytes:
         if self._peeked:
-            peeked, self._peeked = self._peeked, []
-            return b"".join(peeked)
+            peeked = b"".join(self._peeked)
+            self._peeked = []
+            return peeked
         return await self._next()
 
     async def read_all(self, limit: int = MAX_REPLY_BYTES) -> bytes:
@@ -53,9 +68,19 @@ class ResponseBody:
         return bytes(body)
 
     async def aclose(self) -> None:
+        if self._awaited:
+            self._awaited.cancel()
+            await asyncio.gather(self._awaited, return_exceptions=True)
         await self._chunks.close()
 
     async def _next(self) -> bytes:
+        if self._awaited is None:
+            return await self._from_source()
+        data = await self._awaited
+        self._awaited = None
+        return data
+
+    async def _from_source(self) -> bytes:
         data = await self._chunks.read()
         self._size += len(data)
         if self._size > MAX_REPLY_BYTES:

@@ -35,7 +35,9 @@ class Live:
         self._client = client
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
-        destination, outgoing, tap = call.destination, call.outgoing, call.is_tap
+        destination = call.destination
+        outgoing = call.outgoing
+        tap = call.is_tap
         upstream = destination.upstream
         url = upstream.address(outgoing.route, call.inbound.query if tap else [])
         request = HttpRequest("POST", url, upstream.request_headers(call.inbound, tap=tap), outgoing.body)
@@ -43,7 +45,7 @@ class Live:
         record.detail.issuer = upstream.issuer(destination.model)
         record.changed(outgoing.notes, outgoing.sampling)
         accepted = await self.ask(upstream, request, record, verbatim=tap)
-        origin = Origin(upstream.dialect, tap, destination.profile, outgoing.client_names, call.filters)
+        origin = Origin(upstream.dialect, tap, destination.profile, outgoing.client_names)
         return SourceResponse(accepted.body, origin, accepted.headers)
 
     async def ask(self, upstream: Upstream, request: HttpRequest, record: CallRecord, *, verbatim: bool) -> Accepted:

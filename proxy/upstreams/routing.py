@@ -26,10 +26,11 @@ class Destination:
     upstream: Upstream
     model: str  # the one to ask for
     profile: Profile  # the upstream's, with any workarounds applied
+    is_pinned: bool = False  # the user named the model; otherwise the client did
 
     @classmethod
-    def of(cls, upstream: Upstream, model: str) -> "Destination":
-        return cls(upstream, model, upstream.profile)
+    def of(cls, upstream: Upstream, model: str, *, is_pinned: bool = False) -> "Destination":
+        return cls(upstream, model, upstream.profile, is_pinned)
 
 
 class Upstreams:
@@ -51,27 +52,27 @@ class Upstreams:
 
     def choose(self, dialect: Dialect, route: Route, asked_model: str, purpose: Purpose = "unknown") -> Destination:
         model = self._settings.model or asked_model
+        is_pinned = bool(self._settings.model)
         for rule in self._settings.routes:
             if fnmatchcase(model, rule.model) and (not rule.purpose or purpose in rule.purpose):
-                return self._by_rule(rule, dialect, model)
+                upstream = self.named[rule.upstream].for_client(dialect)
+                is_pinned = is_pinned or bool(rule.upstream_model)
+                return Destination(upstream, rule.upstream_model or model, _profile_on(rule, upstream), is_pinned)
         if self.default:
-            return Destination.of(self.default.for_client(dialect), model)
+            return Destination.of(self.default.for_client(dialect), model, is_pinned=is_pinned)
         url = dialect.vendor_url(route)
         vendor = Upstream(url, dialect, profile_for(urlsplit(url).netloc, dialect.name), is_named=False)
-        return Destination.of(vendor, model)
+        return Destination.of(vendor, model, is_pinned=is_pinned)
 
-    def fallbacks_of(self, destination: Destination, client: Dialect) -> list[Destination]:
+    def fallbacks_of(self, first: Destination, client: Dialect) -> list[Destination]:
         return [
-            Destination.of(self.named[fallback.upstream].for_client(client), fallback.model or destination.model)
-            for fallback in destination.upstream.fallbacks
+            Destination.of(
+                self.named[fallback.upstream].for_client(client),
+                fallback.model or first.model,
+                is_pinned=first.is_pinned or bool(fallback.model),
+            )
+            for fallback in first.upstream.fallbacks
         ]
-
-    def _by_rule(self, rule: RouteTable, client: Dialect, model: str) -> Destination:
-        upstream = self.named[rule.upstream].for_client(client)
-        profile = upstream.profile
-        if "web_search" in rule.purpose:  # which is the user's word that this provider can search
-            profile = replace(profile, searches=True)
-        return Destination(upstream, rule.upstream_model or model, profile)
 
     def _build(self, name: str, table: UpstreamTable) -> Upstream:
         key = os.environ.get(table.key_env, "").strip() if table.key_env else self._key
@@ -95,6 +96,13 @@ class Upstreams:
             context_window=table.context_window or self._settings.context_window,
             fallbacks=tuple(table.fallbacks),
         )
+
+
+def _profile_on(rule: RouteTable, upstream: Upstream) -> Profile:
+    """A route for searches is the user's word that its provider can search."""
+    if "web_search" in rule.purpose:
+        return replace(upstream.profile, searches=True)
+    return upstream.profile
 
 
 def _table_from_flags(settings: Settings, url: str) -> UpstreamTable:

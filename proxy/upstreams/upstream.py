@@ -54,6 +54,12 @@ class Upstream:
         return self.url == OFFLINE
 
     @cached_property
+    def is_vendor(self) -> bool:
+        """Whether this is the vendor that defined its dialect."""
+        vendors_host = urlsplit(self.dialect.vendor_url(Route("generate"))).hostname
+        return not self.is_named or self._parts.hostname == vendors_host
+
+    @cached_property
     def name(self) -> str:
         return bare_url(self.url).rstrip("/")
 

@@ -1,10 +1,28 @@
-"""How Gemini upstreams refuse the fields that we chose to send."""
+"""How Gemini upstreams refuse a request, in order of blame."""
 
-from shims.workarounds import Feature, KnownRefusal, Without
+from shims.profile import Feature
+from shims.workarounds import named
+from shims.workarounds.changes import Without
+from shims.workarounds.draft import Refusals
+from shims.workarounds.named import KnownRefusal, by_content
 
-REFUSALS = (
-    KnownRefusal(
-        r"support thinking|thinking.{0,20} (is )?not supported|thinking_?(config|budget|level)|budget 0",
-        Without(Feature.THINKING),
+REFUSALS = Refusals(
+    rules=(
+        *named.FIRST,
+        KnownRefusal(r"thinking.?level is not supported", Without(Feature.EFFORT)),
+        named.nearest_effort,
+        by_content(
+            r"support thinking|thinking.{0,20} (is )?not (supported|enabled)|thinking.?(config|budget|level)",
+            Without(Feature.THINKING),
+        ),
+        *named.LAST,
     ),
+    essential=frozenset(
+        {
+            *("model", "contents", "tools", "systemInstruction", "toolConfig", "generationConfig", "cachedContent"),
+            *("system_instruction", "tool_config", "generation_config", "cached_content"),
+            *("safetySettings", "safety_settings"),
+        }
+    ),
+    effort_path=("generationConfig", "thinkingConfig", "thinkingLevel"),
 )

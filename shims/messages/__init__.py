@@ -43,9 +43,9 @@ def _model_entry(name: str) -> Json:
     return {"type": "model", "id": name, "display_name": name, "created_at": undated, "lifecycle": "active"}
 
 
-def _model_list(names: list[str]) -> Json:
-    first, last = (names[0], names[-1]) if names else (None, None)
-    return {"data": [_model_entry(name) for name in names], "has_more": False, "first_id": first, "last_id": last}
+def _model_page(entries: list[Json]) -> Json:
+    ids = [entry["id"] for entry in entries] or [None]
+    return {"data": entries, "has_more": False, "first_id": ids[0], "last_id": ids[-1]}
 
 
 def _body_secrets(doc: Json) -> list[str]:
@@ -63,7 +63,8 @@ DIALECT = Dialect(
     writer=MessagesWriter,
     error=error,
     model_entry=_model_entry,
-    model_list=_model_list,
+    model_page=_model_page,
+    window_fields=("max_input_tokens", "max_tokens"),
     overflow_mark=OVERFLOW_WORDS.encode(),
     body_secrets=_body_secrets,
     vendor_url=lambda route: "https://api.anthropic.com",

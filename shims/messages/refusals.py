@@ -1,13 +1,31 @@
-"""How Messages upstreams refuse the fields that we chose to send, in order of blame."""
+"""How Messages upstreams refuse a request, in order of blame."""
 
-from shims.workarounds import JSON_SCHEMA, STRICT_TOOLS, Feature, KnownRefusal, Scope, Without, by_content
+from shims.profile import Feature
+from shims.workarounds import named
+from shims.workarounds.changes import Without
+from shims.workarounds.draft import Refusals
+from shims.workarounds.named import KnownRefusal, by_content
 
-REFUSALS = (
-    KnownRefusal(r"effort", Without(Feature.EFFORT)),
-    KnownRefusal(r"adaptive", Without(Feature.ADAPTIVE_THINKING)),
-    KnownRefusal(r"thinking\.type\.enabled|budget_tokens", Without(Feature.THINKING_BUDGET)),
-    KnownRefusal(r"support thinking|thinking.{0,20} (is )?not supported|thinking_?budget", Without(Feature.THINKING)),
-    by_content(r"cache_control", Feature.CACHE_MARKS, Scope.CONVERSATION),
-    STRICT_TOOLS,
-    JSON_SCHEMA,
+# An error about one form of thinking goes on to recommend another, so only the form that it opens with is at fault.
+_FORM = r"^(?:(?!adaptive|enabled|disabled|budget_tokens).)*"
+
+REFUSALS = Refusals(
+    rules=(
+        *named.FIRST,
+        KnownRefusal(r"between_tools", Without(Feature.THINKING_DISABLED)),
+        by_content(_FORM + r"(type\W+enabled|budget_tokens)", Without(Feature.THINKING_BUDGET)),
+        KnownRefusal(_FORM + "adaptive", Without(Feature.ADAPTIVE_THINKING)),
+        KnownRefusal(r"\bdisplay\b", Without(Feature.THINKING_SUMMARY)),
+        named.nearest_effort,
+        by_content(r"effort|output_config(?!\.format)", Without(Feature.EFFORT)),
+        by_content(r"support thinking|thinking.{0,20} (is )?not (supported|permitted)", Without(Feature.THINKING)),
+        *named.LAST,
+    ),
+    essential=frozenset(
+        {
+            *("model", "system", "messages", "tools", "tool_choice", "max_tokens", "stop_sequences", "stream"),
+            *("output_config", "output_format", "mcp_servers", "container", "inference_geo"),
+        }
+    ),
+    effort_path=("output_config", "effort"),
 )

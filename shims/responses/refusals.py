@@ -1,12 +1,29 @@
-"""How Responses upstreams refuse the fields that we chose to send, in order of blame."""
+"""How Responses upstreams refuse a request, in order of blame."""
 
-from shims.workarounds import JSON_SCHEMA, PARALLEL_CALLS, REASONING, STRICT_TOOLS, Feature, KnownRefusal, Without
+from shims.profile import Feature
+from shims.workarounds import named
+from shims.workarounds.changes import Without, WithoutField
+from shims.workarounds.draft import Refusals
+from shims.workarounds.named import KnownRefusal, by_content
 
-REFUSALS = (
-    KnownRefusal(r"reasoning\.summary|reasoning summar", Without(Feature.REASONING_SUMMARY)),
-    KnownRefusal(r"encrypted.content is not supported|parameter: .?include", Without("include")),
-    REASONING,
-    PARALLEL_CALLS,
-    STRICT_TOOLS,
-    JSON_SCHEMA,
+REFUSALS = Refusals(
+    rules=(
+        *named.FIRST,
+        by_content(r"reasoning\.summary|reasoning summar", Without(Feature.THINKING_SUMMARY)),
+        KnownRefusal(r"encrypted.content is not supported|parameter: .?include", WithoutField("include")),
+        named.nearest_effort,
+        by_content(
+            r"reasoning\W*(\w+\W+){0,3}(unsupported|not supported|not permitted)|parameter: .?reasoning",
+            WithoutField("reasoning"),
+        ),
+        *named.LAST,
+    ),
+    essential=frozenset(
+        {
+            *("model", "instructions", "input", "tools", "tool_choice", "text", "max_output_tokens", "stream"),
+            *("previous_response_id", "conversation", "prompt", "store", "background"),
+        }
+    ),
+    additions=("include",),
+    effort_path=("reasoning", "effort"),
 )

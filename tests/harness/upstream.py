@@ -40,6 +40,8 @@ class Upstream:
         self.ledger = ledger or Ledger()
         self.requests = []
         self.refusals = []
+        self.probes = []  # the proxy's questions about the window, which the script does not see
+        self.publishes = {}  # the JSON that a probe gets, by path
         self.usage = Usage()  # of the `Say` replies that were not cut
         self.lock = threading.Lock()
 
@@ -69,6 +71,8 @@ class Upstream:
         return [signed for signed, turn in self.ledger.by_signature.items() if turn.calls and signed not in returned]
 
     def answer(self, seen):
+        if seen.headers.get("user-agent", "").endswith("(probe)"):
+            return self.answer_probe(seen)
         try:
             try:
                 self.read(seen)
@@ -82,6 +86,14 @@ class Upstream:
             failure = Fail(400, f"The script failed: {traceback.format_exc()}")  # no agent retries a 400 for long
         self.refusals.append(failure.message)
         return self.render(failure, seen)
+
+    def answer_probe(self, seen):
+        self.vendor.route(seen)
+        self.probes.append(seen)
+        path = seen.path.partition("?")[0]
+        if path in self.publishes:
+            return Raw(dump(self.publishes[path]), content_type=JSON)
+        return self.choose(seen) if seen.kind == "models" else self.render(Fail(404, f"No route {path}"), seen)
 
     def read(self, seen):
         self.vendor.route(seen)

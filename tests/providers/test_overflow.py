@@ -82,12 +82,11 @@ def test_figures_show_an_overflow_that_words_do_not(failure, tokens, window, exp
     assert counts_overflow(failure, tokens, window) == expected
 
 
-def test_size_is_blamed_last_and_only_for_the_largest_request_yet():
+def test_size_is_blamed_only_for_a_large_request_and_an_error_that_names_no_fault():
     bare = Failure(400, "the upstream answered 400: no body")
-    assert only_size_is_left(bare, 70_000, 60_000)
-    assert not only_size_is_left(bare, 70_000, 80_000)
-    assert not only_size_is_left(bare, 900, 0)
-    assert not only_size_is_left(Failure(400, "Request contains an invalid argument."), 70_000, 0)
+    assert only_size_is_left(bare, 70_000)
+    assert not only_size_is_left(bare, 900)
+    assert not only_size_is_left(Failure(400, "Request contains an invalid argument."), 70_000)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,55 @@
+"""Many providers answer 200 and then open the stream with an error. That is a refusal or an outage like any other."""
+
+import time
+
+from proxy.call.model_call import ModelCall
+from proxy.call.record import CallRecord
+from proxy.call_errors import ErrorResponse
+from proxy.sources.source import Source, SourceResponse
+from shims.framing import shape_of
+from shims.model import Failure
+from shims.notes import Notes
+from shims.pipes.parser import ReplyParser
+
+_PREAMBLE_WAIT_S = 0.1  # how long events that say nothing are held, in case an error follows. Content never waits
+_PREAMBLE_FRAMES = 2  # such as response.created and response.in_progress
+_SLICE_BYTES = 2048  # a read may hold a whole reply, and only its start is of interest
+
+
+class CheckedOpening:
+    """Raises an error that comes before any content, while another attempt or upstream can still be tried."""
+
+    def __init__(self, inner: Source) -> None:
+        self._inner = inner
+
+    async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
+        response = await self._inner.open(call, record)
+        if not call.destination.upstream.is_named:  # an agent knows its own vendor's ways
+            return response
+        try:
+            if failure := await _opening_failure(response):
+                raise ErrorResponse(failure, failure.status, response.headers, b"", verbatim=False)
+        except BaseException:
+            await response.body.aclose()
+            raise
+        return response
+
+
+async def _opening_failure(response: SourceResponse) -> Failure | None:
+    data = await response.body.opening()
+    is_whole = shape_of(data) == "whole"
+    if is_whole and b'"error"' not in data:
+        return None
+    parser = ReplyParser(response.origin, Notes(), skips_unknown=True)
+    deadline = time.monotonic() + _PREAMBLE_WAIT_S
+    while data:
+        for start in range(0, len(data), _SLICE_BYTES):
+            for _, events in parser.feed(data[start : start + _SLICE_BYTES]):
+                if events or parser.reader.closing or parser.frames > _PREAMBLE_FRAMES:
+                    return None if events else parser.reader.failure
+        if is_whole or parser.done:
+            break
+        # Until the first event there is nothing to hold, and gateways send comments while they wait.
+        data = await response.body.peek(deadline - time.monotonic() if parser.frames else None)
+    has_content = any(events for _, events in parser.leftover(None))
+    return None if has_content else parser.reader.failure

@@ -1,0 +1,86 @@
+"""The plainest forms of a request, for a refusal whose words name nothing.
+
+Each step adds to the ones before it, and costs the user more than they do. Within a step, what is missed most comes
+first, since that is the first to be put back. So does the coarser of two changes to one thing: once it is back, the
+finer one is in force, and the search ends at the nearest value that is accepted.
+"""
+
+from collections.abc import Callable
+
+from shims.profile import Feature
+from shims.workarounds.changes import (
+    AlternatingRoles,
+    CapAt,
+    Change,
+    FreshReasoning,
+    OnlyEfforts,
+    Scope,
+    Translated,
+    Without,
+    WithoutField,
+    Workaround,
+)
+from shims.workarounds.draft import Draft
+from shims.workarounds.named import other_efforts
+
+_COMMON_CAPS = (8192, 16384, 32000, 64000)
+
+
+def _all(scope: Scope, *changes: Change | Feature) -> list[Workaround]:
+    return [Workaround(Without(each) if isinstance(each, Feature) else each, scope) for each in changes]
+
+
+def _plain_fields(sent: Draft) -> list[Workaround]:
+    """All that a tap can leave out and still be one."""
+    additions = sent.refusals.additions
+    own = [WithoutField(name) for name in sent.optional_fields if name not in additions]
+    efforts = []
+    if sent.effort:
+        efforts = [Workaround(OnlyEfforts(("high",)), Scope.SHAPE), other_efforts(sent)]
+    return [
+        *_all(Scope.SHAPE, *own),
+        *efforts,
+        *_all(Scope.MODEL, *map(WithoutField, additions)),
+        *map(sent.without_sampling, sent.sampling),
+    ]
+
+
+def _plain_options(sent: Draft) -> list[Workaround]:
+    """With these the model is asked the same, only less exactly."""
+    of_history = len(sent.request.messages) > 1
+    return [
+        *_all(Scope.SHAPE, Feature.THINKING),
+        *_all(Scope.MODEL, Feature.THINKING_SUMMARY, Feature.CACHE_MARKS),
+        *_all(Scope.SHAPE, Feature.SCHEMA_KEYWORDS, Feature.PATTERNS, Feature.ROOT_UNIONS),
+        *_all(Scope.SHAPE, Feature.STRICT_TOOLS, Feature.PARALLEL_SETTING),
+        *_all(Scope.CONVERSATION if of_history else Scope.SHAPE, Translated()),
+    ]
+
+
+def _plain_demands(sent: Draft) -> list[Workaround]:
+    """These can change the answer: a demand is only made in words, or the model sees less of its own reasoning."""
+    return [
+        *_all(Scope.SHAPE, Feature.LARGE_CAP),
+        *_all(Scope.MODEL, *map(CapAt, _COMMON_CAPS)),
+        *_all(Scope.CONVERSATION, Feature.EARLIER_REASONING, Feature.REASONING_DETAILS),
+        *_all(Scope.CONVERSATION, FreshReasoning(len(sent.request.messages))),
+        *_all(Scope.SHAPE, Feature.JSON_MODE, Feature.JSON_SCHEMA, Feature.FORCED_TOOL, Feature.STOP_SEQUENCES),
+        *_all(Scope.CONVERSATION, Feature.PREFILL, AlternatingRoles()),
+    ]
+
+
+def _no_media(sent: Draft) -> list[Workaround]:
+    return _all(Scope.CONVERSATION, Feature.IMAGES, Feature.FILES)
+
+
+def _plain_translation(sent: Draft) -> list[Workaround]:
+    return [*_plain_options(sent), *_plain_fields(sent)]
+
+
+Step = Callable[[Draft], list[Workaround]]
+
+
+def steps_for(sent: Draft) -> list[Step]:
+    if sent.is_tap:
+        return [_plain_fields, _plain_options, _plain_demands, _no_media]
+    return [_plain_translation, _plain_demands, _no_media]
