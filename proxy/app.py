@@ -26,6 +26,7 @@ from proxy.server.listener import Listener
 from proxy.settings import Settings
 from proxy.sources.adapting import Adapting
 from proxy.sources.budget import Budget, has_limits
+from proxy.sources.fallback import Fallback
 from proxy.sources.lesson_book import LessonBook
 from proxy.sources.live import Live
 from proxy.sources.offline import Offline
@@ -83,6 +84,8 @@ class Service:
         source: Source = CheckedOpening(self._live)
         source = Adapting(source, self._lessons)
         source = Offline(otherwise=source)
+        if self.upstreams.has_fallbacks:
+            source = Fallback(self.upstreams, source)
         if has_limits(self.settings):
             source = Budget(self.settings, self.database, source)
             self.observers.append(source.observe)
@@ -138,7 +141,3 @@ class Service:
         await self._client.close()
         await self._lessons.close()
         await asyncio.to_thread(self.recorder.close)
-
-    @property
-    def relay(self) -> "Service":
-        return self

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from shims.model import Json
 
-NoteKind = Literal["added", "clamped", "dropped", "estimated", "forced", "renamed", "repaired", "replayed", "unread"]
+NoteKind = Literal[
+    "added", "clamped", "dropped", "estimated", "forced", "injected", "renamed", "repaired", "replayed", "unread"
+]
 
 
 class Note(Struct, frozen=True):

@@ -48,7 +48,7 @@ class Intake:
         request, unreadable = _decoded(inbound, doc, losses, record)
         if not unreadable:
             _classify(inbound, request, record)
-        destination = self._upstreams.choose(inbound.dialect, inbound.route, request.model)
+        destination = self._upstreams.choose(inbound.dialect, inbound.route, request.model, record.call.purpose)
         _describe(request, destination.model, record)
 
         continues = request.continues

@@ -17,6 +17,8 @@ from pydantic_settings import SettingsError as UnreadableVariable
 from proxy.errors import SettingsError
 from proxy.settings.model import Settings
 
+_REPEATED_FLAGS = {"faults": "--fault", "masks": "--mask"}
+
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
@@ -42,22 +44,30 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         if not key:
             key, _, message = message.partition(": ")
         name = key.partition(".")[0]
-        flag, variable = f"--{name.replace('_', '-')}", f"SHIMTAP_{name.upper()}"
-        where = flag if name in flags else variable if name in from_env else f"{path}: {key}"
+        where = f"{path}: {key}"
+        if name in flags:
+            where = _REPEATED_FLAGS.get(name, f"--{name.replace('_', '-')}")
+        elif name in from_env:
+            where = f"SHIMTAP_{name.upper()}"
         raise SettingsError(f"{where}: {message}") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_text(path: Path) -> str:
+    """A file that a person wrote. Windows editors add a byte-order mark, and PowerShell writes UTF-16."""
     try:
         data = path.expanduser().read_bytes()
-        # Windows editors add a byte-order mark, and PowerShell writes UTF-16.
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        table = tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig")))
+        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise SettingsError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{path}: not valid TOML: {error}") from None
     if "upstream_key" in table:
