@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 import platformdirs
 from pydantic import (
     Field,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
