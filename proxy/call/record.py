@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from urllib.parse import parse_qsl, urlencode
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from proxy import agents, records
-from proxy.inbound import Inbound, bare_key
+from proxy.inbound import Inbound
 from proxy.records import Attempt, Call, Detail, Headers, Outcome, Record, Session
-from proxy.secrets import REMOVED, Scrubber, is_secret_name
+from proxy.secrets import REMOVED, Scrubber, Secret, secrets_in_headers
 from proxy.store.owner import this_process
 from proxy.store.recorder import Entry, Recorder
 from proxy.upstreams.client import HttpRequest
@@ -28,14 +27,13 @@ Observer = Callable[[Record, Session], None]  # told of each call as it ends, on
 class CallRecord:
     """Collects what happens to one request, and hands it to the store as it begins and when it has ended."""
 
-    def __init__(self, inbound: Inbound, recorder: Recorder, secrets: list[str | None], on_end: Observer) -> None:
+    def __init__(self, inbound: Inbound, recorder: Recorder, secrets: Iterable[Secret], on_end: Observer) -> None:
         """`secrets` are the proxy's own."""
         self._began = time.perf_counter()
         self._recorder = recorder
         self._on_end = on_end
         self._inbound = inbound
-        in_headers = [bare_key(value) for name, value in inbound.headers.items() if is_secret_name(name)]
-        self.scrubber = Scrubber([*secrets, *inbound.keys.values(), *in_headers])
+        self.scrubber = Scrubber([*secrets, *inbound.keys.values(), *secrets_in_headers(inbound.headers)])
         self.notes = Notes()
         self.detail = Detail()
         self.call = Call(
@@ -157,23 +155,9 @@ class CallRecord:
         return record
 
     def _snapshot(self, responses: dict[str, bytes]) -> Record:
-        scrub, detail = self.scrubber, self.detail
-        attempts = [
-            replace(
-                attempt,
-                url=self._without_keys(attempt.url),
-                request_headers=scrub.headers(attempt.request_headers),
-                response_headers=scrub.headers(attempt.response_headers),
-            )
-            for attempt in detail.attempts
-        ]
-        detail = replace(
-            detail,
-            request_headers=scrub.headers(self._inbound.headers),
-            response_headers=scrub.headers(detail.response_headers),
-            notes=list(dict.fromkeys([*self._request_notes, *self.notes])),
-            attempts=attempts,
-        )
+        scrub = self.scrubber
+        notes = list(dict.fromkeys([*self._request_notes, *self.notes]))
+        detail = scrub.detail(replace(self.detail, request_headers=self._inbound.headers, notes=notes))
         # Parsed text can hold a key that the wire had split over several chunks.
         plain = dumps(detail)
         if (clean := (scrub.error_body if detail.failure else scrub.content)(plain)) != plain:
@@ -181,13 +165,8 @@ class CallRecord:
             if self.call.stream and detail.reply and REMOVED.encode() in dumps(detail.reply.parts):
                 responses = {}
                 detail.notes.append(Note("dropped", "the reply's bytes from the record, since they spell out a key"))
-        call = replace(self.call, path=self._without_keys(self.call.path))
+        call = replace(self.call, path=scrub.url(self.call.path))
         call.model, call.requested_model = (name and scrub.text(name) for name in (call.model, call.requested_model))
         if not self.ended:
             call.outcome = "pending"
         return Record(call, detail, self._requests | responses)
-
-    def _without_keys(self, url: str) -> str:
-        path, _, query = self.scrubber.text(url).partition("?")
-        pairs = [(name, REMOVED if is_secret_name(name) else value) for name, value in parse_qsl(query, True)]
-        return f"{path}?{urlencode(pairs)}" if pairs else path

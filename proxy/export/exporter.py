@@ -49,9 +49,9 @@ class Exporter:
         for number, piece in enumerate(form.pieces(session, records, self._settings), 1):
             if not form.has_checksums:
                 yield masking.data(piece)
-            elif left := masking.find(piece):
+            elif left := masking.left_in(piece):
                 raise ShimtapError(
-                    f"nothing was exported: line {number} would hold a secret ({left[0].kind}) that could not be "
+                    f"nothing was exported: line {number} would hold a secret ({left}) that could not be "
                     "masked. Another --format can mask it, and --no-mask leaves all secrets in"
                 )
             else:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from proxy.recording.masked_bodies import MaskedBodies
 from proxy.recording.overlap import is_request
-from proxy.records import Detail, Session
+from proxy.records import Session
 from proxy.secrets import Scrubber
 from proxy.secrets.command import scrubbed_session
 from proxy.secrets.scrubber import is_no_word
-from proxy.secrets.search import Mark, Sighting, find_secrets, replaced
+from proxy.secrets.search import Mark, Sighting, find_secrets, readable_secret, replaced
 from proxy.store.rope import RopeRecord
 from shims.jsonio import dumps, loads_as
 from shims.notes import Note
@@ -42,8 +42,9 @@ class Masking:
         """Of distinct secrets."""
         return len(self._values)
 
-    def find(self, data: bytes) -> list[Sighting]:
-        return find_secrets(data, self._also)
+    def left_in(self, finished: bytes) -> str | None:
+        """The kind of a secret that is still there."""
+        return readable_secret(finished, self._also)
 
     def data(self, data: bytes) -> bytes:
         return replaced(data, self._marks(data))
@@ -52,8 +53,9 @@ class Masking:
         return scrubbed_session(self._struct(session))
 
     def record(self, record: RopeRecord) -> RopeRecord:
-        call, detail = self._struct(record.call), self._struct(_scrubbed(record.detail))
-        call = replace(call, path=Scrubber().url(call.path))
+        by_name = Scrubber()  # an older shimtap knew fewer names for a credential
+        call = self._struct(replace(record.call, path=by_name.url(record.call.path)))
+        detail = self._struct(by_name.detail(record.detail))
         bodies = {slot: self._bodies.masked(slot, body) for slot, body in record.bodies.items()}
         responses = (bytes(body) for slot, body in bodies.items() if not is_request(slot))
         is_in_reply = detail.reply != record.detail.reply
@@ -65,7 +67,7 @@ class Masking:
         return RopeRecord(call, detail, bodies)
 
     def _marks(self, data: bytes) -> list[Mark]:
-        found = self.find(data)
+        found = find_secrets(data, self._also)
         self._values.update(map(_identity, found))
         self.shapeless.update(secret.value for secret in found if secret.by_context and _is_distinctive(secret.value))
         return list(map(_mark, found))
@@ -103,19 +105,3 @@ def _identity(secret: Sighting) -> bytes:
     """A private key is the same one whatever stands before its lines."""
     last_lines = _KEY_MATERIAL.findall(secret.value)[-1:] if secret.kind == "private-key" else []
     return b"".join(last_lines) or secret.value
-
-
-def _scrubbed(detail: Detail) -> Detail:
-    """An older shimtap knew fewer names for a credential."""
-    scrub = Scrubber()
-    attempts = [
-        replace(
-            attempt,
-            url=scrub.url(attempt.url),
-            request_headers=scrub.headers(attempt.request_headers),
-            response_headers=scrub.headers(attempt.response_headers),
-        )
-        for attempt in detail.attempts
-    ]
-    sides = {side: scrub.headers(getattr(detail, side)) for side in ("request_headers", "response_headers")}
-    return replace(detail, attempts=attempts, **sides)

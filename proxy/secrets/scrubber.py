@@ -5,11 +5,13 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, quote_plus, urlencode, urlsplit
 
-from proxy.records import Headers
+from msgspec.structs import replace
+
+from proxy.records import Detail, Headers
 from proxy.secrets.configured import Placed, Secret
 from proxy.secrets.names import is_private_header, is_secret_name
 
@@ -17,11 +19,13 @@ REMOVED = "[removed]"
 
 _MIN_LENGTH = 8  # shorter ones are dummies such as "x", and removing them would mangle ordinary text
 _MIN_QUERY_LENGTH = 5  # nobody puts a dummy in a URL
+_LARGEST_REMEMBERED = 8192
+_MANY_SPELLINGS = 100
+_MAX_SEARCHED_BYTES = 2**30  # with many spellings, more would hold up every other call
 _WITH_SCHEME = re.compile(r"([A-Za-z-]+) +(\S+)")
 
 
-@dataclass(frozen=True, slots=True)
-class _Spelling:
+class _Spelling(NamedTuple):
     text: str
     replacement: str
     in_content: bool  # it cannot be taken for words, so it goes from conversations too
@@ -36,11 +40,13 @@ class Scrubber:
         self.learn(secrets)
 
     def learn(self, secrets: Iterable[Secret]) -> None:
+        spellings = set(self._spellings)
         for secret in filter(None, secrets):
-            self._spellings += [spelling for spelling in _spellings(secret) if spelling not in self._spellings]
+            is_large = isinstance(secret, str) and len(secret) > _LARGEST_REMEMBERED
+            spellings.update(_spellings(secret) if is_large else _remembered_spellings(secret))
             if isinstance(secret, Placed):
                 self._places.add((secret.place, secret.name))
-        self._spellings.sort(key=lambda spelling: -len(spelling.text))
+        self._spellings = sorted(spellings, key=lambda spelling: (-len(spelling.text), spelling))
 
     def text(self, text: str) -> str:
         """For errors, paths and headers, where any key is out of place."""
@@ -49,16 +55,29 @@ class Scrubber:
         return text
 
     def error_body(self, body: bytes) -> bytes:
-        for spelling in self._spellings:
-            body = body.replace(spelling.text.encode(), spelling.replacement.encode())
-        return body
+        return _without(body, self._spellings)
 
     def content(self, body: bytes) -> bytes:
         """For conversations, where a dummy such as "not-needed" may well be just words."""
-        for spelling in self._spellings:
-            if spelling.in_content:
-                body = body.replace(spelling.text.encode(), spelling.replacement.encode())
-        return body
+        return _without(body, [spelling for spelling in self._spellings if spelling.in_content])
+
+    def detail(self, detail: Detail) -> Detail:
+        """A copy with clean headers and URLs."""
+        attempts = [
+            replace(
+                attempt,
+                url=self.url(attempt.url),
+                request_headers=self.headers(attempt.request_headers),
+                response_headers=self.headers(attempt.response_headers),
+            )
+            for attempt in detail.attempts
+        ]
+        return replace(
+            detail,
+            request_headers=self.headers(detail.request_headers),
+            response_headers=self.headers(detail.response_headers),
+            attempts=attempts,
+        )
 
     def headers(self, headers: Headers) -> Headers:
         return {name: REMOVED if self._hides_header(name) else self.text(value) for name, value in headers.items()}
@@ -90,7 +109,19 @@ def is_no_word(value: str) -> bool:
     return any(map(str.isdigit, value)) and not value.isdigit()
 
 
-@lru_cache(256)
+def secrets_in_headers(headers: Headers) -> list[Secret]:
+    """A header that was sent twice holds both values."""
+    return [value for name, joined in headers.items() if is_secret_name(name) for value in joined.split(", ")]
+
+
+def _without(body: bytes, spellings: list[_Spelling]) -> bytes:
+    if len(spellings) > _MANY_SPELLINGS and len(spellings) * len(body) > _MAX_SEARCHED_BYTES:
+        return b'{"removed":"this call has too many credentials to look for them in so large a body"}'
+    for spelling in spellings:
+        body = body.replace(spelling.text.encode(), spelling.replacement.encode())
+    return body
+
+
 def _spellings(secret: str | Placed) -> list[_Spelling]:
     found: list[_Spelling] = []
     min_length = _MIN_LENGTH
@@ -104,6 +135,9 @@ def _spellings(secret: str | Placed) -> list[_Spelling]:
             in_content = len(part) >= 16 or (len(part) >= _MIN_LENGTH and is_no_word(part))
             found += [_Spelling(form, REMOVED, in_content) for form in _escaped(part)]
     return found
+
+
+_remembered_spellings = lru_cache(256)(_spellings)
 
 
 def _beside_its_name(secret: Placed) -> list[_Spelling]:

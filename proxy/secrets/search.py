@@ -39,6 +39,12 @@ def find_secrets(text: bytes, known: re.Pattern[bytes] | None = None) -> list[Si
     return sightings
 
 
+def readable_secret(text: bytes, known: re.Pattern[bytes] | None = None) -> str | None:
+    """The kind of a secret that someone would find who decoded the text, if there is one."""
+    peeled = layers(text)
+    return next((one.kind for one in _in_one_layer(peeled[-1].text if peeled else text, known)), None)
+
+
 def replaced(text: bytes, marks: Iterable[Mark]) -> bytes:
     parts, position = [], 0
     for start, end, mark in marks:

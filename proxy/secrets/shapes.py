@@ -117,7 +117,7 @@ class _Rule:
 
 
 def _rule(kind: str, prefix: str, rest: str) -> _Rule:
-    lead = max(range(len(prefix) - 1), key=lambda n: (_MOST_COMMON_FIRST + prefix[n]).index(prefix[n]))
+    lead = max(range(len(prefix)), key=lambda n: (_MOST_COMMON_FIRST + prefix[n]).index(prefix[n]))
     return _Rule(kind, lead, re.compile(f"{re.escape(prefix[lead:])}(?<={re.escape(prefix)}){rest}".encode()))
 
 
@@ -125,7 +125,7 @@ def _rule(kind: str, prefix: str, rest: str) -> _Rule:
 def _rules() -> tuple[re.Pattern[bytes], dict[bytes, list[_Rule]]]:
     """One pattern for all rules, and the rules by their first character.
 
-    `re` skips quickly to a character with which some branch begins, so rare ones make the search ten times as fast.
+    `re` skips quickly to a character with which some branch begins, so rare ones make the search several times as fast.
     """
     rules, branches = defaultdict(list), defaultdict(list)
     for kind, shapes in _SHAPES.items():

@@ -16,6 +16,7 @@ from proxy.records import Headers
 from proxy.relay.relay import Relay
 from proxy.server.access import Access
 from proxy.server.body import ClientGone, read_body
+from proxy.server.in_flight import InFlight
 from proxy.settings import Settings
 from proxy.store.recorder import Recorder
 from shims.jsonio import dumps
@@ -71,6 +72,7 @@ class App:
         self._own_routes = own_routes
         self._relay = relay
         self._access = access
+        self._in_flight = InFlight(settings.max_in_flight_mb << 20)
         self._viewer: ASGIApp | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -91,21 +93,26 @@ class App:
         elif headers.get("upgrade", "").lower() == "websocket":  # 426 makes Codex fall back to HTTP at once
             await self._turn_away(inbound, client, Failure(426, "shimtap does not speak WebSocket; use HTTP"))
         else:
-            await self._relay_call(inbound, client, receive)
+            await self._take_call(inbound, client, receive)
+
+    async def _take_call(self, inbound: Inbound, client: _Client, receive: Receive) -> None:
+        settings = self._settings
+        with self._in_flight.share() as share:
+            try:
+                async with asyncio.timeout(settings.idle_timeout):
+                    inbound.body = await read_body(receive, inbound.headers, settings.max_body_mb << 20, share)
+            except ClientGone:
+                return
+            except TimeoutError:
+                refusal = Failure(408, "the request's body did not arrive in time")
+            except CallFailed as error:
+                refusal = error.failure
+            else:
+                await self._relay_call(inbound, client, receive)
+                return
+        await self._relay.handle(inbound, client, refusal)  # with its room given back, and what was read let go
 
     async def _relay_call(self, inbound: Inbound, client: _Client, receive: Receive) -> None:
-        settings = self._settings
-        try:
-            async with asyncio.timeout(settings.idle_timeout):
-                inbound.body = await read_body(receive, inbound.headers, settings.max_body_mb << 20)
-        except ClientGone:
-            return
-        except TimeoutError:
-            await self._relay.handle(inbound, client, Failure(408, "the request's body did not arrive in time"))
-            return
-        except CallFailed as refusal:
-            await self._relay.handle(inbound, client, refusal.failure)
-            return
         serving = asyncio.current_task()
         assert serving
 

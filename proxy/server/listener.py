@@ -6,11 +6,13 @@ import os
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from proxy.errors import SettingsError
+from proxy.server.connection import BoundedConnection
 from proxy.settings import Settings
 
 _BACKLOG = 2048
@@ -34,6 +36,7 @@ class Listener:
             uvicorn.Config(
                 "",  # `run` brings the app
                 interface="asgi3",
+                http=partial(BoundedConnection, settings.idle_timeout),  # type: ignore[arg-type]
                 lifespan="off",
                 ws="none",
                 log_config=None,

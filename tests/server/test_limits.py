@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import socket
 import zlib
 from contextlib import ExitStack
@@ -114,3 +115,38 @@ def test_serve_makes_room_for_many_connections():
             assert post(proxy, asking("hi")).status_code == 200
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body", "status", "complaint"),
+    [
+        ("gzip, gzip", gzip.compress(gzip.compress(b"") * 500_000), 400, "limit of 2048 gzip members"),
+        ("zstd", zstandard.compress(b"") * 500_000, 400, "limit of 2048 zstd members or frames"),
+        ("zstd", b"\x50\x2a\x4d\x18\0\0\0\0" * 500_000, 400, "limit of 2048 zstd members or frames"),
+        ("gzip," * 4, gzip.compress(b"{}"), 415, "limit of 3 times"),
+    ],
+    ids=["empty members", "empty frames", "frames to skip", "layers"],
+)
+def test_compression_that_only_costs_time_is_refused(proxy, encoding, body, status, complaint):
+    refused = post(proxy, body, **{"content-encoding": encoding})
+    assert refused.status_code == status
+    assert complaint in refused.text
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstandard.compress)])
+def test_a_body_in_many_members_is_read_whole(proxy, encoding, compress):
+    body = asking(random.Random(0).randbytes(300_000).hex())
+    members = b"".join(compress(body[start : start + 7001]) for start in range(0, len(body), 7001))
+    assert post(proxy, members, f"/s/{encoding}{CHAT}", **{"content-encoding": encoding}).status_code == 200
+    assert proxy.json("show", encoding, "--call", 1)["request_bytes"] == len(body)
+
+
+@pytest.mark.parametrize("value", [b"[]", b"{}", b"0", b'""'])
+def test_millions_of_tiny_values_are_refused_before_they_are_parsed(proxy, value):
+    refused = post(proxy, b'{"tools":[' + (value + b",") * 2_000_000 + b"0]}")
+    assert refused.status_code == 400
+    assert "limit of 1,000,000 values" in refused.text
+
+
+def test_commas_in_text_are_no_values(proxy):
+    assert post(proxy, asking('1,"2",[\\' * 1_000_000)).status_code == 200
