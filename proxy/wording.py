@@ -17,29 +17,51 @@ def counted(count: int, noun: str) -> str:
 def duration(ms: float | None) -> str:
     if ms is None:
         return UNKNOWN
+    if ms < 1000:
+        return f"{ms:.0f} ms"
     if ms < 120_000:
-        return f"{ms:.0f} ms" if ms < 1000 else f"{ms / 1000:.1f} s"
-    return f"{ms / 60_000:.0f} min" if ms < 7_200_000 else f"{ms / 3_600_000:.1f} h"
+        return f"{ms / 1000:.1f} s"
+    if ms < 7_200_000:
+        return f"{ms / 60_000:.0f} min"
+    return f"{ms / 3_600_000:.1f} h"
 
 
 def dollars(cost: float | None) -> str:
     if cost is None:
         return UNKNOWN
-    return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
+    if cost >= 1 or cost == 0:
+        return f"${cost:,.2f}"
+    return f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
 
 
 def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
 
 
 def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    if share is None:
+        return UNKNOWN
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
 def size(count: float | None) -> str:
     if count is None:
         return UNKNOWN
-    return f"{count:.0f} B" if count < 1e3 else f"{count / 1e3:.1f} kB" if count < 1e6 else f"{count / 1e6:,.1f} MB"
+    if count < 1e3:
+        return f"{count:.0f} B"
+    return f"{count / 1e3:.1f} kB" if count < 1e6 else f"{count / 1e6:,.1f} MB"
+
+
+def exact(value: float | None) -> str:
+    """A setting such as a seed, with every digit."""
+    return UNKNOWN if value is None else str(value).removesuffix(".0")
+
+
+def sentence(text: str) -> str:
+    """With a capital, and the rest as it is. A name such as num_ctx or shimtap keeps its spelling."""
+    first = text.partition(" ")[0]
+    is_word = first.isalpha() and first.islower() and first != "shimtap"
+    return text[0].upper() + text[1:] if is_word else text
 
 
 def some_of(names: Sequence[object], limit: int = 5) -> str:

@@ -1,34 +1,23 @@
-"""Runs side by side, and repeats of one agent as a median and range."""
+"""Runs side by side, and groups of them as a median and range."""
 
 import statistics
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from proxy import wording
 from proxy.analysis.session.breakdown import LABELS, breakdown
-from proxy.analysis.session.summary import Summary, summarize
-from proxy.analysis.timeline import Timeline, read_timeline
+from proxy.analysis.session.cost import Caveat, Cost, cost_of
+from proxy.analysis.session.summary import Summary, agent_of, summary_of
+from proxy.analysis.timeline import Step, Timeline, read_timeline
 from proxy.analysis.timeline.contents import Category
-from proxy.pricing import call_cost, check_priced, total_cost
+from proxy.errors import NotFound
+from proxy.pricing import call_cost, check_priced
 from proxy.records import Session
 from proxy.settings import Settings
 from proxy.store.archive import Archive
-
-
-class ComparedRun(Summary):
-    cost: float | None
-    unpriced_models: list[str]
-    decoding: list[str]  # each distinct setting that went upstream with a main turn
-    breakdown: dict[Category, int]  # of input tokens, estimated
-
-    @property
-    def parts(self) -> int:
-        return sum(self.breakdown.values())
-
-    def figure(self, key: str) -> Any:
-        return self.breakdown[key] if key in self.breakdown else getattr(self, key)
-
+from proxy.store.selection import Selection
+from proxy.wording import exact, some_of
 
 Unit = Literal["count", "share", "dollars", "milliseconds", "bytes"]
 
@@ -63,7 +52,44 @@ MEASURES = (
     Measure("total_ms", "model time", "milliseconds"),
     Measure("wall_ms", "wall time", "milliseconds"),
     Measure("peak_memory_bytes", "peak memory", "bytes"),
+    Measure("repairs", "repairs"),
+    Measure("trims", "trimmed calls"),
 )
+
+
+class ComparedRun(Summary):
+    """A session's summary, with what only a comparison needs."""
+
+    cost: float | None
+    pricing: Cost  # the cost or an estimate of it, with its caveats
+    unpriced_models: list[str]
+    decoding: list[str]  # each distinct setting that went upstream with a main turn
+    breakdown: dict[Category, int]  # of input tokens, estimated
+    check: str | None  # the command, whether or not the run got as far as it
+
+    @property
+    def parts(self) -> int:
+        return sum(self.breakdown.values())
+
+    @property
+    def passed(self) -> bool | None:
+        """None if it has no check, or has not come to it. A run that timed out has not passed."""
+        if self.check and self.timed_out:
+            return False
+        return self.check_passed
+
+    def figure(self, measure: Measure) -> float | None:
+        if measure.estimated and not self.parts:
+            return None  # no call was answered, so these are as unknown as the real counts
+        if measure.key in self.breakdown:
+            return self.breakdown[measure.key]
+        value: float | None = getattr(self, measure.key)
+        return value
+
+    def value_of(self, name: str) -> str | None:
+        """A tag's value. `agent` and `model` stand for themselves where there is no such tag."""
+        built_in = {"agent": self.agent, "model": next(iter(self.models), None)}
+        return self.tags.get(name, built_in.get(name))
 
 
 @dataclass
@@ -76,71 +102,130 @@ class Spread:
 
 @dataclass
 class Group:
-    agent: str | None
+    """The runs that agree in all that the comparison groups by."""
+
+    by: dict[str, str | None]
+    agent: str | None  # null too if they have several
     n: int
     checked: int
     passed: int
+    cost_caveats: list[Caveat]
     figures: dict[str, Spread | None]
 
 
 @dataclass
 class Comparison:
     runs: list[ComparedRun]
-    groups: list[Group]  # one for each agent
+    groups: list[Group]
     warnings: list[str]
+    by: list[str]
+    priced_as: str | None
 
     @property
     def has_repeats(self) -> bool:
         return len(self.groups) < len(self.runs)
 
 
-def compare(archive: Archive, sessions: list[Session], settings: Settings, price_as: str | None = None) -> Comparison:
+def chosen_sessions(archive: Archive, references: list[str], agents: list[str], tags: list[str]) -> list[Session]:
+    """Those named, then those of these agents and with these tags, the oldest first."""
+    sessions = [archive.session(reference) for reference in references]
+    if agents or tags:
+        tagged = Selection(tags=tags).sessions(archive)
+        matching = [session for session in tagged if not agents or agent_of(session) in agents]
+        if not matching:
+            raise NotFound(f"no session matches {' and '.join([*tags, *agents])}; `shimtap sessions` lists them")
+        sessions += sorted(matching, key=lambda session: session.started_at)
+    return sessions
+
+
+def compare(
+    archive: Archive, sessions: list[Session], settings: Settings, price_as: str | None = None, by: Sequence[str] = ()
+) -> Comparison:
+    """`by` names the tags to group by. The default is the agent."""
     check_priced(price_as, settings)
     distinct = {session.id: session for session in sessions}.values()
-    runs = [_run(read_timeline(archive, session), settings, price_as) for session in distinct]
-    by_agent: defaultdict[str | None, list[ComparedRun]] = defaultdict(list)
+    runs = [compared_run(read_timeline(archive, session), settings, price_as) for session in distinct]
+    for name in by:
+        if runs and all(run.value_of(name) is None for run in runs):
+            known = sorted({"agent", "model", *(tag for run in runs for tag in run.tags)})
+            raise NotFound(f"none of these sessions has a tag '{name}'; they can be grouped by {some_of(known, 10)}")
+    members: defaultdict[tuple[str | None, ...], list[ComparedRun]] = defaultdict(list)
     for run in runs:
-        by_agent[run.agent].append(run)
-    return Comparison(runs, [_group(agent, repeats) for agent, repeats in by_agent.items()], _warnings(runs))
+        values = tuple(map(run.value_of, by)) if by else (run.agent,)
+        members[values].append(run)
+    names = list(by) or ["agent"]
+    groups = [group_of(dict(zip(names, values, strict=True)), alike) for values, alike in members.items()]
+    return Comparison(runs, groups, list(_warnings(runs, list(members.values()))), names, price_as)
 
 
-def _run(timeline: Timeline, settings: Settings, price_as: str | None) -> ComparedRun:
-    steps = timeline.model_steps
-    costs = [call_cost(step.call, settings, price_as) for step in steps]
-    unpriced = [step.call for step, cost in zip(steps, costs, strict=True) if cost is None]
-    turns = timeline.answered_turns
-    sent = {" ".join(f"{name}={value:g}" for name, value in sorted(step.detail.sent.items())) for step in turns}
+def compared_run(timeline: Timeline, settings: Settings, price_as: str | None = None) -> ComparedRun:
+    calls = [step.call for step in timeline.model_steps]
+    unpriced = [call for call in calls if call.usage.total_tokens and call_cost(call, settings, price_as) is None]
+    # A run that got no reply has spent nothing, but $0.00 would make it the cheapest way to do the task.
+    has_cost = any(step.answered or step.call.usage.total_tokens for step in timeline.model_steps)
+    cost = cost_of(calls, settings, price_as) if has_cost else Cost()
     return ComparedRun(
-        **dict(summarize(timeline.session, [step.call for step in timeline.steps])),
-        cost=total_cost(costs),
-        unpriced_models=sorted({call.model or "unnamed" for call in unpriced if call.usage.total_tokens}),
-        decoding=sorted(setting or "the provider's defaults" for setting in sent),
-        breakdown=breakdown(steps).categories,
+        **dict(summary_of(timeline)),
+        cost=cost.without_estimate,
+        pricing=cost,
+        unpriced_models=sorted({call.model or "unnamed" for call in unpriced}),
+        decoding=sorted(set(map(_decoding, timeline.answered_turns))),
+        breakdown=breakdown(timeline.model_steps).categories,
+        check=timeline.session.run.check if timeline.session.run else None,
     )
 
 
-def _group(agent: str | None, runs: list[ComparedRun]) -> Group:
-    figures: dict[str, Spread | None] = {}
-    for measure in MEASURES:
-        known = [value for run in runs if (value := run.figure(measure.key)) is not None]
-        figures[measure.key] = Spread(len(known), statistics.median(known), min(known), max(known)) if known else None
-    checks = [run.check_passed for run in runs if run.check_passed is not None]
-    return Group(agent, len(runs), len(checks), sum(checks), figures)
+def group_of(by: dict[str, str | None], runs: list[ComparedRun]) -> Group:
+    """A run that made no model call counts against the passes, but its zeros would flatter every median."""
+    began = [run for run in runs if run.model_calls]
+    verdicts = [run.passed for run in runs if run.passed is not None]
+    agents = {run.agent for run in runs}
+    return Group(
+        by=by,
+        agent=agents.pop() if len(agents) == 1 else None,
+        n=len(runs),
+        checked=len(verdicts),
+        passed=sum(verdicts),
+        cost_caveats=sorted({caveat for run in runs if run.cost is not None for caveat in run.pricing.caveats}),
+        figures={measure.key: _spread([run.figure(measure) for run in began]) for measure in MEASURES},
+    )
 
 
-def _warnings(runs: list[ComparedRun]) -> list[str]:
-    found = []
-    for what, used in (("model", [run.models for run in runs]), ("decoding", [run.decoding for run in runs])):
-        if len(distinct := sorted({" + ".join(sorted(each)) for each in used if each})) > 1:
-            found.append(f"the runs differ in {what}: {'; '.join(distinct)}")
-    concerns = {
-        "some calls have no usage, so token totals are too low": [
-            r for r in runs if r.calls_without_usage > r.failed_calls
-        ],
-        "replayed calls cost nothing and take no real time": [run for run in runs if run.replayed_calls],
-        "the command or its check failed": [run for run in runs if run.exit_code or run.check_passed is False],
-    }
-    found += [f"{text}: {wording.some_of([run.session for run in these])}" for text, these in concerns.items() if these]
+def _spread(values: list[float | None]) -> Spread | None:
+    known = [value for value in values if value is not None]
+    return Spread(len(known), statistics.median(known), min(known), max(known)) if known else None
+
+
+def _decoding(step: Step) -> str:
+    settings = [f"{name}={exact(value)}" for name, value in sorted(step.detail.sent.items())]
+    return " ".join(settings) or "the provider's defaults"
+
+
+_SHOULD_AGREE: dict[str, Callable[[ComparedRun], str | None]] = {
+    "model": lambda run: " + ".join(sorted(run.models)),
+    "decoding": lambda run: " + ".join(run.decoding),
+    "kind of login": lambda run: run.login,
+}
+_CONCERNS: dict[str, Callable[[ComparedRun], object]] = {
+    "some calls have no usage or ended early, so token totals are too low": lambda run: run.incomplete_calls,
+    "no model call was made, so these are in no median": lambda run: not run.model_calls,
+    "a fallback upstream answered some calls": lambda run: run.fallbacks,
+    "tool results were trimmed to fit the window": lambda run: run.trims,
+    "replayed calls cost nothing and take no real time": lambda run: run.replayed_calls,
+    "timed out": lambda run: run.timed_out,
+    "the command or its check failed": lambda run: not run.timed_out and (run.exit_code or run.passed is False),
+}
+
+
+def _warnings(runs: list[ComparedRun], groups: list[list[ComparedRun]]) -> Iterator[str]:
+    for what, value_of in _SHOULD_AGREE.items():
+        values = sorted(set(filter(None, map(value_of, runs))))
+        if len(values) > 1:
+            yield f"the runs differ in {what}: {'; '.join(values)}"
+    if any(len({run.agent for run in group}) > 1 for group in groups):
+        yield "some groups mix agents; group by agent too, to keep them apart"
+    for concern, applies in _CONCERNS.items():
+        if names := [run.session for run in runs if applies(run)]:
+            yield f"{concern}: {some_of(names)}"
     if unpriced := sorted({model for run in runs for model in run.unpriced_models}):
-        found.append(f"no price is known for {wording.some_of(unpriced)}; give one under [prices], or use --price-as")
-    return found
+        yield f"no price is known for {some_of(unpriced)}; give one under [prices], or use --price-as"

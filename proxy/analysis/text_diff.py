@@ -1,11 +1,14 @@
 """The difference between two texts, as rows that suit both a unified and a side-by-side view."""
 
+import json
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from os.path import commonprefix
 from typing import Literal
+
+from shims.model import Json, Message, ToolCall
 
 _CONTEXT = 2
 _MAX_WORDS = 1500  # matching words takes quadratic time
@@ -14,6 +17,8 @@ _WORD = re.compile(r"\w+|\W")
 
 @dataclass
 class Row:
+    """A line of each text. A side that has no line here is null."""
+
     kind: Literal["same", "changed", "gap"]
     old: str | None = None
     new: str | None = None
@@ -36,14 +41,19 @@ def diff_rows(old: str, new: str) -> list[Row]:
     """Empty if the texts are the same."""
     if old == new:
         return []
-    before, after = old.split("\n") if old else [], new.split("\n") if new else []
+    before, after = _lines(old), _lines(new)
     rows: list[Row] = []
     for hunk in SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT):
-        rows += [Row("gap")] if rows else []
+        if rows:
+            rows.append(Row("gap"))
         for tag, old_start, old_end, new_start, new_end in hunk:
             pairs = zip_longest(before[old_start:old_end], after[new_start:new_end])
             rows += [Row("same" if tag == "equal" else "changed", *pair) for pair in pairs]
     return rows
+
+
+def _lines(text: str) -> list[str]:
+    return text.split("\n") if text else []
 
 
 def first_change(old: str, new: str, width: int = 60) -> str:
@@ -52,3 +62,16 @@ def first_change(old: str, new: str, width: int = 60) -> str:
     start = max(at - width // 2, old.rfind("\n", 0, at) + 1)
     before, after = (" ".join(text[start : start + width].split()) for text in (old, new))
     return f'"{before}" became "{after}"'
+
+
+def json_lines(doc: Json) -> str:
+    """JSON with one field a line, to read or to compare. Nothing for an empty object."""
+    return json.dumps(doc, indent=2, ensure_ascii=False) if doc else ""
+
+
+def message_text(message: Message) -> str:
+    """All of a message as text, to compare with another."""
+    return "\n".join(
+        f"{part.name} {part.arguments}" if isinstance(part, ToolCall) else getattr(part, "text", "[media]")
+        for part in message.parts
+    )

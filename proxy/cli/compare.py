@@ -1,14 +1,20 @@
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from proxy.cli import options
-from proxy.cli.output import print_json, print_report_table, say
+from proxy.cli.output import print_json, print_lines, print_report_table, say
 from proxy.errors import ShimtapError
 from proxy.terminal import one_line
 
+if TYPE_CHECKING:
+    from proxy.analysis.compare import Comparison
+
 PriceAs = Annotated[str | None, options.option("MODEL", "Price every call as if this model had served it.")]
+
+_SESSIONS = typer.Argument(metavar="[SESSION]...", help="Names, unique prefixes or 'last'.", show_default=False)
+_BY = "Like --group, but by this tag's value, or by 'agent' or 'model'. Repeatable."
 
 
 class Format(StrEnum):
@@ -20,11 +26,12 @@ class Format(StrEnum):
 
 def compare(
     context: typer.Context,
-    references: Annotated[list[str] | None, typer.Argument(metavar="[SESSION]...", show_default=False)] = None,
-    tag: Annotated[list[str] | None, options.option("KEY[=VALUE]", "Add the sessions with every tag given.")] = None,
-    agent: Annotated[list[str] | None, options.option("NAME", "Add this agent's sessions. Repeatable.")] = None,
-    group: Annotated[bool, options.switch("--group", "Only each agent's n, median and range.")] = False,
-    form: Annotated[Format, options.option("table|csv|markdown", "The form of the output.", "--format")] = Format.table,
+    references: Annotated[list[str] | None, _SESSIONS] = None,
+    tag: Annotated[list[str] | None, options.option("NAME[=VALUE]", "Take the sessions with every tag given.")] = None,
+    agent: Annotated[list[str] | None, options.option("NAME", "Take this agent's sessions. Repeatable.")] = None,
+    group: Annotated[bool, options.switch("--group", "Print only each agent's runs, passes and medians.")] = False,
+    by: Annotated[list[str] | None, options.option("TAG", _BY)] = None,
+    form: Annotated[Format, options.option("table|csv|markdown", "Default: table.", "--format")] = Format.table,
     price_as: PriceAs = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
@@ -32,28 +39,37 @@ def compare(
 ) -> None:
     """Put sessions side by side: calls, tokens, cost, time, and whether the task passed."""
     from proxy.analysis import compare as report
-    from proxy.rendering.compare import group_csv, group_table, run_csv, run_table
-    from proxy.rendering.markup import markdown_table
-    from proxy.store.selection import chosen_sessions
+    from proxy.rendering.compare import group_csv, run_csv
 
     if not (references or tag or agent):
         raise ShimtapError("name the sessions to compare, or choose them with --tag or --agent")
     archive = options.open_archive(context)
-    sessions = chosen_sessions(archive, references or [], agent or [], tag or [])
-    comparison = report.compare(archive, sessions, options.settings_from(context), price_as)
+    sessions = report.chosen_sessions(archive, references or [], agent or [], tag or [])
+    comparison = report.compare(archive, sessions, options.settings_from(context), price_as, by or [])
 
-    tables = [] if group else [run_table(comparison)]
-    tables += [group_table(comparison)] if group or comparison.has_repeats else []
+    only_groups = group or bool(by)
     if as_json or form is Format.json:
-        print_json(comparison.groups if group else comparison.runs)
+        print_json(comparison.groups if only_groups else comparison.runs)
     elif form is Format.csv:
-        print(group_csv(comparison) if group else run_csv(comparison), end="")
-    elif form is Format.markdown:
-        print("\n\n".join(map(markdown_table, tables)))
+        print(group_csv(comparison) if only_groups else run_csv(comparison), end="")
     else:
-        for position, table in enumerate(tables):
-            if position:
-                print()
-            print_report_table(table)
+        _print_tables(comparison, form, only_groups)
     for warning in comparison.warnings:
         say(f"warning: {one_line(warning, 1000)}")
+
+
+def _print_tables(comparison: "Comparison", form: Format, only_groups: bool) -> None:
+    from proxy.rendering.compare import cost_notes, group_table, run_table
+    from proxy.rendering.markup import markdown_inline, markdown_table
+
+    tables = [] if only_groups else [run_table(comparison)]
+    if only_groups or comparison.has_repeats:
+        tables.append(group_table(comparison))
+    if form is Format.markdown:
+        print("\n\n".join([*map(markdown_table, tables), *map(markdown_inline, cost_notes(comparison))]))
+        return
+    for position, table in enumerate(tables):
+        if position:
+            print()
+        print_report_table(table)
+    print_lines(("dim", note) for note in cost_notes(comparison))

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from proxy.terminal import one_line, printable
@@ -19,27 +20,35 @@ def print_json(value: Any) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
-    """The first `left` columns are text, and the rest figures. Nothing is cut to fit, so names can be copied."""
-    from rich.console import Console
-    from rich.table import Table as Grid
-    from rich.text import Text
-
-    table = Grid(box=None, pad_edge=False)
-    for position, heading in enumerate(headings):
-        table.add_column(Text(one_line(heading)), justify="left" if position < left else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(one_line(cell(value))) for value in row))
-    Console(width=10_000).print(table)
+    """The first `left` columns are text, and the rest figures."""
+    _print_columns(headings, ([cell(value) for value in row] for row in rows), range(left, len(headings)))
 
 
 def print_report_table(table: "Table") -> None:
-    print_table(table.headings, (row.cells for row in table.rows), left=table.text_columns)
+    _print_columns(table.headings, (row.cells for row in table.rows), table.figures)
+
+
+def _print_columns(headings: Sequence[str], rows: Iterable[Sequence[str]], figures: range) -> None:
+    """Nothing is cut to fit the terminal, so names can be copied."""
+    from rich.cells import cell_len
+
+    lines = [[one_line(text) for text in line] for line in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(column: int, text: str) -> str:
+        padding = " " * (widths[column] - cell_len(text))
+        return padding + text if column in figures else text + padding
+
+    heading, *rest = ("  ".join(starmap(padded, enumerate(line))).rstrip() for line in lines)
+    print_lines([("bold", heading), *(("", line) for line in rest)])
 
 
 def cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "-" if value is None else str(value)
 
 
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:
@@ -52,6 +61,14 @@ def print_lines(lines: Iterable[tuple[str, str]]) -> None:
             console.print(printable(line), style=style, markup=False, emoji=False)
         else:
             print(printable(line))
+
+
+def print_exactly(data: bytes) -> None:
+    """A pipe or a file gets the very bytes, and a terminal gets them made harmless."""
+    if sys.stdout.isatty():
+        print(printable(data.decode(errors="backslashreplace")))
+    else:
+        sys.stdout.buffer.write(data)
 
 
 def say(text: str) -> None:

@@ -5,14 +5,16 @@ import typer
 from typer.core import TyperGroup
 
 from proxy.cli import options
-from proxy.cli.output import print_json, print_lines, print_report_table, say
+from proxy.cli.output import print_exactly, print_json, print_lines, print_report_table, say
 from proxy.errors import NoStore, ShimtapError
 from proxy.terminal import one_line
 
 if TYPE_CHECKING:
     from proxy.analysis.prompts.catalogue import Catalogue
 
-_NAMING = "An id, AGENT, AGENT@VERSION or a session."
+_NAMING = "An id, AGENT, AGENT@VERSION or a session. Add :N for its Nth variant."
+_RAW = "Print only the system prompt, exactly as it was sent."
+_UNMASKED = "Compare the texts as they were sent: with dates, folders and order."
 _NONE_YET = "No prompts. Capture one with: shimtap run --upstream offline -- gemini --skip-trust -p hi"
 
 
@@ -27,8 +29,12 @@ app = typer.Typer(cls=_ListByDefault, help="List, read, diff and export captured
 
 def _catalogue(context: typer.Context, agent: str | None = None) -> "Catalogue":
     from proxy.analysis.prompts.catalogue import Catalogue
+    from proxy.rendering.phrases import damage_warning
 
-    return Catalogue(options.open_archive(context), options.settings_from(context), agent)
+    catalogue = Catalogue(options.open_archive(context), options.settings_from(context), agent)
+    if catalogue.damaged:
+        say(f"warning: {one_line(damage_warning(catalogue.damaged), 1000)}")
+    return catalogue
 
 
 @app.command("list")
@@ -60,16 +66,21 @@ def show(
     context: typer.Context,
     reference: Annotated[str, typer.Argument(metavar="PROMPT", help=_NAMING)] = "last",
     variant: Annotated[int | None, options.option("N", "Which of the texts really sent. Default: the latest.")] = None,
+    raw: Annotated[bool, options.switch("--raw", _RAW)] = False,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
-    """Print a prompt verbatim with its tool schemas, and the injected context apart."""
+    """Print a prompt as it was sent, with its tools and the context that the agent added."""
+    from proxy.analysis.prompts.lookup import find, prompt_at
     from proxy.rendering.prompts import prompt_lines
 
-    prompt = _catalogue(context).prompt(reference, variant)
+    catalogue = _catalogue(context)
+    prompt = prompt_at(catalogue, find(catalogue, reference, variant))
     if as_json:
         print_json(prompt)
+    elif raw:
+        print_exactly(prompt.text.as_bytes())
     else:
         print_lines(prompt_lines(prompt))
 
@@ -79,23 +90,24 @@ def diff(
     context: typer.Context,
     old: Annotated[str, typer.Argument(metavar="A", help=_NAMING)],
     new: Annotated[str, typer.Argument(metavar="B", help=_NAMING)],
+    unmasked: Annotated[bool, options.switch("--unmasked", _UNMASKED)] = False,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
     """Show what changed in the text and in each tool. Exits with 0 if nothing did, 1 if something did, 2 on error."""
     from proxy.analysis.prompts.diff import prompt_diff
-    from proxy.rendering.prompts import diff_lines
+    from proxy.rendering.prompts import diff_lines, sameness
 
     try:
-        found = prompt_diff(_catalogue(context), old, new)
+        found = prompt_diff(_catalogue(context), old, new, unmasked=unmasked)
     except ShimtapError as error:
         say(f"shimtap: {one_line(str(error), 1000)}")
         raise typer.Exit(2) from None
     if as_json:
         print_json(found)
     elif found.same:
-        say("The prompts are the same, apart from volatile text and order.")
+        say(sameness(found) + (" --unmasked shows those too." if found.hides_difference else ""))
     else:
         print_lines(diff_lines(found))
     raise typer.Exit(0 if found.same else 1)

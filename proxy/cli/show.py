@@ -1,12 +1,10 @@
-import sys
 from typing import Annotated
 
 import typer
 
 from proxy.cli import options
 from proxy.cli.compare import PriceAs
-from proxy.cli.output import print_json, print_lines
-from proxy.terminal import printable
+from proxy.cli.output import print_exactly, print_json, print_lines
 
 _LEGS = "client-request, upstream-request, upstream-response or client-response"
 
@@ -33,11 +31,7 @@ def show(
     session = archive.session(reference)
     calls = archive.calls(session) if raw or call else []
     if raw:
-        body = leg_bytes(archive, pick_call(session, calls, call or "last"), raw, attempt)
-        if sys.stdout.isatty():
-            print(printable(body.decode(errors="backslashreplace")))
-        else:
-            sys.stdout.buffer.write(body)
+        print_exactly(leg_bytes(archive, pick_call(session, calls, call or "last"), raw, attempt))
     elif call:
         print_json(call_report(archive, pick_call(session, calls, call)))
     else:

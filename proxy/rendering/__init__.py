@@ -1,1 +1,1 @@
-"""Reports as text: lines and tables for a terminal, Markdown and CSV. Nothing here reads the store."""
+"""Reports as text: lines and tables for a terminal, Markdown and CSV."""

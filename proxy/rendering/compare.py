@@ -1,9 +1,12 @@
 """A comparison as tables, and as CSV."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import starmap
 
 from proxy import wording
 from proxy.analysis.compare import MEASURES, ComparedRun, Comparison, Group, Measure, Unit
+from proxy.analysis.session.cost import Cost
+from proxy.rendering import costs
 from proxy.rendering.markup import csv_text
 from proxy.rendering.shapes import Table, TableRow
 from proxy.wording import UNKNOWN, some_of
@@ -16,6 +19,7 @@ _WORDING: dict[Unit, Callable[[float | None], str]] = {
     "bytes": wording.size,
 }
 _RUN_FACTS = ("session", "agent", "agent_version", "check_passed", "exit_code")
+_COST_FACTS = ("priced_as", "cost_caveats")
 _SPREAD_PARTS = ("median", "low", "high")
 
 
@@ -25,44 +29,83 @@ def run_table(comparison: Comparison) -> Table:
         TableRow(["agent", *(wording.agent_name(run.agent, run.agent_version) or UNKNOWN for run in runs)]),
         TableRow(["model", *(some_of(run.models, 1) or UNKNOWN for run in runs)]),
         _check_row(runs),
-        TableRow(["exit code", *(wording.number(run.exit_code) for run in runs)]),
-        *(_measure_row(measure, [_figure(measure, run) for run in runs]) for measure in MEASURES),
+        TableRow(["exit code", *map(_exit_code, runs)]),
     ]
-    return Table(["", *(run.session for run in runs)], rows)
+    rows += [_measure_row(comparison, measure, [_figure(measure, run) for run in runs]) for measure in MEASURES]
+    return _table(["", *(run.session for run in runs)], rows)
 
 
 def group_table(comparison: Comparison) -> Table:
     groups = comparison.groups
-    rows = [
-        TableRow(["n", *(str(group.n) for group in groups)]),
-        TableRow(["check passed", *map(_passes, groups)]),
-        *(_measure_row(measure, [_spread(measure, group) for group in groups]) for measure in MEASURES),
-    ]
-    return Table(["median (range)", *(group.agent or "unknown" for group in groups)], rows)
+    rows = [TableRow(["n", *(str(group.n) for group in groups)]), TableRow(["check passed", *map(_passes, groups)])]
+    rows += [_measure_row(comparison, measure, [_spread(measure, group) for group in groups]) for measure in MEASURES]
+    return _table(["median (range)", *map(_group_name, groups)], rows)
+
+
+def cost_notes(comparison: Comparison) -> list[str]:
+    """What the marks beside the costs mean."""
+    return costs.legend([run.pricing for run in comparison.runs])
 
 
 def run_csv(comparison: Comparison) -> str:
     """One row for each run, with plain numbers."""
-    rows: list[list[object]] = [[*_RUN_FACTS, "models", *map(_column, MEASURES)]]
+    tags = sorted({name for run in comparison.runs for name in run.tags})
+    headings = [
+        *_RUN_FACTS,
+        "models",
+        *map(_column, MEASURES),
+        *_COST_FACTS,
+        "timed_out",
+        "login",
+        *map(_tag_column, tags),
+    ]
+    rows: list[Sequence[object]] = [headings]
     for run in comparison.runs:
         facts = [getattr(run, name) for name in _RUN_FACTS]
-        rows.append([*facts, " ".join(run.models), *(run.figure(measure.key) for measure in MEASURES)])
+        more = [comparison.priced_as, " ".join(run.pricing.caveats), run.timed_out, run.login]
+        rows.append([*facts, " ".join(run.models), *map(run.figure, MEASURES), *more, *map(run.tags.get, tags)])
     return csv_text(rows)
 
 
 def group_csv(comparison: Comparison) -> str:
     """One row for each group, with plain numbers."""
+    tags = [name for name in comparison.by if name != "agent"]
     columns = [f"{_column(measure)}_{part}" for measure in MEASURES for part in _SPREAD_PARTS]
-    rows: list[list[object]] = [["agent", "n", "checked", "passed", *columns]]
+    rows: list[Sequence[object]] = [
+        ["agent", "n", "checked", "passed", *columns, *_COST_FACTS, *map(_tag_column, tags)]
+    ]
     for group in comparison.groups:
+        counts = [group.n, group.checked, group.passed]
         figures = [getattr(group.figures[measure.key], part, None) for measure in MEASURES for part in _SPREAD_PARTS]
-        rows.append([group.agent, group.n, group.checked, group.passed, *figures])
+        about_cost = [comparison.priced_as, " ".join(group.cost_caveats)]
+        rows.append([group.by.get("agent", group.agent), *counts, *figures, *about_cost, *map(group.by.get, tags)])
     return csv_text(rows)
 
 
-def _measure_row(measure: Measure, cells: list[str]) -> TableRow:
-    label = f"{measure.label} (est.)" if measure.estimated else measure.label
+def _table(headings: list[str], rows: list[TableRow]) -> Table:
+    return Table(headings, rows, figures=range(1, len(headings)))
+
+
+def _measure_row(comparison: Comparison, measure: Measure, cells: list[str]) -> TableRow:
+    label = measure.label
+    if measure.estimated:
+        label += " (est.)"
+    if measure.unit == "dollars" and comparison.priced_as:
+        label += f" as {comparison.priced_as}"
     return TableRow([label, *cells], minor=measure.estimated)
+
+
+def _group_name(group: Group) -> str:
+    def part(name: str, value: str | None) -> str:
+        if name == "agent":
+            return value or "unknown"
+        return f"no {name}" if value is None else f"{name}={value}"
+
+    return ", ".join(starmap(part, group.by.items()))
+
+
+def _tag_column(name: str) -> str:
+    return f"tag_{name}"
 
 
 def _column(measure: Measure) -> str:
@@ -71,11 +114,15 @@ def _column(measure: Measure) -> str:
 
 def _check_row(runs: list[ComparedRun]) -> TableRow:
     verdicts = {None: UNKNOWN, True: "passed", False: "FAILED"}
-    row = TableRow(["check", *(verdicts[run.check_passed] for run in runs)])
+    row = TableRow(["check", *(verdicts[run.passed] for run in runs)])
     for column, run in enumerate(runs, 1):
-        if run.check_passed is not None:
-            row.tones[column] = "good" if run.check_passed else "bad"
+        if run.passed is not None:
+            row.tones[column] = "good" if run.passed else "bad"
     return row
+
+
+def _exit_code(run: ComparedRun) -> str:
+    return "timed out" if run.timed_out else wording.number(run.exit_code)
 
 
 def _passes(group: Group) -> str:
@@ -83,7 +130,9 @@ def _passes(group: Group) -> str:
 
 
 def _figure(measure: Measure, run: ComparedRun) -> str:
-    return _WORDING[measure.unit](run.figure(measure.key))
+    if measure.unit == "dollars":
+        return costs.marked(run.pricing)
+    return _WORDING[measure.unit](run.figure(measure))
 
 
 def _spread(measure: Measure, group: Group) -> str:
@@ -91,6 +140,8 @@ def _spread(measure: Measure, group: Group) -> str:
     if not spread:
         return UNKNOWN
     text, low, high = map(_WORDING[measure.unit], (spread.median, spread.low, spread.high))
+    if measure.unit == "dollars":
+        text = costs.marked(Cost(spread.median, group.cost_caveats))
     if low != high:
         text += f" ({low} to {high})"
     if spread.n != group.n:

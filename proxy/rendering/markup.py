@@ -22,8 +22,8 @@ def markdown_table(table: Table) -> str:
     def line(cells: list[str]) -> str:
         return "| " + " | ".join(map(markdown_inline, cells)) + " |"
 
-    figure_columns = len(table.headings) - table.text_columns
-    rule = "|" + "---|" * table.text_columns + "--:|" * figure_columns
+    alignments = ["--:" if column in table.figures else "---" for column in range(len(table.headings))]
+    rule = f"|{'|'.join(alignments)}|"
     return "\n".join([line(table.headings), rule, *(line(row.cells) for row in table.rows)])
 
 

@@ -1,13 +1,15 @@
 """Prompts as Markdown files to keep in git: nothing in them changes from one run, folder or day to the next."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from proxy.analysis.prompts.catalogue import Catalogue, Version
 from proxy.analysis.prompts.text import PromptText
+from proxy.analysis.text_diff import json_lines
 from proxy.errors import ShimtapError
 from proxy.rendering.markup import markdown_block, markdown_inline
+from shims.model import Json
 
 
 def export_prompts(catalogue: Catalogue, folder: Path, mask: Callable[[str], str]) -> list[Path]:
@@ -37,9 +39,21 @@ def _document(version: Version, text: PromptText) -> str:
         "\n".join(f"- {name}: {markdown_inline(', '.join(values))}" for name, values in facts.items() if values),
     ]
     for heading, texts in (("System prompt", text.system), ("System text in the conversation", text.in_conversation)):
-        blocks += [f"## {heading}", *map(markdown_block, texts)] if texts else []
-    blocks += ["## Tools"] if text.tools else []
+        if texts:
+            blocks += [f"## {heading}", *map(markdown_block, texts)]
+    if text.tools or text.hosted_settings:
+        blocks.append("## Tools")
     for tool in text.tools:
         blocks += [f"### {markdown_inline(tool.name)}", markdown_block(tool.description)]
-        blocks.append(markdown_block(tool.schema_text, "json"))
+        blocks += _json_blocks(tool.parameters, tool.settings)
+    for name, settings in text.hosted_settings.items():
+        blocks += [f"### {markdown_inline(name)}", *_json_blocks({}, settings)]
     return "\n\n".join(blocks) + "\n"
+
+
+def _json_blocks(schema: Json, settings: Json) -> Iterator[str]:
+    if schema:
+        yield markdown_block(json_lines(schema), "json")
+    if settings:
+        yield "Settings:"
+        yield markdown_block(json_lines(settings), "json")

@@ -3,30 +3,37 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from proxy.analysis.prompts.catalogue import Prompt, Version
+from proxy.analysis.prompts.catalogue import Version
 from proxy.analysis.prompts.diff import PromptDiff
-from proxy.analysis.text_diff import Row
+from proxy.analysis.prompts.lookup import Prompt
+from proxy.analysis.prompts.text import PromptTool
+from proxy.analysis.text_diff import Row, json_lines
 from proxy.rendering.shapes import Line, Table, TableRow
 from proxy.terminal import one_line
 from proxy.wording import UNKNOWN, local_time, number, some_of
 
 _TEXTS = ["id", "agent", "versions", "model", "purpose", "dialect", "first seen", "last seen"]
 _FIGURES = ["runs", "characters", "~tokens", "tools"]
+_OPENING_WIDTH = 60
 
 
 def version_table(versions: list[Version]) -> Table:
-    return Table([*_TEXTS, *_FIGURES], [_version_row(version) for version in versions], len(_TEXTS))
+    figures = range(len(_TEXTS), len(_TEXTS) + len(_FIGURES))
+    return Table([*_TEXTS, *_FIGURES, "opening words"], [_version_row(version) for version in versions], figures)
 
 
 def prompt_lines(prompt: Prompt) -> Iterator[Line]:
     version, text = prompt.version, prompt.text
-    source = one_line(version.variants[prompt.variant - 1].session)
+    source = one_line(prompt.session)
     yield "bold", f"{_title(version)}\nvariant {prompt.variant} of {len(version.variants)}, from {source}"
     sections = [
         *(("system prompt", each) for each in text.system),
         *(("system message in the conversation", each) for each in (*text.in_conversation, *prompt.later_system)),
-        *((f"tool {one_line(tool.name)}", f"{tool.description}\n{tool.schema_text}") for tool in text.tools),
-        *(("hosted tool", name) for name in text.hosted_tools),
+        *((f"tool {one_line(tool.name)}", _tool_text(tool)) for tool in text.tools),
+        *(
+            ("hosted tool", f"{name} {json_lines(text.hosted_settings.get(name, {}))}".strip())
+            for name in text.hosted_tools
+        ),
         *(("injected context", block) for block in prompt.injected),
     ]
     for heading, body in sections:
@@ -34,23 +41,41 @@ def prompt_lines(prompt: Prompt) -> Iterator[Line]:
         yield "", body
 
 
+def sameness(found: PromptDiff) -> str:
+    """What to say of two prompts in which no difference was found."""
+    if found.hides_difference:
+        return "The prompts are the same, apart from volatile text and order."
+    return "The prompts are the same."
+
+
 def diff_lines(found: PromptDiff) -> Iterator[Line]:
-    yield "bold", f"--- {_title(found.old)}\n+++ {_title(found.new)}"
-    sections = [("system prompt", found.changes.system)]
+    for mark, version, variant in (("---", found.old, found.old_variant), ("+++", found.new, found.new_variant)):
+        yield "bold", f"{mark} {_title(version)}" + (f", variant {variant}" if found.unmasked else "")
+    sections = [("system prompt", found.changes.system), ("order of the tools", found.changes.tool_order)]
     for tool in found.changes.tools:
         name = f"tool {one_line(tool.name)} ({tool.change})"
-        sections += [(f"{name}: description", tool.description), (f"{name}: schema", tool.parameters)]
+        parts = {"description": tool.description, "schema": tool.parameters, "settings": tool.settings}
+        sections += [(f"{name}: {part}", rows) for part, rows in parts.items()]
+        if not any(parts.values()):
+            sections.append((name, [Row("same", tool.name, tool.name)]))
     for heading, rows in sections:
         if rows:
             yield "bold cyan", f"@@ {heading} @@"
             yield from _unified(rows)
 
 
+def _tool_text(tool: PromptTool) -> str:
+    settings = f"settings: {json_lines(tool.settings)}" if tool.settings else ""
+    return "\n".join(filter(None, [tool.description, json_lines(tool.parameters), settings]))
+
+
 def _version_row(version: Version) -> TableRow:
     names = [version.id, version.agent, some_of(version.agent_versions, 2), some_of(version.models, 2)]
     texts = [*names, version.purpose, version.dialect, local_time(version.first_seen), local_time(version.last_seen)]
     figures = [version.runs, version.characters, version.tokens, len(version.tools)]
-    return TableRow([*(text or UNKNOWN for text in texts), *map(number, figures)])
+    return TableRow(
+        [*(text or UNKNOWN for text in texts), *map(number, figures), one_line(version.opening, _OPENING_WIDTH)]
+    )
 
 
 def _title(version: Version) -> str:

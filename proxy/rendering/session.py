@@ -4,24 +4,26 @@ from collections.abc import Iterator
 
 from proxy.analysis.session.breakdown import LABELS, Breakdown
 from proxy.analysis.session.findings import Finding
-from proxy.analysis.session.report import Attachment, CallEntry, Said, SessionReport, ToolRun
+from proxy.analysis.session.report import CallEntry, SessionReport, ToolRun
+from proxy.analysis.session.said import Attachment, Said
+from proxy.analysis.session.summary import Summary
+from proxy.rendering import costs, phrases
 from proxy.rendering.shapes import Line
 from proxy.terminal import one_line
-from proxy.wording import counted, dollars, duration, number, percent, purpose_name, some_of
+from proxy.wording import agent_name, counted, duration, local_time, number, percent, purpose_name, some_of
 
-_RESULT_LINES, _TEXT_LINES, _LINE_WIDTH, _TOP_TOOLS, _BAR = 4, 40, 200, 6, 24
-_SPEAKERS = {"injected": "context", "result": "earlier result", "assistant": "earlier reply"}
+_RESULT_LINES = 4
+_TEXT_LINES = 40
+_LINE_WIDTH = 200
+_TOP_TOOLS = 6
+_BAR_WIDTH = 24
 
 
 def session_lines(report: SessionReport, *, full: bool) -> Iterator[Line]:
-    summary = report.summary
-    agent = " ".join(filter(None, [summary.agent, summary.agent_version]))
-    facts = [agent, some_of(summary.models), f"{summary.started_at.astimezone():%Y-%m-%d %H:%M}"]
-    facts += [f"{key}={value}" for key, value in summary.tags.items()]
-    facts += [f"replay of {summary.parent}"] if summary.parent else []
-    yield "bold", one_line(f"{report.session}: {', '.join(filter(None, facts))}", 600)
-    for depth, entry in report.nested():
-        yield from ((style, ("    | " * depth + line).rstrip()) for style, line in _call_lines(entry, full))
+    yield "bold", _title(report.summary)
+    for depth, entries in phrases.with_counts_together(report.nested()):
+        for style, line in _entries_lines(entries, full):
+            yield style, ("    | " * depth + line).rstrip()
     yield "", ""
     yield from _total_lines(report)
     yield from _token_lines(report.breakdown, full)
@@ -31,52 +33,105 @@ def session_lines(report: SessionReport, *, full: bool) -> Iterator[Line]:
 
 
 def finding_line(finding: Finding) -> str:
-    calls = "call" if len(finding.calls) == 1 else "calls"
-    return f"{one_line(finding.text, 400)} ({calls} {some_of(finding.calls)}; about {counted(finding.tokens, 'token')})"
+    noun = "call" if len(finding.calls) == 1 else "calls"
+    facts = f"{noun} {some_of(finding.calls)}"
+    if finding.tokens:
+        facts += f"; about {counted(finding.tokens, 'token')}"
+    return f"{one_line(finding.text, 600)} ({facts})"
+
+
+def _title(summary: Summary) -> str:
+    facts = [agent_name(summary.agent, summary.agent_version), some_of(summary.models), local_time(summary.started_at)]
+    facts += [f"{key}={value}" for key, value in summary.tags.items()]
+    if summary.login:
+        facts.append(f"login: {summary.login}")
+    if summary.parent:
+        facts.append(f"replay of {summary.parent}")
+    if summary.continues:
+        facts.append(f"continues {summary.continues}")
+    return one_line(f"{summary.session}: {', '.join(filter(None, facts))}", 600)
+
+
+def _entries_lines(entries: list[CallEntry], full: bool) -> Iterator[Line]:
+    if len(entries) > 1 and not full:
+        yield "", ""
+        yield "dim", f"[{entries[0].number}-{entries[-1].number}] {counted(len(entries), 'token count')}"
+        return
+    for entry in entries:
+        yield "", ""
+        yield from _call_lines(entry, full) if entry.thread or full else _side_call_lines(entry)
 
 
 def _call_lines(entry: CallEntry, full: bool) -> Iterator[Line]:
-    yield "", ""
-    aside = not (entry.thread or full)
-    for said in () if aside else entry.said:
+    for said in entry.said:
         yield from _said_lines(said, entry, full)
-    facts = [purpose_name(entry.purpose) if entry.kind != "models" else "model list", entry.model or ""]
-    if entry.input_tokens is not None:
-        cached = f" ({entry.cached_tokens:,} cached)" if entry.cached_tokens else ""
-        facts.append(f"{entry.input_tokens:,} in{cached}, {number(entry.output_tokens)} out")
-    facts += [duration(entry.total_ms), entry.source if entry.source in ("replay", "offline") else ""]
-    facts += [f"stopped: {entry.stop}"] if entry.stop in ("length", "refusal") else []
-    yield "dim", one_line(f"[{entry.number}] {', '.join(filter(None, facts))}")
-    yield from (("yellow", f"    drift: {one_line(drift['what'])}") for drift in entry.drift)
-    if entry.reasoning and not aside:
+    yield from _heading_lines(entry)
+    if full:
+        yield from (("dim", f"    {one_line(note, 1000)}") for note in entry.notes)
+    if entry.reasoning:
         yield from _block("dim", "    thinking: ", entry.reasoning if full else one_line(entry.reasoning, 120), None)
-    if aside and entry.outcome == "ok":
-        yield "dim", f"    {entry.headline}"
-    elif entry.text or entry.media:
+    if entry.text or entry.media:
         yield from _block("", "    ", _with_media(entry.text, entry.media), None if full else _TEXT_LINES)
     if entry.outcome != "ok":
-        yield "red", f"    ! {one_line(entry.failure, 2000) if full and entry.failure else entry.headline}"
-    for tool in () if aside else entry.tools:
+        yield _ending(entry, full)
+    elif entry.kind != "generate":
+        yield "dim", f"    {entry.headline}"
+    for tool in entry.tools:
         yield from _tool_lines(tool, full)
     if entry.tool_ms is not None:
         yield "dim", f"    tools took {duration(entry.tool_ms)}"
 
 
+def _side_call_lines(entry: CallEntry) -> Iterator[Line]:
+    yield from _heading_lines(entry)
+    yield ("dim", f"    {entry.headline}") if entry.outcome == "ok" else _ending(entry, full=False)
+
+
+def _heading_lines(entry: CallEntry) -> Iterator[Line]:
+    facts = ["model list" if entry.kind == "models" else purpose_name(entry.purpose), entry.model or ""]
+    if entry.input_tokens is not None:
+        cached = f" ({entry.cached_tokens:,} cached)" if entry.cached_tokens else ""
+        facts.append(f"{entry.input_tokens:,} in{cached}, {number(entry.output_tokens)} out")
+    facts.append(duration(entry.total_ms))
+    if entry.source in ("replay", "offline"):
+        facts.append(entry.source)
+    yield "dim", one_line(f"[{entry.number}] {', '.join(filter(None, facts))}")
+    yield from (("yellow", f"    {one_line(remark)}") for remark in phrases.call_remarks(entry))
+    yield from (("yellow", f"    drift: {one_line(drift['what'])}") for drift in entry.drift)
+
+
+def _ending(entry: CallEntry, full: bool) -> Line:
+    """Why a call has no answer."""
+    if not entry.failed:
+        return "yellow", f"    {entry.headline}"
+    if full and entry.failure:
+        return "red", f"    ! {entry.error_status}: {one_line(entry.failure, 2000)}"
+    return "red", f"    ! {entry.headline}"
+
+
 def _said_lines(said: Said, entry: CallEntry, full: bool) -> Iterator[Line]:
     text = _with_media(said.text, said.media)
     if said.by == "user":
-        yield from _block("bold green", "task: " if entry.under else "user: ", text, None if full else _TEXT_LINES)
-    else:
-        folded = f"{one_line(text, 70)} ({counted(len(text), 'character')})"
-        yield from _block("dim", f"{_SPEAKERS.get(said.by, said.by)}: ", text if full else folded, None)
+        lead = "task: " if entry.under else "user: "
+        yield from _block("bold green", lead, text, None if full else _TEXT_LINES)
+        return
+    if not full:
+        text = f"{phrases.gist(said, 70) or one_line(text)} ({counted(len(text), 'character')})"
+    yield from _block("dim", f"{phrases.AUTHORS[said.by]}: ", text, None)
 
 
 def _tool_lines(tool: ToolRun, full: bool) -> Iterator[Line]:
     yield from _block("cyan", "    > ", f"{tool.name} {tool.arguments}" if full else tool.action, None)
-    if tool.result is not None:
-        result = _with_media(tool.result, tool.media) or "(nothing)"
-        style, lead = ("red", "      error: ") if tool.is_error else ("dim", "      ")
-        yield from _block(style, lead, result, None if full else _RESULT_LINES, None if full else _LINE_WIDTH)
+    if tool.result is None:
+        return
+    result = _with_media(tool.result, tool.media) or "(nothing)"
+    style, lead = "dim", "      "
+    if tool.is_error:
+        style, lead = "red", f"      {phrases.tool_failure(tool)}: "
+    if full:
+        yield from _block(style, lead, result, None)
+    else:
+        yield from _block(style, lead, result, _RESULT_LINES, _LINE_WIDTH)
 
 
 def _with_media(text: str, media: list[Attachment]) -> str:
@@ -85,52 +140,77 @@ def _with_media(text: str, media: list[Attachment]) -> str:
 
 def _block(style: str, lead: str, text: str, most_lines: int | None, width: int | None = None) -> Iterator[Line]:
     lines = text.replace("\r\n", "\n").split("\n")
-    most_lines = None if most_lines == len(lines) - 1 else most_lines  # saying "1 more line" saves nothing
-    shown = [line if width is None or len(line) <= width else f"{line[:width]}…" for line in lines[:most_lines]]
-    shown += [f"… {counted(len(lines) - len(shown), 'more line')}"] if len(lines) > len(shown) else []
-    for position, line in enumerate(shown):
-        yield style, (" " * len(lead) if position else lead) + line
+    if most_lines and len(lines) > most_lines + 1:  # saying "1 more line" saves nothing
+        lines = [*lines[:most_lines], f"… {counted(len(lines) - most_lines, 'more line')}"]
+    for line in lines:
+        too_wide = width and len(line) > width
+        yield style, lead + (f"{line[:width]}…" if too_wide else line)
+        lead = " " * len(lead)
 
 
 def _total_lines(report: SessionReport) -> Iterator[Line]:
     summary, unseen = report.summary, report.unseen
-    failed = f" ({summary.failed_calls} failed)" if summary.failed_calls else ""
-    cached = f" ({percent(summary.cache_hit_rate)} cached)" if summary.cache_hit_rate else ""
-    tokens = f"{number(summary.input_tokens)} in{cached}, {number(summary.output_tokens)} out"
-    facts = [
-        counted(summary.model_calls, "model call") + failed,
-        counted(summary.tool_calls, "tool call"),
-        *([counted(summary.subagents, "subagent")] if summary.subagents else []),
-        "no usage reported" if summary.total_tokens is None else tokens,
-        duration(summary.total_ms),
-        "cost unknown" if report.cost is None else dollars(report.cost),
-    ]
-    yield "bold", one_line(", ".join(facts) + (f" if priced as {report.priced_as}" if report.priced_as else ""))
+    facts = [_model_calls(summary), counted(summary.tool_calls, "tool call")]
+    for count, noun in ((summary.subagents, "subagent"), (summary.repairs, "repair"), (summary.trims, "trimmed call")):
+        if count:
+            facts.append(counted(count, noun))
+    facts += [_tokens(summary), duration(summary.total_ms), _cost(report)]
+    yield "bold", one_line(", ".join(facts))
+    yield from (("yellow", remark) for remark in phrases.session_remarks(summary))
     if summary.exit_code is not None:
         check = {None: "", True: "; the check passed", False: "; the check FAILED"}[summary.check_passed]
-        yield "", f"The command exited with {summary.exit_code} after {duration(summary.wall_ms)}{check}."
+        ended = "timed out" if summary.timed_out else f"exited with {summary.exit_code}"
+        yield "", f"The command {ended} after {duration(summary.wall_ms)}{check}."
     if unseen.calls:
         share = "" if unseen.share is None else f", {percent(unseen.share)} of the tokens"
         yield "", f"The user never saw {counted(unseen.calls, 'call')} (side calls and subagents){share}."
 
 
+def _model_calls(summary: Summary) -> str:
+    unanswered = {"failed": summary.failed_calls, "cancelled": summary.cancelled_calls}
+    of_which = ", ".join(f"{count} {how}" for how, count in unanswered.items() if count)
+    calls = counted(summary.model_calls, "model call")
+    return f"{calls} ({of_which})" if of_which else calls
+
+
+def _tokens(summary: Summary) -> str:
+    if summary.total_tokens is None:
+        return "no usage reported"
+    cached = f" ({percent(summary.cache_hit_rate)} cached)" if summary.cache_hit_rate else ""
+    at_least = "at least " if summary.incomplete_calls else ""
+    return f"{at_least}{number(summary.input_tokens)} in{cached}, {number(summary.output_tokens)} out"
+
+
+def _cost(report: SessionReport) -> str:
+    if report.pricing.dollars is None:
+        return "cost unknown"
+    priced_as = f" if priced as {report.priced_as}" if report.priced_as else ""
+    return costs.explained(report.pricing) + priced_as
+
+
 def _token_lines(tokens: Breakdown, full: bool) -> Iterator[Line]:
     if not tokens.total:
         return
-    yield "bold", f"\nWhere input tokens went ({tokens.basis})"
-    by_tool = {
-        "tools": {tool.name: tool.schema_tokens for tool in tokens.tools},
-        "results": {tool.name: tool.result_tokens for tool in tokens.tools},
+    yield "bold", f"\nWhere input tokens went ({phrases.basis(tokens)})"
+    details = {
+        "tools": _schema_details(tokens, full),
+        "results": [_dearest({tool.name: tool.result_tokens for tool in tokens.tools}, full)],
     }
     for category, count in tokens.categories.items():
         share = count / tokens.total
-        yield "", f"  {LABELS[category]:<18}{count:>12,} {percent(share):>4} {'#' * round(share * _BAR)}".rstrip()
-        parts = sorted(((size, name) for name, size in by_tool.get(category, {}).items() if size), reverse=True)
-        details = [some_of([f"{name} {size:,}" for size, name in parts], len(parts) if full else _TOP_TOOLS)]
-        if category == "tools":
-            details += [f"MCP server {name}: {size:,}" for name, size in tokens.mcp_servers.items()]
-            if tokens.never_called:
-                details.append(
-                    f"{counted(len(tokens.never_called), 'tool')} never called: {tokens.never_called_tokens:,}"
-                )
-        yield from (("dim", f"      {one_line(line, 5000)}") for line in details if line)
+        bar = "#" * round(share * _BAR_WIDTH)
+        yield "", f"  {LABELS[category]:<18}{count:>12,} {percent(share):>4} {bar}".rstrip()
+        yield from (("dim", f"      {one_line(line, 5000)}") for line in details.get(category, ()) if line)
+
+
+def _schema_details(tokens: Breakdown, full: bool) -> list[str]:
+    lines = [_dearest({tool.name: tool.schema_tokens for tool in tokens.tools}, full)]
+    lines += [f"MCP server {name}: {size:,}" for name, size in tokens.mcp_servers.items()]
+    if tokens.never_called:
+        lines.append(f"{counted(len(tokens.never_called), 'tool')} never called: {tokens.never_called_tokens:,}")
+    return lines
+
+
+def _dearest(by_tool: dict[str, int], full: bool) -> str:
+    ranked = sorted(((size, name) for name, size in by_tool.items() if size), reverse=True)
+    return some_of([f"{name} {size:,}" for size, name in ranked], len(ranked) if full else _TOP_TOOLS)

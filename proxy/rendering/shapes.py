@@ -25,4 +25,4 @@ class TableRow:
 class Table:
     headings: list[str]
     rows: list[TableRow]
-    text_columns: int = 1  # these come first, and the rest hold figures
+    figures: range  # the columns that hold figures, and are set flush right

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 from sqlalchemy import and_, case, func, select
+from xxhash import xxh3_64_hexdigest
 
 from proxy.records import Call, Outcome, Purpose, Session, Source
 from proxy.store import tables
@@ -19,6 +20,7 @@ _calls, _sessions = tables.calls.c, tables.sessions.c
 class CallFigures(Struct, gc=False):
     """The fields of a `Call` that a summary needs. A list of sessions covers thousands of calls, and reads no more."""
 
+    id: str
     session_id: str
     started_at: int
     owner: str | None
@@ -26,7 +28,12 @@ class CallFigures(Struct, gc=False):
     purpose: Purpose
     model: str | None
     outcome: Outcome
+    status: int | None
     source: Source
+    login: str | None
+    fallback: bool
+    repairs: int
+    trimmed: int
     ttfb_ms: float | None
     total_ms: float | None
     tool_calls: int
@@ -63,7 +70,21 @@ def first_main_calls(archive: Archive, sessions: list[Session]) -> dict[str, Cal
     return found
 
 
-def prompt_samples(archive: Archive, agent: str | None) -> Iterator[tuple[Call, int]]:
+def continued_sessions(archive: Archive, calls: list[Call]) -> dict[str, str]:
+    """By call id, for the calls whose parent is in another session: that session's name."""
+    parents = select(_calls.id, _sessions.id, _sessions.name).join_from(tables.calls, tables.sessions)
+    homes: dict[str | None, tuple[str, str]] = {}
+    for ids in _batches([call.parent_id for call in calls if call.parent_id]):
+        homes.update({row[0]: (row[1], row[2]) for row in archive.rows(parents.where(_calls.id.in_(ids)))})
+    found = {}
+    for call in calls:
+        session_id, name = homes.get(call.parent_id, (call.session_id, ""))
+        if session_id != call.session_id:
+            found[call.id] = name
+    return found
+
+
+def prompt_samples(archive: Archive, agent: str | None, sessions: list[Session] | None) -> Iterator[tuple[Call, int]]:
     """Calls that between them hold every prompt, each with the last time that a call like it was made.
 
     There is one for each preamble of each session, and each that opens a conversation which may hold system text.
@@ -75,6 +96,8 @@ def prompt_samples(archive: Archive, agent: str | None) -> Iterator[tuple[Call, 
     candidates = candidates.where(_calls.kind == "generate", _calls.preamble.is_not(None))
     if agent:
         candidates = candidates.where(_calls.agent == storable(agent))
+    if sessions:
+        candidates = candidates.where(_calls.session_id.in_([session.id for session in sessions]))
     rows = candidates.subquery().c
     groups = select(func.min(rows.id), func.max(rows.started_at))
     groups = groups.group_by(rows.opening, *(rows[name] for name in alike))
@@ -85,17 +108,19 @@ def prompt_samples(archive: Archive, agent: str | None) -> Iterator[tuple[Call, 
 
 
 def change_mark(archive: Archive, session_id: str = "") -> str:
-    """Changes when a call begins or ends, or a run ends, in one session or in any. Cheap to poll."""
-    latest_call = select(func.max(_calls.id))
-    in_flight = select(func.count()).where(_calls.owner.is_not(None))
-    sessions = select(func.count(_sessions.id))
-    runs = select(func.sum(func.length(_sessions.run)))
-    if session_id:
-        of_calls, of_sessions = _calls.session_id == storable(session_id), _sessions.id == storable(session_id)
-        latest_call, in_flight = latest_call.where(of_calls), in_flight.where(of_calls)
-        sessions, runs = sessions.where(of_sessions), runs.where(of_sessions)
-    probes = (probe.scalar_subquery() for probe in (latest_call, in_flight, sessions, runs))
-    return "-".join(map(str, archive.rows(select(*probes))[0]))
+    """Changes when a call begins or ends, its process dies, or a run ends, in one session or in any. Cheap to poll."""
+    of_calls = [_calls.session_id == storable(session_id)] if session_id else []
+    of_sessions = [_sessions.id == storable(session_id)] if session_id else []
+    probes = (
+        select(func.max(_calls.id)).where(*of_calls),
+        select(func.count(_sessions.id)).where(*of_sessions),
+        select(func.sum(_sessions.last_at)).where(*of_sessions),
+        select(func.sum(func.length(_sessions.run))).where(*of_sessions),
+    )
+    totals = archive.rows(select(*(probe.scalar_subquery() for probe in probes)))[0]
+    unfinished = select(_calls.id, _calls.owner, _calls.started_at).where(_calls.owner.is_not(None), *of_calls)
+    in_flight = [(call_id, is_gone(owner, began)) for call_id, owner, began in archive.rows(unfinished)]
+    return xxh3_64_hexdigest(repr([*totals, *sorted(in_flight)]).encode())
 
 
 def _batches(ids: list[str]) -> Iterator[list[str]]:

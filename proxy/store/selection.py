@@ -6,12 +6,14 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, exists, func, or_, select
 
-from proxy.errors import NotFound
-from proxy.records import Session
+from proxy.records import Outcome, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.rows import storable
 from shims.jsonio import dumps_text
+
+# A call that the client cancelled, as when the user presses Esc, did not fail.
+FAILED_OUTCOMES: tuple[Outcome, ...] = ("error", "cut", "interrupted")
 
 _DAY_MS = 24 * 3600 * 1000
 _FIRST_DAY, _LAST_DAY = date(1971, 1, 1), date(2999, 1, 1)  # every platform has a timestamp for these
@@ -50,17 +52,6 @@ class Selection:
         return found
 
 
-def chosen_sessions(archive: Archive, references: list[str], agents: list[str], tags: list[str]) -> list[Session]:
-    """Those named, then those of these agents and with these tags, the oldest first."""
-    sessions = [archive.session(reference) for reference in references]
-    if agents or tags:
-        matching = Selection(agents, tags).sessions(archive)
-        if not matching:
-            raise NotFound(f"no session matches {' and '.join([*tags, *agents])}")
-        sessions += sorted(matching, key=lambda session: session.started_at)
-    return sessions
-
-
 def known_values(archive: Archive, latest: int = 200) -> dict[str, list[str]]:
     """Agents, models and tags to offer as filters, from the latest sessions."""
     sessions = archive.sessions(limit=latest)
@@ -81,7 +72,7 @@ def _has_failure() -> ColumnElement[bool]:
     run = _sessions.run
     bad_exit = run.contains('"exit_code":', autoescape=True) & ~run.regexp_match('"exit_code":0[,}]')
     bad_check = run.contains('"check_passed":false', autoescape=True)
-    bad_call = _has_call(_calls.kind == "generate", _calls.outcome.not_in(["ok", "pending"]))
+    bad_call = _has_call(_calls.kind == "generate", _calls.outcome.in_(FAILED_OUTCOMES))
     return (run.is_not(None) & (bad_exit | bad_check)) | bad_call
 
 

@@ -5,7 +5,6 @@ theme and live updates. Endpoints are plain functions, so they run in threads an
 Recorded text is untrusted: templates escape it, and the content security policy would stop whatever got past them.
 """
 
-import gc
 from collections.abc import Awaitable, Callable
 
 from fastapi import FastAPI, Request, Response
@@ -38,7 +37,6 @@ def create_viewer(database: Database, settings: Settings) -> FastAPI:
     app.middleware("http")(_add_headers)
     for kind in (ShimtapError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
-    gc.freeze()  # else each full collection walks all that was just imported, and calls in flight wait for it
     return app
 
 
@@ -51,14 +49,21 @@ async def _add_headers(request: Request, call_next: Callable[[Request], Awaitabl
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        problem = error.errors()[0]
-        status, message = 400, f"{problem['loc'][-1]}: {problem['msg']}"
-    elif isinstance(error, HTTPException):
-        status, message = error.status_code, f"{error.detail}: {request.method} {request.url.path}"
-    else:
-        status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreError) else 400
-        message = str(error)
+    status, message = _status_and_message(request, error)
     if request.url.path.startswith("/api/") or request.method != "GET":
         return api.json_response({"error": {"message": message}}, status)
     return pages.page("error.html", status, message=message, code=status)
+
+
+def _status_and_message(request: Request, error: Exception) -> tuple[int, str]:
+    match error:
+        case RequestValidationError():
+            problem = error.errors()[0]
+            return 400, f"{problem['loc'][-1]}: {problem['msg']}"
+        case HTTPException():
+            return error.status_code, f"{error.detail}: {request.method} {request.url.path}"
+        case NotFound():
+            return 404, str(error)
+        case StoreError():
+            return 503, str(error)
+    return 400, str(error)

@@ -8,16 +8,17 @@ from fastapi import APIRouter, Request, Response
 
 from proxy.analysis.call.changes import CallChanges, call_changes
 from proxy.analysis.call.report import call_report, leg_bytes
-from proxy.analysis.compare import Comparison, compare
-from proxy.analysis.prompts.catalogue import Catalogue, Prompt, Version
+from proxy.analysis.compare import Comparison
+from proxy.analysis.prompts.catalogue import Catalogue, Version
 from proxy.analysis.prompts.diff import PromptDiff, prompt_diff
+from proxy.analysis.prompts.lookup import Prompt, find, prompt_at
+from proxy.analysis.prompts.text import read_prompt
 from proxy.analysis.search import search
 from proxy.analysis.session.report import SessionReport, session_report
 from proxy.analysis.session.summary import Summary, summaries
 from proxy.analysis.timeline import read_step, read_timeline
 from proxy.store.overview import change_mark
-from proxy.store.selection import chosen_sessions
-from proxy.web.curl import Leg, curl_command
+from proxy.web.curl import Side, curl_command
 from proxy.web.inputs import Compared, Config, Filters, Store
 
 router = APIRouter(prefix="/api")
@@ -36,9 +37,10 @@ def list_sessions(archive: Store, filters: Filters) -> Response:
     """The latest first. A search that ran out of time names the offset to go on from in `x-next-offset`."""
     if not filters.q:
         return json_response(summaries(archive, filters.selection.sessions(archive, filters.limit, filters.offset)))
-    found, next_offset = search(archive, filters.selection, filters.q, filters.limit, filters.offset)
-    response = json_response(summaries(archive, [each.session for each in found]))
-    response.headers.update({"x-next-offset": str(next_offset)} if next_offset else {})
+    results = search(archive, filters.selection, filters.q, filters.limit, filters.offset)
+    response = json_response(summaries(archive, [found.session for found in results.found]))
+    if results.next_offset:
+        response.headers["x-next-offset"] = str(results.next_offset)
     return response
 
 
@@ -57,7 +59,7 @@ def call(archive: Store, call_id: str) -> Response:
 
 @router.get("/calls/{call_id}/changes", response_model=CallChanges)
 def changes(archive: Store, call_id: str) -> Response:
-    return json_response(call_changes(*read_step(archive, call_id)))
+    return json_response(call_changes(archive, *read_step(archive, call_id)))
 
 
 @router.get("/calls/{call_id}/raw/{leg}", response_class=Response)
@@ -66,10 +68,18 @@ def raw(archive: Store, call_id: str, leg: str, attempt: int | None = None) -> R
     return Response(leg_bytes(archive, archive.call(call_id), leg, attempt), media_type=_TEXT)
 
 
+@router.get("/calls/{call_id}/system", response_class=Response)
+def system_prompt(archive: Store, call_id: str, part: int | None = None) -> Response:
+    """The exact system text: one part of it, counted from 1, or all with a blank line between."""
+    _, text = read_prompt(archive, archive.call(call_id))
+    return Response(text.as_bytes(part), media_type=_TEXT)
+
+
 @router.get("/calls/{call_id}/curl/{leg}", response_class=Response)
-def curl(request: Request, archive: Store, call_id: str, leg: Leg) -> Response:
+def curl(request: Request, archive: Store, settings: Config, call_id: str, leg: Side) -> Response:
     """A shell command that sends the request again, with $API_KEY in place of the key."""
-    command = curl_command(archive, archive.call(call_id), leg, str(request.base_url))
+    needs_token = settings.access_token is not None
+    command = curl_command(archive, archive.call(call_id), leg, str(request.base_url), needs_token=needs_token)
     return Response(command.encode(errors="replace"), media_type=_TEXT)
 
 
@@ -79,22 +89,24 @@ def list_prompts(archive: Store, settings: Config, agent: str = "") -> Response:
 
 
 @router.get("/prompts/diff", response_model=PromptDiff)
-def diff(archive: Store, settings: Config, a: str, b: str) -> Response:
-    return json_response(prompt_diff(Catalogue(archive, settings), a, b))
+def diff(archive: Store, settings: Config, a: str, b: str, unmasked: bool = False) -> Response:
+    return json_response(prompt_diff(Catalogue(archive, settings), a, b, unmasked=unmasked))
 
 
 @router.get("/prompts/{reference:path}", response_model=Prompt)
 def prompt(archive: Store, settings: Config, reference: str, variant: int | None = None) -> Response:
-    return json_response(Catalogue(archive, settings).prompt(reference, variant))
+    catalogue = Catalogue(archive, settings)
+    return json_response(prompt_at(catalogue, find(catalogue, reference, variant)))
 
 
 @router.get("/compare", response_model=Comparison)
 def comparison(archive: Store, settings: Config, asked: Compared) -> Response:
-    sessions = chosen_sessions(archive, asked.session, asked.agent, asked.tag)
-    return json_response(compare(archive, sessions, settings, asked.price_as or None))
+    return json_response(asked.comparison(archive, settings))
 
 
 @router.get("/pulse")
 def pulse(archive: Store, session_id: str = "") -> str:
-    """A mark that changes when a call begins or ends, or a run ends, in one session or in any. Cheap to poll."""
+    """A mark that changes with the calls and runs of one session, or of any; `pruned` if that session is gone."""
+    if session_id and not archive.session_with_id(session_id):
+        return "pruned"
     return change_mark(archive, session_id)

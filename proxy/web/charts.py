@@ -37,7 +37,8 @@ class Waterfall:
 
 def stacked(parts: Mapping[str, float], whole: float) -> list[Segment]:
     """In hundredths of `whole`."""
-    segments, start = [], 0.0
+    segments = []
+    start = 0.0
     for name, value in parts.items():
         if value and whole:
             segments.append(Segment(name, round(start, 2), round(100 * value / whole, 2)))
@@ -61,9 +62,12 @@ def context_chart(calls: list[CallEntry]) -> ContextChart | None:
     areas: dict[Category, list[str]] = {name: [] for name in CATEGORIES}
     cached = []
     for position, entry in enumerate(calls):
-        left, right, below = f"{position * pitch + gap / 2:.2f}", f"{(position + 1) * pitch - gap / 2:.2f}", 0
+        left = f"{position * pitch + gap / 2:.2f}"
+        right = f"{(position + 1) * pitch - gap / 2:.2f}"
+        below = 0
         for name, tokens in entry.breakdown.items():
-            areas[name] += [f"M{left} {y(below)}V{y(below + tokens)}H{right}V{y(below)}z"] if tokens else []
+            if tokens:
+                areas[name].append(f"M{left} {y(below)}V{y(below + tokens)}H{right}V{y(below)}z")
             below += tokens
         if entry.cached_tokens:
             cached.append(f"M{left} {HEIGHT}V{y(min(entry.cached_tokens, below))}H{right}V{HEIGHT}z")
@@ -78,7 +82,8 @@ def context_chart(calls: list[CallEntry]) -> ContextChart | None:
 
 def waterfall(nested: list[tuple[int, CallEntry]]) -> Waterfall:
     """Time in which nothing ran, as while the user was away, is cut short so that the rest can be seen."""
-    starts, idle, busy_until = {}, 0.0, 0.0
+    starts = {}
+    idle = busy_until = 0.0
     for entry in sorted((entry for _, entry in nested), key=lambda entry: entry.start_ms):
         idle += max(entry.start_ms - busy_until - _LONGEST_IDLE_MS, 0)
         starts[entry.number] = entry.start_ms - idle
@@ -99,4 +104,6 @@ def _round_step(at_least: float) -> int:
 
 
 def _short(tokens: int) -> str:
-    return f"{tokens / 1e6:g}M" if tokens >= 1e6 else f"{tokens / 1e3:g}k" if tokens >= 1000 else str(tokens)
+    if tokens >= 1e6:
+        return f"{tokens / 1e6:g}M"
+    return f"{tokens / 1e3:g}k" if tokens >= 1000 else str(tokens)

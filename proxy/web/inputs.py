@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field
 
+from proxy.analysis.compare import Comparison, chosen_sessions, compare
 from proxy.settings import Settings
 from proxy.store.archive import Archive
 from proxy.store.selection import Selection
@@ -15,7 +16,7 @@ _Day = Annotated[date | None, BeforeValidator(lambda value: value or None)]
 
 
 class _Filters(BaseModel):
-    q: str = Field("", description="Words to find in what was said, or in the name")
+    q: str = Field("", description="Words that must all be in what was said or in the name; quote a phrase")
     agent: str = ""
     model: str = ""
     tag: str = Field("", description="KEY or KEY=VALUE")
@@ -27,7 +28,8 @@ class _Filters(BaseModel):
 
     @property
     def selection(self) -> Selection:
-        agents, tags = ([value] if value else [] for value in (self.agent, self.tag))
+        agents = [self.agent] if self.agent else []
+        tags = [self.tag] if self.tag else []
         return Selection(agents, tags, self.model, self.outcome, self.since, self.until)
 
 
@@ -35,6 +37,20 @@ class _Compared(BaseModel):
     session: list[str] = Field([], max_length=200)
     agent: list[str] = []
     tag: list[str] = []
+    price_as: str = ""
+    by: list[str] = Field([], description="Tags to group by, or `agent` or `model`. The default is the agent")
+
+    def comparison(self, archive: Archive, settings: Settings) -> Comparison:
+        sessions = chosen_sessions(archive, self.session, self.agent, self.tag)
+        return compare(archive, sessions, settings, self.price_as or None, list(filter(None, self.by)))
+
+
+class _Place(BaseModel):
+    """Where in a session's page the reader is."""
+
+    call: int = 1
+    onward: bool = False
+    q: str = ""  # the search that led here
     price_as: str = ""
 
 
@@ -51,3 +67,4 @@ Store = Annotated[Archive, Depends(_archive)]
 Config = Annotated[Settings, Depends(_settings)]
 Filters = Annotated[_Filters, Query()]
 Compared = Annotated[_Compared, Query()]
+Place = Annotated[_Place, Query()]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from proxy import records
+from proxy.errors import DamagedBody
 from proxy.records import Call, Detail, Headers
 from proxy.store.archive import Archive
 from shims.jsonio import Malformed, loads_bounded
@@ -15,12 +16,14 @@ _EVENT_DATA = re.compile(rb"^data: ?([^\r\n]*)", re.MULTILINE)
 
 @dataclass
 class Payload:
+    """A request or a response, in the most readable form that it has."""
+
     headers: Headers
-    size: int | None  # None if no body was recorded
-    doc: Any  # None if it is neither JSON nor an event stream
-    events: bool
-    text: str
     raw_url: str
+    size: int | None = None  # None if no body was recorded
+    doc: Any = None  # None if it is neither JSON nor an event stream
+    events: bool = False
+    text: str = ""
 
 
 @dataclass
@@ -39,27 +42,44 @@ def legs_of(archive: Archive, call: Call, detail: Detail) -> list[Leg]:
     base = f"/api/calls/{call.id}"
 
     def payload(slot: str, headers: Headers, leg: str) -> Payload:
-        body = archive.body(call, slot)
-        doc = _parsed(body or b"")
-        events = [_parsed(data) or _text(data) for data in _EVENT_DATA.findall(body or b"")] if doc is None else []
-        text = "" if doc is not None or events else _text(body or b"")
-        return Payload(
-            headers, None if body is None else len(body), events or doc, bool(events), text, f"{base}/raw/{leg}"
-        )
+        found = Payload(headers, f"{base}/raw/{leg}")
+        try:
+            _fill(found, archive.body(call, slot))
+        except DamagedBody as error:
+            found.text = str(error)
+        return found
 
     request = payload(records.CLIENT_REQUEST, detail.request_headers, "client-request")
     response = payload(records.CLIENT_RESPONSE, detail.response_headers, "client-response")
     target = f"{call.method} {call.path}"
     legs = [Leg("Client", call.client_dialect, target, call.status, request, response, f"{base}/curl/client")]
     for index, attempt in reversed(list(enumerate(detail.attempts))):
-        which, is_last = f"?attempt={index + 1}", index + 1 == len(detail.attempts)
+        which = f"?attempt={index + 1}"
         request = payload(records.upstream_request(index), attempt.request_headers, f"upstream-request{which}")
         response = payload(records.upstream_response(index), attempt.response_headers, f"upstream-response{which}")
-        title = "Upstream" if is_last else f"Upstream, refused attempt {index + 1}"
-        curl_url = f"{base}/curl/upstream" if is_last else None
         target = f"{call.method} {attempt.url}"
-        legs.append(Leg(title, call.upstream_dialect, target, attempt.status, request, response, curl_url))
+        if attempt is detail.attempts[-1]:
+            leg = Leg(
+                "Upstream", call.upstream_dialect, target, attempt.status, request, response, f"{base}/curl/upstream"
+            )
+        else:  # it may have gone to another upstream, whose dialect is not recorded
+            leg = Leg(f"Upstream, failed attempt {index + 1}", None, target, attempt.status, request, response, None)
+        legs.append(leg)
     return legs
+
+
+def _fill(payload: Payload, body: bytes | None) -> None:
+    if body is None:
+        return
+    payload.size = len(body)
+    payload.doc = _parsed(body)
+    if payload.doc is not None:
+        return
+    if events := _EVENT_DATA.findall(body):
+        payload.doc = [_parsed(data) or _text(data) for data in events]
+        payload.events = True
+    else:
+        payload.text = _text(body)
 
 
 def _parsed(data: bytes) -> Any:

@@ -1,34 +1,38 @@
 """One function a page."""
 
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, Response
 
+from proxy.agents.launching import Endpoint
+from proxy.agents.recipes import ACCESS_TOKEN, connection_lines
 from proxy.analysis.call.changes import call_changes
-from proxy.analysis.compare import compare
 from proxy.analysis.prompts.catalogue import Catalogue
 from proxy.analysis.prompts.diff import prompt_diff
-from proxy.analysis.search import search
+from proxy.analysis.prompts.lookup import find, find_of_call, prompt_at
+from proxy.analysis.search import Found, Results, search, terms
+from proxy.analysis.session.actions import notes_of
 from proxy.analysis.session.breakdown import breakdown
-from proxy.analysis.session.openings import openings
-from proxy.analysis.session.report import call_entry
+from proxy.analysis.session.report import call_entry, session_report
 from proxy.analysis.session.summary import summaries
 from proxy.analysis.timeline import read_step, read_timeline
-from proxy.pricing import call_cost
-from proxy.rendering.compare import group_table, run_csv, run_table
+from proxy.rendering.compare import cost_notes, group_table, run_csv, run_table
+from proxy.rendering.prompts import sameness
+from proxy.settings import Settings
+from proxy.store.archive import Archive
 from proxy.store.overview import change_mark
-from proxy.store.selection import chosen_sessions, known_values
-from proxy.web.inputs import Compared, Config, Filters, Store
+from proxy.store.selection import known_values
+from proxy.web.inputs import Compared, Config, Filters, Place, Store
 from proxy.web.legs import legs_of
-from proxy.web.session_view import session_view
+from proxy.web.prompt_links import prompt_links
+from proxy.web.session_view import page_view
 from proxy.web.templating import render
 
 router = APIRouter(include_in_schema=False)
 
-_CALLS_PER_PAGE = 50
 _SESSIONS_TO_PICK_FROM = 30
 
 
@@ -37,88 +41,120 @@ def page(template: str, status: int = 200, **values: Any) -> Response:
 
 
 @router.get("/")
-def sessions(request: Request, archive: Store, filters: Filters) -> Response:
-    mark, limit, offset = change_mark(archive), filters.limit, filters.offset
-    if filters.q:
-        found, older = search(archive, filters.selection, filters.q, limit, offset)
-        chosen, hits = [each.session for each in found], {each.session.id: each.hits for each in found}
-    else:
-        chosen, hits = filters.selection.sessions(archive, limit + 1, offset), {}
-        older = offset + limit if chosen[limit:] else None
+def sessions(request: Request, archive: Store, settings: Config, filters: Filters) -> Response:
+    mark = change_mark(archive)
+    results = _listed(archive, filters)
     given = filters.model_dump(exclude_defaults=True, exclude={"offset"})
     return page(
         "sessions.html",
-        rows=summaries(archive, chosen[:limit]),
-        openings=openings(archive, chosen[:limit]),
-        hits=hits,
+        rows=summaries(archive, [found.session for found in results.found]),
+        hits={found.session.id: found.hits for found in results.found},
+        damaged=results.damaged,
         filters=filters,
-        filtered=bool(given or offset),
+        filtered=bool(given or filters.offset),
         choices=known_values(archive),
-        latest_url=f"/?{urlencode(given)}" if offset else None,
-        older_url=f"/?{urlencode(given | {'offset': older})}" if older else None,
-        base_url=str(request.base_url).rstrip("/"),
+        latest_url=f"/?{urlencode(given)}" if filters.offset else None,
+        older_url=f"/?{urlencode(given | {'offset': results.next_offset})}" if results.next_offset else None,
+        recipes=_recipes(request, settings),
+        needs_token=settings.access_token is not None,
         pulse=None if filters.q else mark,
     )
 
 
+def _recipes(request: Request, settings: Settings) -> list[tuple[str, str]]:
+    key = ACCESS_TOKEN if settings.access_token else None
+    return connection_lines(Endpoint(base_url=str(request.base_url).rstrip("/"), key=key, model=settings.model))
+
+
+def _listed(archive: Archive, filters: Filters) -> Results:
+    if filters.q:
+        return search(archive, filters.selection, filters.q, filters.limit, filters.offset)
+    chosen = filters.selection.sessions(archive, filters.limit + 1, filters.offset)
+    results = Results([Found(session, []) for session in chosen[: filters.limit]])
+    if len(chosen) > filters.limit:
+        results.next_offset = filters.offset + filters.limit
+    return results
+
+
 @router.get("/sessions/{reference:path}")
-def session(archive: Store, settings: Config, reference: str, at: Annotated[int, Query(alias="call")] = 1) -> Response:
+def session(archive: Store, settings: Config, reference: str, place: Place) -> Response:
     found = archive.session(reference)
     mark = change_mark(archive, found.id)  # before the calls are read, so that none can slip in between
-    view = session_view(read_timeline(archive, found), settings, around=at, page_size=_CALLS_PER_PAGE)
-    return page("session.html", view=view, pulse=mark, pulse_session=found.id)
+    timeline = read_timeline(archive, found)
+    report = session_report(timeline, settings, place.price_as or None)
+    view = page_view(archive, timeline, report, place.call, onward=place.onward)
+    # By its id, since `last` moves on to other sessions.
+    latest = place.model_dump(exclude_defaults=True) | {"onward": view.reaches_end}
+    return page(
+        "session.html",
+        view=view,
+        prompt_links=prompt_links(archive, timeline, settings),
+        sought=terms(place.q),
+        pulse=mark,
+        pulse_session=found.id,
+        pulse_url=f"/sessions/{found.id}?{urlencode(latest)}",
+    )
 
 
 @router.get("/calls/{call_id}")
 def call(archive: Store, settings: Config, call_id: str) -> Response:
+    mark = change_mark(archive, archive.call(call_id).session_id)
     timeline, step = read_step(archive, call_id)
     return page(
         "call.html",
         session=timeline.session,
         steps=timeline.steps,
         step=step,
-        entry=call_entry(step, step.call.started_at, call_cost(step.call, settings)),
+        entry=call_entry(step, step.call.started_at, settings),
+        notes=notes_of(step),
         tokens=breakdown([step]),
-        changes=call_changes(timeline, step),
+        changes=call_changes(archive, timeline, step),
         legs=legs_of(archive, step.call, step.detail),
+        prompt_link=prompt_links(archive, timeline, settings).get(step.number),
+        pulse=mark,
+        pulse_session=timeline.session.id,
     )
 
 
 @router.get("/prompts")
 def prompts(archive: Store, settings: Config) -> Response:
-    versions = Catalogue(archive, settings).versions
-    return page("prompts.html", agents=[(agent, [*group]) for agent, group in groupby(versions, lambda v: v.agent)])
+    catalogue = Catalogue(archive, settings)
+    agents = [(agent, list(versions)) for agent, versions in groupby(catalogue.versions, lambda v: v.agent)]
+    return page("prompts.html", agents=agents, damaged=catalogue.damaged)
 
 
 @router.get("/prompts/diff")
-def diff(archive: Store, settings: Config, a: str, b: str) -> Response:
+def diff(archive: Store, settings: Config, a: str, b: str, unmasked: bool = False) -> Response:
     catalogue = Catalogue(archive, settings)
-    return page("prompt_diff.html", diff=prompt_diff(catalogue, a, b), versions=catalogue.versions)
+    found = prompt_diff(catalogue, a, b, unmasked=unmasked)
+    return page("prompt_diff.html", diff=found, sameness=sameness(found), versions=catalogue.versions)
 
 
 @router.get("/prompts/{reference:path}")
-def prompt(archive: Store, settings: Config, reference: str, variant: int | None = None) -> Response:
-    return page("prompt.html", prompt=Catalogue(archive, settings).prompt(reference, variant))
+def prompt(archive: Store, settings: Config, reference: str, variant: int | None = None, call: str = "") -> Response:
+    catalogue = Catalogue(archive, settings)
+    sighting = find_of_call(catalogue, call) if call else find(catalogue, reference, variant)
+    return page("prompt.html", prompt=prompt_at(catalogue, sighting))
 
 
 @router.get("/compare")
 def comparison(request: Request, archive: Store, settings: Config, asked: Compared) -> Response:
-    chosen = chosen_sessions(archive, asked.session, asked.agent, asked.tag)
-    found = compare(archive, chosen, settings, asked.price_as or None)
-    offered = {session.id: session for session in (*chosen, *archive.sessions(limit=_SESSIONS_TO_PICK_FROM))}
+    found = asked.comparison(archive, settings)
+    chosen = {run.id: (run.session, run.agent) for run in found.runs}
+    latest = {each.id: (each.name, each.agent) for each in archive.sessions(limit=_SESSIONS_TO_PICK_FROM)}
     return page(
         "compare.html",
         comparison=found,
         table=run_table(found),
-        groups=group_table(found) if found.has_repeats else None,
-        offered=offered.values(),
-        chosen={session.id for session in chosen},
-        price_as=asked.price_as,
+        groups=group_table(found) if found.has_repeats or any(asked.by) else None,
+        cost_notes=cost_notes(found),
+        offered=chosen | latest,
+        chosen=chosen,
+        asked=asked,
         query=request.url.query,
     )
 
 
 @router.get("/compare.csv")
 def comparison_csv(archive: Store, settings: Config, asked: Compared) -> Response:
-    chosen = chosen_sessions(archive, asked.session, asked.agent, asked.tag)
-    return Response(run_csv(compare(archive, chosen, settings, asked.price_as or None)), media_type="text/csv")
+    return Response(run_csv(asked.comparison(archive, settings)), media_type="text/csv")

@@ -8,16 +8,15 @@ from proxy.records import Session
 from proxy.settings import Settings
 from proxy.store.archive import Archive
 from proxy.web import templating
-from proxy.web.session_view import session_view
+from proxy.web.session_view import whole_view
 
 
 def render(archive: Archive, session: Session, settings: Settings) -> str:
     """Masks nothing: the caller hands it a store that holds only what may be shared."""
     style, script = ((templating.STATIC / name).read_text("utf-8") for name in ("viewer.css", "viewer.js"))
     embedded = {"style": style, "script": script, "policy": templating.content_policy(_hash(style), _hash(script))}
-    return templating.render(
-        "session.html", view=session_view(read_timeline(archive, session), settings), embedded=embedded
-    )
+    view = whole_view(archive, read_timeline(archive, session), settings)
+    return templating.render("session.html", view=view, embedded=embedded, prompt_links={}, sought=[])
 
 
 def _hash(text: str) -> str:

@@ -1,15 +1,20 @@
 """How one call's request differs from the one before it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from proxy.analysis.call.declared import read_declared
 from proxy.analysis.prompts.diff import Changes, changes
-from proxy.analysis.prompts.text import PromptText, prompt_tools
-from proxy.analysis.session.cache import message_text
-from proxy.analysis.session.report import Said, said_in
-from proxy.analysis.text_diff import Row, diff_rows
+from proxy.analysis.prompts.text import PromptText, prompt_text
+from proxy.analysis.session.said import Said, said_in
+from proxy.analysis.text_diff import Row, diff_rows, message_text
 from proxy.analysis.timeline import Step, Timeline, shared_length
-from proxy.analysis.timeline.contents import Preamble, Turn
+from proxy.analysis.timeline.contents import Turn
+from proxy.errors import DamagedBody
+from proxy.store.archive import Archive
+from shims.jsonio import dumps_text
+from shims.model import Json
 
 
 @dataclass
@@ -22,29 +27,67 @@ class Rewrite:
 class CallChanges:
     previous: int | None  # the call before it in its thread, or else with its purpose
     kept: int  # leading messages that are the same
-    settings: list[Row]
+    settings: list[Row]  # the model, and every field but the prompt and the messages, by the client's name for it
     prompt: Changes
     rewritten: list[Rewrite]
     added: list[Said]
+    damage: str | None = None  # why the two cannot be compared
 
 
-def call_changes(timeline: Timeline, step: Step) -> CallChanges:
-    alike = [other for other in timeline.steps[: step.number - 1] if other.call.purpose == step.call.purpose]
-    before = step.previous if step.thread else next(reversed(alike), None)
+def call_changes(archive: Archive, timeline: Timeline, step: Step) -> CallChanges:
+    before = _predecessor(timeline, step)
     if not before:
-        return CallChanges(None, 0, [], Changes([], []), [], _said(step.turns))
+        return CallChanges(None, 0, [], Changes(), [], _said(step.turns))
+    try:
+        old_settings, old_prompt = _head(archive, before)
+        new_settings, new_prompt = _head(archive, step)
+    except DamagedBody as error:
+        return CallChanges(before.number, 0, [], Changes(), [], [], damage=str(error))
     kept = shared_length(before, step)
-    old, new = before.turns[kept:], step.turns[kept:]
-    rewritten, added = [], []
+    found = CallChanges(
+        previous=before.number,
+        kept=kept,
+        settings=diff_rows(old_settings, new_settings),
+        prompt=changes(old_prompt, new_prompt),
+        rewritten=[],
+        added=[],
+    )
+    _compare_messages(found, before.turns[kept:], step.turns[kept:])
+    return found
+
+
+def _predecessor(timeline: Timeline, step: Step) -> Step | None:
+    if step.thread:
+        return step.previous
+    earlier = reversed(timeline.steps[: step.number - 1])
+    return next((other for other in earlier if other.call.purpose == step.call.purpose), None)
+
+
+def _head(archive: Archive, step: Step) -> tuple[str, PromptText]:
+    """All of a request but its messages: its settings, one a line, and its prompt."""
+    declared = read_declared(archive, step.call)
+    settings = [f"model: {step.call.requested_model}", *_setting_lines(declared.settings)]
+    return "\n".join(settings), prompt_text(step.preamble.system, [], declared.tools)
+
+
+def _setting_lines(settings: Json, prefix: str = "") -> Iterator[str]:
+    for name, value in sorted(settings.items()):
+        if isinstance(value, dict) and value:
+            yield from _setting_lines(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}: {dumps_text(value)}"
+
+
+def _compare_messages(found: CallChanges, old: list[Turn], new: list[Turn]) -> None:
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        # At the end, only as many messages as went away can have replaced them; the rest are new.
-        cut = min(new_start + end - start, new_end) if new_end == len(new) else new_end
-        if tag != "equal":
-            if rows := diff_rows(_text(old[start:end]), _text(new[new_start:cut])):
-                rewritten.append(Rewrite(kept + start + 1, rows))
-            added += _said(new[cut:new_end])
-    prompt = changes(_prompt(before.preamble), _prompt(step.preamble))
-    return CallChanges(before.number, kept, diff_rows(_settings(before), _settings(step)), prompt, rewritten, added)
+        if tag == "equal":
+            continue
+        replaced_until = new_end
+        if new_end == len(new):  # at the end, only as many messages as went away can have replaced them
+            replaced_until = min(new_start + end - start, new_end)
+        if rows := diff_rows(_text(old[start:end]), _text(new[new_start:replaced_until])):
+            found.rewritten.append(Rewrite(found.kept + start + 1, rows))
+        found.added += _said(new[replaced_until:new_end])
 
 
 def _said(turns: list[Turn]) -> list[Said]:
@@ -53,12 +96,3 @@ def _said(turns: list[Turn]) -> list[Said]:
 
 def _text(turns: list[Turn]) -> str:
     return "\n".join(f"[{turn.message.role}]\n{message_text(turn.message)}" for turn in turns)
-
-
-def _prompt(preamble: Preamble) -> PromptText:
-    return PromptText(preamble.system, [], prompt_tools(preamble.tools), [])
-
-
-def _settings(step: Step) -> str:
-    settings = {"model": step.call.requested_model, **dict(sorted(step.detail.asked.items()))}
-    return "\n".join(f"{name}: {value}" for name, value in settings.items())

@@ -30,9 +30,14 @@ def leg_bytes(archive: Archive, call: Call, leg: str, attempt: int | None = None
     """The exact bytes of one leg. Attempts count from 1; the default is the last."""
     if leg not in LEGS:
         raise NotFound(f"no leg '{leg}'; the legs are {', '.join(LEGS)}")
-    number = (attempt or len(archive.detail(call).attempts)) - 1
-    slots = (records.CLIENT_REQUEST, records.upstream_request(number), records.upstream_response(number))
-    body = archive.body(call, (*slots, records.CLIENT_RESPONSE)[LEGS.index(leg)])
+    index = (attempt or len(archive.detail(call).attempts)) - 1
+    slots = {
+        "client-request": records.CLIENT_REQUEST,
+        "upstream-request": records.upstream_request(index),
+        "upstream-response": records.upstream_response(index),
+        "client-response": records.CLIENT_RESPONSE,
+    }
+    body = archive.body(call, slots[leg])
     if body is None:
         raise NotFound(f"call {call.id} has no {leg}: its source is {call.source} and its outcome {call.outcome}")
     return body

@@ -42,12 +42,6 @@ class Breakdown:
     never_called_tokens: int
     estimated: bool = True
 
-    @property
-    def basis(self) -> str:
-        if self.unscaled_calls:
-            return f"estimated; the upstream gave no total for {self.unscaled_calls:,} of the calls"
-        return "estimated, and scaled to the upstream's total"
-
 
 def split(step: Step) -> dict[Category, int]:
     # Rounding the running total keeps the sum exact.

@@ -4,60 +4,55 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from proxy.analysis.text_diff import first_change
+from proxy.analysis.text_diff import first_change, message_text
 from proxy.analysis.timeline import Step, Timeline, shared_length
 from proxy.analysis.timeline.contents import CATEGORIES
 from proxy.wording import duration, some_of
 from shims.jsonio import dumps_text
-from shims.model import Message, Tool, ToolCall, ToolResult
+from shims.model import Tool, ToolResult
 
 _STILL_CACHED = 0.9  # providers cache whole blocks, so a hit is a little short of the previous request
 _MISSED = 0.5
 
 
 @dataclass
-class Break:
+class CacheBreak:
     before: Step
     step: Step
     what: str
     tokens: int  # of the previous request, that had to be read again
 
 
-def cache_breaks(timeline: Timeline) -> list[Break]:
+def cache_breaks(timeline: Timeline) -> list[CacheBreak]:
     """Compaction breaks the prefix on purpose, and is left out."""
-    compactions = [step.number for step in timeline.steps if step.call.purpose == "compaction"]
-    found = [
-        broken
-        for before, step in _answered_pairs(timeline)
-        if not any(before.number < number < step.number for number in compactions) and (broken := _break(before, step))
-    ]
+    pairs = [(before, step) for before, step in _answered_pairs(timeline) if not _compacted(timeline, before, step)]
+    found = [broken for before, step in pairs if (broken := _break(before, step))]
     return sorted(found, key=lambda broken: broken.step.number)
-
-
-def message_text(message: Message) -> str:
-    return "\n".join(
-        f"{part.name} {part.arguments}" if isinstance(part, ToolCall) else getattr(part, "text", "[media]")
-        for part in message.parts
-    )
 
 
 def _answered_pairs(timeline: Timeline) -> Iterator[tuple[Step, Step]]:
     for thread in timeline.threads:
-        answered = [step for step in thread.steps if step.call.outcome == "ok"]
+        answered = [step for step in thread.steps if step.answered and not step.is_damaged]
         yield from pairwise(answered)
 
 
-def _break(before: Step, step: Step) -> Break | None:
-    cached, whole = step.call.cached_tokens, round(sum(before.estimates.values()) * before.scale)
+def _compacted(timeline: Timeline, before: Step, step: Step) -> bool:
+    return any(other.call.purpose == "compaction" for other in timeline.steps[before.number : step.number - 1])
+
+
+def _break(before: Step, step: Step) -> CacheBreak | None:
+    cached = step.call.cached_tokens
+    whole = round(sum(before.estimates.values()) * before.scale)
     if cached and cached >= _STILL_CACHED * whole:
         return None
     if change := _first_difference(before, step):
         what, intact = change
-        return Break(before, step, what, max(whole - round(intact * before.scale), 0))
+        return CacheBreak(before, step, what, max(whole - round(intact * before.scale), 0))
     was_cached = before.call.cached_tokens or 0
     if cached is not None and cached < _MISSED * was_cached and step.length >= before.length:
         pause = duration(max(step.call.started_at - before.ended_at, 0))
-        return Break(before, step, f"the request only grew, but the provider missed after {pause}", was_cached - cached)
+        what = f"the request only grew, but the provider missed after {pause}"
+        return CacheBreak(before, step, what, was_cached - cached)
     return None
 
 
@@ -65,6 +60,8 @@ def _first_difference(before: Step, step: Step) -> tuple[str, int] | None:
     """What changed, and the estimated tokens ahead of it. Providers cache tools, then system text, then messages."""
     if before.call.model != step.call.model:
         return f"the model changed from {before.call.model} to {step.call.model}", 0
+    if before.call.upstream != step.call.upstream and before.call.source == step.call.source:
+        return f"the upstream changed from {before.call.upstream} to {step.call.upstream}", 0
     old, new = before.preamble, step.preamble
     if old is not new:
         if change := _tool_change(*([tool for tool in each.tools if not tool.deferred] for each in (old, new))):
@@ -73,6 +70,8 @@ def _first_difference(before: Step, step: Step) -> tuple[str, int] | None:
             return f"in the system prompt, {first_change(old_text, new_text)}", old.sizes["tools"]
     shared = shared_length(before, step)
     if shared == min(before.length, step.length):
+        if step.call.trimmed > before.call.trimmed:
+            return "old tool results were trimmed to fit the window", old.sizes.total()
         return None
     was, now = before.transcript.turns[shared].message, step.transcript.turns[shared].message
     kind = "tool result" if any(isinstance(part, ToolResult) for part in was.parts) else was.role

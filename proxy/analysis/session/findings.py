@@ -1,20 +1,19 @@
-"""Waste in a session. Each rule is a function from the timeline to findings; docs/analysis.md gives the thresholds."""
+"""Waste and trouble in a session. Each rule is a function of the timeline; docs/analysis.md has the thresholds."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import Literal
 
 from proxy.agents.volatile import Masker
-from proxy.analysis.session.actions import action
+from proxy.analysis.session.actions import action, error_status
 from proxy.analysis.session.breakdown import Breakdown, breakdown
 from proxy.analysis.session.cache import cache_breaks
 from proxy.analysis.timeline import Step, Timeline, ToolUse, read_timeline
+from proxy.analysis.timeline.contents import Turn
 from proxy.records import Session
 from proxy.store.archive import Archive
-from proxy.terminal import one_line
-from proxy.wording import counted, percent, some_of
+from proxy.wording import counted, percent, sentence, some_of
 from shims.jsonio import canonical
 
 _LOOP_REPEATS = 3
@@ -24,19 +23,13 @@ _UNUSED_SHARE, _UNUSED_TOKENS = 0.05, 500
 _OUTSIZED_TOKENS = 8000
 _MOST_OF_A_KIND = 5
 
-Kind = Literal["cache_break", "loop", "compaction", "unused_tools", "outsized_result", "retries", "cut_streams"]
-
 
 @dataclass
 class Finding:
-    kind: Kind
+    kind: str  # a rule's name, or the kind of a caution that the relay recorded
     text: str
     calls: list[int]  # by number in the session
-    tokens: int  # what it cost, estimated
-
-    def __str__(self) -> str:
-        calls = f"{'call' if len(self.calls) == 1 else 'calls'} {some_of(self.calls)}"
-        return f"{one_line(self.text, 400)} ({calls}; about {counted(self.tokens, 'token')})"
+    tokens: int  # what it cost, estimated; zero where the harm is not in tokens
 
 
 def findings(archive: Archive, session: Session) -> list[Finding]:
@@ -45,10 +38,10 @@ def findings(archive: Archive, session: Session) -> list[Finding]:
 
 
 def findings_in(timeline: Timeline, tokens: Breakdown) -> list[Finding]:
-    """The dearest first."""
+    """What may have misled the model first, and then waste, the dearest first."""
     rules = (_cache_break, _loops, _poor_compaction, _outsized_results, _failures)
-    found = [finding for rule in rules for finding in _dearest(list(rule(timeline)))[:_MOST_OF_A_KIND]]
-    return _dearest([*found, *_unused_tools(timeline, tokens)])
+    waste = [finding for rule in rules for finding in _dearest(list(rule(timeline)))[:_MOST_OF_A_KIND]]
+    return [*_cautions(timeline), *_trims(timeline), *_dearest([*waste, *_unused_tools(timeline, tokens)])]
 
 
 def _dearest(found: list[Finding]) -> list[Finding]:
@@ -66,6 +59,31 @@ def _input(step: Step) -> int:
 
 def _spent(steps: list[Step]) -> int:
     return sum(_input(step) + (step.call.output_tokens or 0) for step in steps)
+
+
+def _cautions(timeline: Timeline) -> Iterator[Finding]:
+    """One for each kind, in the words of the first."""
+    by_kind: dict[str, Finding] = {}
+    for step in timeline.steps:
+        for caution in step.detail.warnings:
+            finding = by_kind.setdefault(caution.kind, Finding(caution.kind, sentence(caution.text), [], 0))
+            if step.number not in finding.calls[-1:]:
+                finding.calls.append(step.number)
+    yield from by_kind.values()
+
+
+def _trims(timeline: Timeline) -> Iterator[Finding]:
+    trimmed = [step for step in timeline.steps if step.call.trimmed]
+    if not trimmed:
+        return
+    most = max(trimmed, key=lambda step: step.call.trimmed)
+    window = f"the window of {most.detail.window:,} tokens" if most.detail.window else "the model's window"
+    results = counted(most.call.trimmed, "old tool result")
+    text = (
+        f"{counted(len(trimmed), 'request')} did not fit {window}, so the model saw a marker in place of up to "
+        f"{results}. A larger window avoids that, and --on-overflow error stops instead"
+    )
+    yield Finding("trimmed", text, _numbers(trimmed), 0)
 
 
 def _cache_break(timeline: Timeline) -> Iterator[Finding]:
@@ -89,10 +107,17 @@ def _loops(timeline: Timeline) -> Iterator[Finding]:
         return 0 < len(step.uses) == len(earlier.uses) and all(map(same, step.uses, earlier.uses))
 
     for thread in timeline.threads:
-        for period, loop in _cycles([step for step in thread.steps if step.call.outcome == "ok"], repeats):
-            cycle = some_of([action(use.call) for step in loop[:period] for use in step.uses], 3)
+        for period, loop in _cycles([step for step in thread.steps if step.answered], repeats):
+            cycle = some_of([action(step.call.agent, use.call) for step in loop[:period] for use in step.uses], 3)
             text = f"A loop: {cycle} ran {len(loop) // period} times with the same result"
+            if any(map(_was_made_greedy, loop)):
+                text += ". Forced greedy decoding makes small models repeat themselves: try --decoding off"
             yield Finding("loop", text, _numbers(loop), _spent(loop[period:]))
+
+
+def _was_made_greedy(step: Step) -> bool:
+    asked, sent = step.detail.asked, step.detail.sent
+    return sent.get("temperature") == 0 and any(asked.get(name) != value for name, value in sent.items())
 
 
 def _cycles(steps: list[Step], repeats: Callable[[Step, Step], bool]) -> Iterator[tuple[int, list[Step]]]:
@@ -111,7 +136,8 @@ def _cycles(steps: list[Step], repeats: Callable[[Step, Step], bool]) -> Iterato
 
 
 def _poor_compaction(timeline: Timeline) -> Iterator[Finding]:
-    gains, spent = [], []
+    gains: list[float] = []
+    spent: list[Step] = []
     turns = timeline.answered_turns
     for before, after in pairwise(turns):
         between = timeline.steps[before.number : after.number - 1]
@@ -128,7 +154,10 @@ def _poor_compaction(timeline: Timeline) -> Iterator[Finding]:
 
 
 def _unused_tools(timeline: Timeline, tokens: Breakdown) -> Iterator[Finding]:
-    unused, price = tokens.never_called, tokens.never_called_tokens
+    if all(step.call.source == "offline" for step in timeline.model_steps if step.answered):
+        return  # no model had the chance to call one
+    unused = tokens.never_called
+    price = tokens.never_called_tokens
     if price >= max(_UNUSED_TOKENS, _UNUSED_SHARE * tokens.total):
         carriers = [step for step in timeline.steps if step.scale and step.preamble.tool_sizes.keys() & unused]
         share = percent(price / tokens.total)
@@ -139,24 +168,26 @@ def _unused_tools(timeline: Timeline, tokens: Breakdown) -> Iterator[Finding]:
 def _outsized_results(timeline: Timeline) -> Iterator[Finding]:
     for step in timeline.steps:
         for use in step.uses:
-            if use.tokens >= _OUTSIZED_TOKENS and use.carrier:
-                turn = next(
-                    t for t in reversed(use.carrier.turns) if any(part is use.result for part in t.message.parts)
-                )
+            if use.carrier and max(use.tokens, use.scaled_tokens) >= _OUTSIZED_TOKENS:
+                turn = _turn_with(use, use.carrier)
                 carriers = [later for later in timeline.steps[step.number :] if later.scale and later.carries(turn)]
-                size = round(use.tokens * (use.carrier.scale or 1))
-                text = f"{action(use.call)} returned {size:,} tokens, sent {counted(len(carriers), 'time')}"
+                what = action(step.call.agent, use.call)
+                text = f"{what} returned {use.scaled_tokens:,} tokens, sent {counted(len(carriers), 'time')}"
                 price = round(use.tokens * sum(later.scale for later in carriers))
                 yield Finding("outsized_result", text, _numbers([step, *carriers]), price)
+
+
+def _turn_with(use: ToolUse, carrier: Step) -> Turn:
+    return next(turn for turn in reversed(carrier.turns) if any(part is use.result for part in turn.message.parts))
 
 
 def _failures(timeline: Timeline) -> Iterator[Finding]:
     steps = [step for step in timeline.model_steps if step.call.source != "local"]
     last_sent = {(step.call.preamble, step.call.thread): step for step in steps}
-    failed = [step for step in steps if step.call.outcome in ("error", "cancelled") and step.call.thread]
-    if retried := [step for step in failed if last_sent[step.call.preamble, step.call.thread] is not step]:
-        causes = sorted({str(step.detail.failure.status) if step.detail.failure else "hang-up" for step in retried})
-        text = f"{counted(len(retried), 'request')} failed ({some_of(causes)}) and had to be sent again"
+    unanswered = [step for step in steps if step.call.outcome in ("error", "cancelled") and step.call.thread]
+    if retried := [step for step in unanswered if last_sent[step.call.preamble, step.call.thread] is not step]:
+        causes = sorted({str(error_status(step) or "cancelled by the client") for step in retried})
+        text = f"{counted(len(retried), 'request')} had to be sent again ({some_of(causes)})"
         yield Finding("retries", text, _numbers(retried), _spent(retried))
     if cut := [step for step in steps if step.call.outcome == "cut"]:
         yield Finding("cut_streams", f"{counted(len(cut), 'stream')} ended too early", _numbers(cut), _spent(cut))

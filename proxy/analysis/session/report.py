@@ -1,53 +1,42 @@
 """A session as the agent's loop: what was said, each call, the tools run in between, and where the tokens went."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
-from proxy.analysis.session.actions import action, headline
+from proxy.analysis.session.actions import action, error_status, exit_code, headline, notes_of
 from proxy.analysis.session.breakdown import Breakdown, breakdown, split
+from proxy.analysis.session.cost import Cost, cost_of
 from proxy.analysis.session.findings import Finding, findings_in
-from proxy.analysis.session.summary import Summary, summarize
+from proxy.analysis.session.said import Attachment, Said, attachments, said_by
+from proxy.analysis.session.summary import Summary, summary_of
 from proxy.analysis.timeline import Step, Timeline, ToolUse
-from proxy.analysis.timeline.contents import Category, Turn
-from proxy.pricing import call_cost, check_priced, total_cost
+from proxy.analysis.timeline.contents import Category
+from proxy.pricing import check_priced
 from proxy.records import Outcome, Purpose, Source
 from proxy.settings import Settings
-from shims.model import Media, Message, Reasoning
-
-
-@dataclass
-class Attachment:
-    mime: str
-    name: str
-    url: str  # never fetched
-    data: str  # base64
-
-
-@dataclass
-class Said:
-    """Something that a request added to the conversation. `assistant` and `result` are history that we did not see."""
-
-    by: Literal["user", "injected", "system", "assistant", "result"]
-    text: str
-    media: list[Attachment] = field(default_factory=list)
+from proxy.store.selection import FAILED_OUTCOMES
+from shims.model import Reasoning
 
 
 @dataclass
 class ToolRun:
+    """A tool call, beside its result."""
+
     name: str
     action: str
     arguments: str
     result: str | None = None  # null if no request carried it back
-    is_error: bool = False
-    result_tokens: int = 0
+    is_error: bool = False  # the agent marked it so, or it gives an exit code
+    exit_code: int | None = None  # of a command that failed
+    result_tokens: int = 0  # estimated, and scaled like the breakdown
     result_call: int | None = None  # the call that carried it
     media: list[Attachment] = field(default_factory=list)
 
 
 @dataclass
 class CallEntry:
+    """One call as a part of its conversation."""
+
     number: int
     id: str
     kind: str
@@ -58,7 +47,8 @@ class CallEntry:
     model: str | None
     source: Source
     outcome: Outcome
-    status: int | None
+    status: int | None  # of the HTTP response, so 200 for a stream that failed later
+    error_status: int | None
     failure: str | None
     stop: str | None
     start_ms: float  # since the session's first call
@@ -69,6 +59,10 @@ class CallEntry:
     cached_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    pricing: Cost  # the cost or an estimate of it, with its caveats
+    fallback: str | None  # the upstream that stood in for the usual one
+    repairs: int
+    trimmed: int  # tool results that were replaced to fit the window
     breakdown: dict[Category, int]
     said: list[Said]
     reasoning: str
@@ -77,6 +71,19 @@ class CallEntry:
     tools: list[ToolRun]
     notes: list[str]
     drift: list[dict[str, str]]
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in FAILED_OUTCOMES
+
+    @property
+    def has_failed_tool(self) -> bool:
+        return any(tool.is_error for tool in self.tools)
+
+    @property
+    def is_plain_count(self) -> bool:
+        """Whether it is a token count that went well. Agents make dozens at once, and reports fold them."""
+        return self.kind == "count" and self.outcome == "ok"
 
 
 @dataclass
@@ -90,10 +97,13 @@ class Unseen:
 
 @dataclass
 class SessionReport:
+    """All that `show` and a session's page say."""
+
     session: str
     id: str
     summary: Summary
     cost: float | None
+    pricing: Cost  # the cost or an estimate of it, with its caveats
     priced_as: str | None
     unseen: Unseen
     breakdown: Breakdown
@@ -105,7 +115,8 @@ class SessionReport:
         below: defaultdict[int | None, list[CallEntry]] = defaultdict(list)
         for entry in self.calls:
             below[entry.under].append(entry)
-        ordered, waiting = [], [(0, entry) for entry in reversed(below[None])]
+        ordered = []
+        waiting = [(0, entry) for entry in reversed(below[None])]
         while waiting:
             depth, entry = waiting.pop()
             ordered.append((depth, entry))
@@ -116,65 +127,27 @@ class SessionReport:
 
 def session_report(timeline: Timeline, settings: Settings, price_as: str | None = None) -> SessionReport:
     check_priced(price_as, settings)
-    session, steps = timeline.session, timeline.steps
-    summary, tokens = summarize(session, [step.call for step in steps]), breakdown(timeline.model_steps)
-    began = min((step.call.started_at for step in steps), default=0)
-    entries = [call_entry(step, began, call_cost(step.call, settings, price_as)) for step in steps]
-    aside = [step.call for step in timeline.model_steps if step.call.purpose != "main"]
-    spent = sum(call.usage.total_tokens for call in aside)
+    summary = summary_of(timeline)
+    tokens = breakdown(timeline.model_steps)
+    cost = cost_of([step.call for step in timeline.steps], settings, price_as)
+    began = min((step.call.started_at for step in timeline.steps), default=0)
     return SessionReport(
-        session=session.name,
-        id=session.id,
+        session=timeline.session.name,
+        id=timeline.session.id,
         summary=summary,
-        cost=total_cost([entry.cost for entry in entries]),
+        cost=cost.without_estimate,
+        pricing=cost,
         priced_as=price_as,
-        unseen=Unseen(len(aside), spent, spent / summary.total_tokens if summary.total_tokens else None),
+        unseen=_unseen(timeline, summary),
         breakdown=tokens,
         findings=findings_in(timeline, tokens),
-        calls=entries,
+        calls=[call_entry(step, began, settings, price_as) for step in timeline.steps],
     )
 
 
-def attachments(parts: list[Media]) -> list[Attachment]:
-    return [Attachment(part.mime, part.name or part.file_id, part.url, part.data) for part in parts]
-
-
-def said_in(turn: Turn, known: frozenset[int] = frozenset()) -> Iterator[Said]:
-    """`known` holds the identities of results that are shown beside their calls."""
-    message = turn.message
-    for result in message.results:
-        if id(result) not in known:
-            yield Said("result", result.text, attachments(result.media))
-    own, injected = turn.split
-    yield from (Said("injected", block) for block in injected)
-    own = "\n".join(filter(None, [own, *(f"{call.name} {call.arguments}" for call in message.calls)]))
-    if (media := _media_in(message)) or own:
-        yield Said(message.role, own, media)
-
-
-def _media_in(message: Message) -> list[Attachment]:
-    return attachments([part for part in message.parts if isinstance(part, Media)])
-
-
-def said_by(step: Step) -> list[Said]:
-    if not step.thread:  # a side call repeats the conversation, and its own question comes last
-        return [said for turn in step.turns[-1:] for said in said_in(turn)]
-    asker = step.answered_before
-    known = frozenset(id(use.result) for use in asker.uses) if asker else frozenset()
-    fresh = [turn for turn in step.fresh if not (asker and turn.message.role == "assistant")]
-    return [said for turn in fresh for said in said_in(turn, known)]
-
-
-def _tool_run(use: ToolUse) -> ToolRun:
-    run = ToolRun(use.call.name, action(use.call), use.call.arguments)
-    if use.result and use.carrier:
-        run.result, run.is_error, run.media = use.result.text, use.result.is_error, attachments(use.result.media)
-        run.result_tokens, run.result_call = use.tokens, use.carrier.number
-    return run
-
-
-def call_entry(step: Step, began: int, cost: float | None) -> CallEntry:
+def call_entry(step: Step, began: int, settings: Settings, price_as: str | None = None) -> CallEntry:
     call, detail, thread, carrier = step.call, step.detail, step.thread, step.carrier
+    cost = cost_of([call], settings, price_as)
     return CallEntry(
         number=step.number,
         id=call.id,
@@ -187,6 +160,7 @@ def call_entry(step: Step, began: int, cost: float | None) -> CallEntry:
         source=call.source,
         outcome=call.outcome,
         status=call.status,
+        error_status=error_status(step),
         failure=detail.failure.message if detail.failure else None,
         stop=detail.reply.end.stop if detail.reply else None,
         start_ms=call.started_at - began,
@@ -196,13 +170,35 @@ def call_entry(step: Step, began: int, cost: float | None) -> CallEntry:
         input_tokens=call.input_tokens,
         cached_tokens=call.cached_tokens,
         output_tokens=call.output_tokens,
-        cost=cost,
+        cost=cost.without_estimate,
+        pricing=cost,
+        fallback=call.upstream if call.fallback else None,
+        repairs=call.repairs,
+        trimmed=call.trimmed,
         breakdown=split(step),
         said=said_by(step),
         reasoning="\n\n".join(part.text for part in step.reply.parts if isinstance(part, Reasoning) and part.text),
         text=step.reply.text,
-        media=_media_in(step.reply),
-        tools=[_tool_run(use) for use in step.uses],
-        notes=[str(note) for note in detail.notes],
+        media=attachments(step.reply.parts),
+        tools=[_tool_run(call.agent, use) for use in step.uses],
+        notes=[str(note) for note in notes_of(step)],
         drift=[{"what": drift.what, "diff": drift.diff} for drift in detail.drift],
     )
+
+
+def _unseen(timeline: Timeline, summary: Summary) -> Unseen:
+    calls = [step.call for step in timeline.model_steps if step.call.purpose != "main"]
+    tokens = sum(call.usage.total_tokens for call in calls)
+    return Unseen(len(calls), tokens, tokens / summary.total_tokens if summary.total_tokens else None)
+
+
+def _tool_run(agent: str | None, use: ToolUse) -> ToolRun:
+    run = ToolRun(use.call.name, action(agent, use.call), use.call.arguments)
+    if use.result and use.carrier:
+        run.result = use.result.text
+        run.exit_code = exit_code(agent, use)
+        run.is_error = use.result.is_error or run.exit_code is not None
+        run.result_tokens = use.scaled_tokens
+        run.result_call = use.carrier.number
+        run.media = attachments(use.result.content)
+    return run

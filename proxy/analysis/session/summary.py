@@ -4,18 +4,24 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from pathlib import PurePath
 
 from pydantic import BaseModel
 
+from proxy.agents import AGENTS
+from proxy.analysis.session.allowance import AllowanceUse, allowance, draws_on_allowance
+from proxy.analysis.session.origin import Origin, origin_of, origins
+from proxy.analysis.timeline import Timeline
 from proxy.records import Call, NamedBy, Run, Session
 from proxy.store.archive import Archive
 from proxy.store.overview import CallFigures, call_figures
+from proxy.store.selection import FAILED_OUTCOMES
 
 _Calls = Sequence[Call | CallFigures]
 
 
 class Summary(BaseModel):
-    """Token totals sum the known values, and are null if there are none; `calls_without_usage` counts the rest."""
+    """A session in one row. docs/analysis.md defines each field."""
 
     session: str
     id: str
@@ -50,18 +56,44 @@ class Summary(BaseModel):
     wall_ms: float | None
     peak_memory_bytes: int | None
     check_passed: bool | None
+    timed_out: bool
+    incomplete_calls: int
+    repairs: int
+    trims: int
+    fallbacks: int
+    login: str | None
+    allowance: dict[str, AllowanceUse]
+    first_prompt: str | None
+    continues: str | None
 
     @property
     def failed_calls(self) -> int:
-        return self.model_calls - self.outcomes.get("ok", 0) - self.outcomes.get("pending", 0)
+        return sum(self.outcomes.get(outcome, 0) for outcome in FAILED_OUTCOMES)
+
+    @property
+    def cancelled_calls(self) -> int:
+        return self.outcomes.get("cancelled", 0)
 
 
 def summaries(archive: Archive, sessions: list[Session]) -> list[Summary]:
     calls = call_figures(archive, sessions)
-    return [summarize(session, calls[session.id]) for session in sessions]
+    began = origins(archive, sessions)
+    return [
+        summarize(session, calls[session.id], began.get(session.id), _read_allowance(archive, calls[session.id]))
+        for session in sessions
+    ]
 
 
-def summarize(session: Session, calls: _Calls) -> Summary:
+def summary_of(timeline: Timeline) -> Summary:
+    drawing = [(step.call, step.detail) for step in timeline.steps if draws_on_allowance(step.call)]
+    return summarize(timeline.session, [step.call for step in timeline.steps], origin_of(timeline), allowance(drawing))
+
+
+def summarize(
+    session: Session, calls: _Calls, origin: Origin | None = None, used: dict[str, AllowanceUse] | None = None
+) -> Summary:
+    """From the calls' own fields. What has to be read from their bodies is handed in."""
+    origin = origin or Origin()
     made = [call for call in calls if call.kind == "generate"]
     input_tokens = _known_sum(call.input_tokens for call in made)
     cached_tokens = _known_sum(call.cached_tokens for call in made)
@@ -76,7 +108,7 @@ def summarize(session: Session, calls: _Calls) -> Summary:
         parent=session.parent,
         tags=session.tags,
         started_at=datetime.fromtimestamp(session.started_at / 1000, UTC),
-        agent=session.agent,
+        agent=agent_of(session),
         agent_version=session.agent_version,
         models=_models(made),
         requests=len(calls),
@@ -98,12 +130,43 @@ def summarize(session: Session, calls: _Calls) -> Summary:
         ttfb_ms=_known_median(call.ttfb_ms for call in made),
         total_ms=round(sum(call.total_ms or 0 for call in made), 1),
         command=run.command or None,
-        folder=run.folder or None,
+        folder=run.folder or origin.folder,
         exit_code=run.exit_code,
         wall_ms=run.wall_ms,
         peak_memory_bytes=run.peak_memory_bytes,
         check_passed=run.check_passed,
+        timed_out=run.timed_out_s is not None,
+        incomplete_calls=sum(map(is_undercounted, made)),
+        repairs=sum(call.repairs for call in made),
+        trims=sum(call.trimmed > 0 for call in made),
+        fallbacks=sum(bool(call.fallback) for call in made),
+        login=" + ".join(sorted({call.login for call in made if call.login})) or None,
+        allowance=used or {},
+        first_prompt=origin.first_prompt,
+        continues=origin.continues,
     )
+
+
+def agent_of(session: Session) -> str | None:
+    """In an older store, a run that died before its first call is known by its command alone."""
+    if session.agent or not (session.run and session.run.command):
+        return session.agent
+    program = PurePath(session.run.command[0]).stem.lower()
+    return program if program in AGENTS else None
+
+
+def is_undercounted(call: Call | CallFigures) -> bool:
+    """Whether a model call may have used more tokens than are recorded for it."""
+    if call.outcome == "ok":
+        return call.input_tokens is None or call.output_tokens is None
+    was_refused = call.outcome == "error" and call.status != 200
+    return not was_refused and call.source != "local"
+
+
+def _read_allowance(archive: Archive, calls: list[CallFigures]) -> dict[str, AllowanceUse]:
+    ids = [call.id for call in calls if draws_on_allowance(call)]
+    ends = [archive.call(min(ids)), archive.call(max(ids))] if ids else []
+    return allowance([(call, archive.detail(call)) for call in ends])
 
 
 def _models(calls: _Calls) -> list[str]:

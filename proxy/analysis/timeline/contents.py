@@ -1,11 +1,12 @@
 """The pieces that requests are made of, each with its estimated tokens. A session holds each distinct piece once."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal, get_args
 
+from proxy.agents.transcript import is_summary, split_commands
 from proxy.agents.volatile import split_injected, split_system
 from shims.model import Message, Text, Tool, ToolResult
 from shims.tokens import MESSAGE_TOKENS, part_tokens, text_tokens, tool_tokens
@@ -35,21 +36,40 @@ class Preamble:
         return sizes
 
 
+@dataclass
+class MessageText:
+    """A message's text, by who wrote it."""
+
+    own: str  # by the one whose role the message has
+    injected: list[str] = field(default_factory=list)  # context that the agent put round that
+    commands: list[str] = field(default_factory=list)  # slash commands and their output
+    summaries: list[str] = field(default_factory=list)  # of a history that was compacted
+
+    @property
+    def added(self) -> list[str]:
+        """All that the agent added."""
+        return [*self.injected, *self.commands, *self.summaries]
+
+
 @dataclass(eq=False)
 class Turn:
-    """A message. Equal messages of one session are the same `Turn`."""
+    """A message, as one agent meant it. Equal messages of one session are the same `Turn`."""
 
     agent: str | None
     message: Message
 
     @cached_property
+    def text(self) -> MessageText:
+        if self.message.role == "assistant":
+            return MessageText(self.message.text)
+        if self.message.role == "system":
+            return MessageText(*split_system(self.agent, self.message.text))
+        return _user_text(self.agent, [part.text for part in self.message.parts if isinstance(part, Text)])
+
+    @property
     def split(self) -> tuple[str, list[str]]:
-        """The text of the message's author, and the context that the agent put round it."""
-        role = self.message.role
-        if role != "user":
-            return split_system(self.agent, self.message.text) if role == "system" else (self.message.text, [])
-        pieces = [split_injected(self.agent, part.text) for part in self.message.parts if isinstance(part, Text)]
-        return "\n\n".join(own for own, _ in pieces if own), [block for _, blocks in pieces for block in blocks]
+        """The text of the message's author, and all that the agent added."""
+        return self.text.own, self.text.added
 
     @cached_property
     def result_sizes(self) -> list[tuple[ToolResult, int]]:
@@ -64,8 +84,10 @@ class Turn:
         sizes = _split_sizes(author, *self.split)
         sizes[author] += sum(part_tokens(part) for part in message.parts if not isinstance(part, Text | ToolResult))
         sizes["results"] += sum(tokens for _, tokens in self.result_sizes)
-        if sizes[author] or sizes["injected"]:
-            sizes[author if sizes[author] else "injected"] += MESSAGE_TOKENS
+        if sizes[author]:
+            sizes[author] += MESSAGE_TOKENS
+        elif sizes["injected"]:
+            sizes["injected"] += MESSAGE_TOKENS
         return sizes
 
 
@@ -87,6 +109,21 @@ class Transcript:
     def size(self, category: Category, length: int) -> int:
         """Tokens of one category in the first `length` messages."""
         return self._running[category][length]
+
+
+def _user_text(agent: str | None, parts: list[str]) -> MessageText:
+    text, own = MessageText(""), []
+    for part in parts:
+        rest, injected = split_injected(agent, part)
+        rest, commands = split_commands(agent, rest)
+        text.injected += injected
+        text.commands += commands
+        if is_summary(agent, rest):
+            text.summaries.append(rest)
+        elif rest:
+            own.append(rest)
+    text.own = "\n\n".join(own)
+    return text
 
 
 def _split_sizes(author: Category, own: str, injected: list[str]) -> Sizes:

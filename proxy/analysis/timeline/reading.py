@@ -7,11 +7,12 @@ preamble; the others are prefixes.
 from xxhash import xxh3_128_digest
 
 from proxy.analysis.timeline.contents import Preamble, Transcript, Turn
-from proxy.analysis.timeline.steps import Step, Timeline
+from proxy.analysis.timeline.steps import DAMAGED, Step, Timeline
 from proxy.analysis.timeline.threads import link
-from proxy.errors import NotFound
-from proxy.records import Call, Session
+from proxy.errors import DamagedBody, NotFound
+from proxy.records import Call, Caution, Session
 from proxy.store.archive import Archive
+from proxy.store.overview import continued_sessions
 from shims.jsonio import dumps
 from shims.model import Message, Request
 
@@ -23,9 +24,11 @@ def read_timeline(archive: Archive, session: Session) -> Timeline:
     steps = []
     for number, call in enumerate(calls, 1):
         preamble, transcript = contents.of(call)
+        if damage := contents.damage.get(call.id):
+            details[call.id].warnings.append(Caution(DAMAGED, damage))
         length = min(call.turns, len(transcript.turns))
         steps.append(Step(number, call, details[call.id], preamble, transcript, length))
-    return Timeline(session, steps, link(steps))
+    return Timeline(session, steps, link(steps), _continued(archive, calls))
 
 
 def read_step(archive: Archive, call_id: str) -> tuple[Timeline, Step]:
@@ -38,29 +41,48 @@ def read_step(archive: Archive, call_id: str) -> tuple[Timeline, Step]:
     raise NotFound(f"call {call.id} has just been pruned")
 
 
+def _continued(archive: Archive, calls: list[Call]) -> str | None:
+    first = next((call for call in calls if call.purpose == "main"), None)
+    return continued_sessions(archive, [first]).get(first.id) if first else None
+
+
 class _Contents:
     """What the calls of one session sent, with each distinct piece held once."""
 
     def __init__(self, archive: Archive, calls: list[Call]) -> None:
-        self._conversing = {call.id: call for call in calls if call.kind == "generate" and call.thread}
-        self._tips = _tips(self._conversing)
+        self.damage: dict[str, str] = {}  # by call id
+        self._archive = archive
         self._turns: dict[bytes, Turn] = {}
-        self._transcripts: dict[str, Transcript] = {}  # by the id of a tip
+        self._transcripts: dict[str, Transcript] = {}  # by call id
         self._preambles: dict[str | None, Preamble] = {}
         self._nothing = Preamble(None, [], []), Transcript([])
-        for call in self._conversing.values():  # in order, in which the archive reads fastest
-            self._read(archive, call)
+        unread = [call for call in calls if call.kind == "generate" and call.thread]
+        while unread:  # the calls before a damaged one need another call to stand for them
+            self._read_all(unread)
+            unread = [call for call in unread if call.id not in self._transcripts and call.id not in self.damage]
 
     def of(self, call: Call) -> tuple[Preamble, Transcript]:
-        if call.id not in self._conversing:
-            return self._nothing
-        return self._preambles[call.preamble], self._transcripts[self._tips[call.thread].id]
+        no_preamble, no_transcript = self._nothing
+        if call.id not in self._transcripts:
+            return no_preamble, no_transcript
+        return self._preambles.get(call.preamble, no_preamble), self._transcripts[call.id]
 
-    def _read(self, archive: Archive, call: Call) -> None:
-        is_tip = self._tips[call.thread] is call
-        if not is_tip and call.preamble in self._preambles:
+    def _read_all(self, calls: list[Call]) -> None:
+        tips = _tips({call.id: call for call in calls})
+        for call in calls:  # in order, in which the archive reads fastest
+            is_tip = tips[call.thread] is call
+            if call.id not in self.damage and (is_tip or call.preamble not in self._preambles):
+                self._read(call, is_tip)
+        for call in calls:
+            if transcript := self._transcripts.get(tips[call.thread].id):
+                self._transcripts[call.id] = transcript
+
+    def _read(self, call: Call, is_tip: bool) -> None:
+        try:
+            request = self._archive.request(call) or Request("")
+        except DamagedBody as error:
+            self.damage[call.id] = str(error)
             return
-        request = archive.request(call) or Request("")
         self._preambles.setdefault(call.preamble, Preamble(call.agent, request.system, request.tools))
         if is_tip:
             self._transcripts[call.id] = Transcript([self._turn(call, message) for message in request.messages])

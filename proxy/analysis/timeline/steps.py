@@ -7,6 +7,8 @@ from proxy.analysis.timeline.contents import CATEGORIES, Category, Preamble, Tra
 from proxy.records import Call, Detail, Session
 from shims.model import Message, ToolCall, ToolResult
 
+DAMAGED = "damaged"  # the kind of caution on a call whose bytes cannot be read
+
 
 @dataclass(eq=False)
 class Thread:
@@ -24,6 +26,12 @@ class ToolUse:
     tokens: int = 0  # of the result, estimated
     carrier: "Step | None" = None
 
+    @property
+    def scaled_tokens(self) -> int:
+        """The result's share of what the upstream counted for the request that carried it."""
+        scale = self.carrier.scale if self.carrier else 0
+        return round(self.tokens * (scale or 1))
+
 
 @dataclass(eq=False)
 class Step:
@@ -39,6 +47,7 @@ class Step:
     thread: Thread | None = None
     previous: "Step | None" = None  # in its thread
     delegator: "Step | None" = None  # the call that started the subagent which made this one
+    compaction: "Step | None" = None  # the one that was made since `previous`
     shared: int = 0  # leading messages in common with `previous`
 
     @property
@@ -52,6 +61,10 @@ class Step:
     def begins(self) -> bool:
         """Whether it opens a conversation."""
         return all(turn.message.role != "assistant" for turn in self.turns)
+
+    @property
+    def is_damaged(self) -> bool:
+        return any(caution.kind == DAMAGED for caution in self.detail.warnings)
 
     @property
     def answered(self) -> bool:
@@ -111,6 +124,7 @@ class Timeline:
     session: Session
     steps: list[Step]
     threads: list[Thread]
+    continues: str | None  # the name of the session whose conversation this one resumed
 
     @property
     def model_steps(self) -> list[Step]:

@@ -1,5 +1,7 @@
 """Which call follows which, who started each subagent, and which result answers each tool call."""
 
+from itertools import takewhile
+
 from proxy.analysis.timeline.steps import Step, Thread, shared_length
 from shims.jsonio import parse_object
 from shims.model import ToolCall
@@ -35,6 +37,7 @@ def _string_threads(steps: list[Step]) -> list[Thread]:
             step.previous = thread.steps[-1]
             step.shared = shared_length(step, step.previous)
             step.delegator = step.previous.delegator
+            step.compaction = _latest_compaction(earlier, since=step.previous)
         else:
             thread = Thread()
             threads.append(thread)
@@ -61,8 +64,7 @@ def _resumed(step: Step, earlier: list[Step]) -> Thread | None:
     for tip in tips:
         if tip.call.thread == call.thread and not tip.answered:
             return tip.thread
-    since_latest = earlier[earlier.index(tips[0]) :]
-    if any(other.call.purpose == "compaction" for other in since_latest):
+    if _latest_compaction(earlier, since=tips[0]):
         return tips[0].thread
     if step.begins:
         return None
@@ -71,6 +73,11 @@ def _resumed(step: Step, earlier: list[Step]) -> Thread | None:
     closest = max(tips, key=lambda tip: len(turns.intersection(tip.turns)))
     related = closest.preamble is step.preamble or turns.intersection(closest.turns)
     return closest.thread if related else None
+
+
+def _latest_compaction(earlier: list[Step], since: Step) -> Step | None:
+    meanwhile = takewhile(lambda other: other is not since, reversed(earlier))
+    return next((other for other in meanwhile if other.call.purpose == "compaction"), None)
 
 
 def _delegator(first: Step, earlier: list[Step]) -> Step | None:

@@ -1,7 +1,10 @@
-// Keys, the theme, copying and live updates. Every page works without this file.
+// Keys, the theme, copying, finding one's place, and live updates. Every page works without this file.
 "use strict";
 
 const POLL_MS = 1000;
+const HEADER_PX = 70;
+const MOST_MARKS = 200; // in one text
+const STATE_NAMES = { live: "Live", paused: "Paused", offline: "Offline", pruned: "Deleted" };
 const root = document.documentElement;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
@@ -25,7 +28,7 @@ function switchTheme() {
 const currentItem = () => document.activeElement.closest("[data-item]");
 
 function move(by) {
-  const items = all("[data-item]");
+  const items = all("[data-item]").filter((item) => !item.closest("details:not([open])"));
   const at = items.indexOf(currentItem());
   const next = at < 0 ? items.find((item) => item.getBoundingClientRect().top > 0) : items[at + by];
   next?.focus({ preventScroll: true });
@@ -49,7 +52,7 @@ const KEYS = {
   k: () => move(-1),
   e: unfold,
   t: switchTheme,
-  x: () => currentItem()?.querySelector("[type=checkbox]")?.click(),
+  x: () => currentItem()?.querySelector("[name=session]")?.click(),
   "/": search,
   "[": () => document.querySelector("[rel=prev]")?.click(),
   "]": () => document.querySelector("[rel=next]")?.click(),
@@ -68,34 +71,130 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-async function copy(link) {
+// From the server, since a page shows control characters as escapes and cannot tell CRLF from LF.
+async function copy(control) {
+  const url = control.dataset.copy || control.href;
   try {
-    await navigator.clipboard.writeText(await (await fetch(link.href)).text());
+    await navigator.clipboard.writeText(await (await fetched(url)).text());
   } catch {
-    return location.assign(link.href); // no clipboard over plain HTTP, so show the text
+    return location.assign(url); // no clipboard over plain HTTP, so show the text, or the error
   }
-  const label = link.textContent;
-  link.textContent = "Copied";
-  setTimeout(() => (link.textContent = label), 1500);
+  control.dataset.label ??= control.textContent;
+  control.textContent = "Copied";
+  setTimeout(() => (control.textContent = control.dataset.label), 1500);
 }
 
 document.addEventListener("click", (event) => {
   if (event.target.closest("#theme")) switchTheme();
-  const link = event.target.closest("[data-copy]");
-  if (link) {
+  const control = event.target.closest("[data-copy]");
+  if (control) {
     event.preventDefault();
-    copy(link);
+    copy(control);
   }
 });
 
-// Each fold and checkbox by a key that outlasts the arrival of more calls.
+// After Back, a browser keeps what was last typed into a form, but the page is for what was there before.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) for (const form of all("form[autocomplete=off]")) form.reset();
+});
+
+// Finding one's place in a session
+
+function reveal(element) {
+  for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  const switchable = element.closest(".source")?.closest(".switchable");
+  if (switchable) switchable.querySelector("[type=checkbox]").checked = true;
+}
+
+function wantedCall() {
+  const number = location.hash.match(/^#call-(\d+)$/)?.[1] ?? new URLSearchParams(location.search).get("call");
+  const calls = document.getElementById("conversation")?.dataset.calls;
+  return Number(number) > 0 && Number(calls) > 0 ? Math.min(number, calls) : null;
+}
+
+function land() {
+  const number = wantedCall();
+  if (!number) return;
+  const step = document.getElementById(`call-${number}`);
+  const url = new URL(location);
+  url.hash = `call-${number}`;
+  if (!step) url.searchParams.set("call", number); // it is on another page
+  if (url.href !== location.href) location.replace(url);
+  if (!step) return;
+  reveal(step);
+  step.scrollIntoView();
+  const marks = markSought(step);
+  for (const mark of marks) reveal(mark);
+  marks[0]?.scrollIntoView({ block: "center" });
+  pointAt(number);
+}
+
+// Marks the words of the search that led here. A reply's source is marked only if they are not in its rendering.
+function markSought(step) {
+  const terms = JSON.parse(document.getElementById("conversation").dataset.sought);
+  if (!terms.length || step.querySelector("mark")) return [];
+  const spelled = (term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replaceAll(" ", "[*`]{0,3}\\s+[*`]{0,3}");
+  const pattern = new RegExp(terms.sort((a, b) => b.length - a.length).map(spelled).join("|"), "gi");
+  const texts = [];
+  for (const walker = document.createTreeWalker(step, NodeFilter.SHOW_TEXT); walker.nextNode(); ) {
+    texts.push(walker.currentNode);
+  }
+  return texts.flatMap((text) => {
+    const holder = text.parentElement;
+    const repeated = holder.closest("summary, header") || holder.closest(".source")?.parentElement.querySelector(".markdown mark");
+    return repeated ? [] : markIn(text, pattern);
+  });
+}
+
+function markIn(text, pattern) {
+  const matches = [...text.data.matchAll(pattern)].slice(0, MOST_MARKS);
+  // From the last to the first, so that the earlier offsets stay true.
+  const marks = matches.reverse().map((match) => {
+    const range = new Range();
+    range.setStart(text, match.index);
+    range.setEnd(text, match.index + match[0].length);
+    const mark = document.createElement("mark");
+    range.surroundContents(mark);
+    return mark;
+  });
+  return marks.reverse();
+}
+
+// Shows in the timeline which call is being read.
+function pointAt(number) {
+  const timeline = document.getElementById("waterfall");
+  const row = timeline?.querySelector(`[data-call="${number}"]`);
+  if (!row || row.ariaCurrent) return;
+  timeline.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  row.ariaCurrent = "true";
+  const offset = row.getBoundingClientRect().top - timeline.getBoundingClientRect().top;
+  if (offset < 0 || offset > timeline.clientHeight - row.offsetHeight) timeline.scrollTop += offset - timeline.clientHeight / 2;
+}
+
+function followReader() {
+  const inView = (step) => {
+    const { top, bottom, height } = step.getBoundingClientRect();
+    return height > 0 && bottom > HEADER_PX && top < innerHeight && !step.closest("details:not([open])");
+  };
+  const step = [...all(".step:target"), ...all(".step")].find(inView);
+  if (step) pointAt(step.id.replace("call-", ""));
+}
+
+addEventListener("hashchange", land);
+addEventListener("scroll", followReader, { passive: true });
+
+// Live updates
+
+const STATEFUL = "details, [type=checkbox], .code, .prose, .tree, .scroll, .waterfall";
+
+// Each thing that the reader can open, tick or scroll, by a key that outlasts the arrival of more calls.
 function keyed(main) {
   const counts = new Map();
   return new Map(
-    all("details, [type=checkbox]", main).map((element) => {
-      const owner = element.closest("[id]").id;
-      counts.set(owner, (counts.get(owner) ?? 0) + 1);
-      return [`${owner} ${counts.get(owner)}`, element];
+    all(STATEFUL, main).map((element) => {
+      const kind = `${element.closest("[id]").id} ${element.tagName} ${element.className}`;
+      counts.set(kind, (counts.get(kind) ?? 0) + 1);
+      return [`${kind} ${counts.get(kind)}`, element];
     }),
   );
 }
@@ -103,42 +202,77 @@ function keyed(main) {
 function replaceMain(fresh) {
   const main = document.querySelector("main");
   const before = keyed(main);
+  const scrolled = [];
   for (const [key, element] of keyed(fresh)) {
-    const state = element.matches("details") ? "open" : "checked";
-    element[state] = before.get(key)?.[state] ?? element[state];
+    const old = before.get(key);
+    if (!old) continue;
+    if (old.matches("details")) element.open = old.open;
+    else if (old.matches("input")) element.checked = old.checked;
+    else if (old.checkVisibility() && (old.scrollTop || old.scrollLeft)) scrolled.push([element, old.scrollLeft, old.scrollTop]);
   }
   // The filters may hold half a choice.
   const filters = main.querySelector("[role=search]");
   if (filters) fresh.querySelector("[role=search]")?.replaceWith(filters);
-  const [focused, top] = [currentItem()?.id, scrollY];
-  const following = top > 0 && top + innerHeight >= root.scrollHeight - 4;
-  const waterfall = document.getElementById("waterfall")?.scrollTop;
+  const focused = currentItem()?.id;
+  const pointed = main.querySelector("#waterfall [aria-current]")?.dataset.call;
+  const restoreScroll = keepScroll();
   main.replaceWith(fresh);
-  document.getElementById("waterfall")?.scrollTo(0, waterfall);
+  for (const [element, left, top] of scrolled) element.scrollTo(left, top);
+  fresh.querySelector(`#waterfall [data-call="${pointed}"]`)?.setAttribute("aria-current", "true");
   document.getElementById(focused)?.focus({ preventScroll: true });
-  scrollTo(0, following ? root.scrollHeight : top);
+  const wanted = document.getElementById(`call-${wantedCall()}`);
+  if (wanted) markSought(wanted);
+  restoreScroll();
+}
+
+// A reader at the end stays at the end. Any other keeps the same call in the same place, whatever grew above it.
+function keepScroll() {
+  const top = scrollY;
+  const following = top > 0 && top + innerHeight >= root.scrollHeight - 4;
+  const anchor = top > 0 && all("[data-item][id]").find((item) => item.getBoundingClientRect().bottom > HEADER_PX);
+  const anchorTop = anchor && anchor.getBoundingClientRect().top;
+  return () => {
+    const moved = anchor && document.getElementById(anchor.id);
+    if (following) scrollTo(0, root.scrollHeight);
+    else if (moved) scrollBy(0, moved.getBoundingClientRect().top - anchorTop);
+    else scrollTo(0, top);
+  };
+}
+
+async function fetched(url) {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(response.statusText);
+  return response;
+}
+
+// Brings the page up to date, and says what state it is in.
+async function update(light) {
+  if (document.hidden || document.activeElement.closest("[role=search]") || !getSelection().isCollapsed) return "paused";
+  const pulse = await (await fetched(`/api/pulse?session_id=${light.dataset.session}`)).json();
+  if (pulse === "pruned") return "pruned";
+  if (pulse !== light.dataset.pulse) {
+    const html = await (await fetched(light.dataset.url || location.href)).text();
+    const page = new DOMParser().parseFromString(html, "text/html");
+    light.dataset.pulse = page.getElementById("live").dataset.pulse;
+    replaceMain(page.querySelector("main"));
+  }
+  return "live";
 }
 
 async function poll(light) {
-  const busy = document.hidden || document.activeElement.closest("[role=search]") || !getSelection().isCollapsed;
   const began = performance.now();
-  try {
-    const pulse = busy ? light.dataset.pulse : await (await fetch(`/api/pulse?session_id=${light.dataset.session}`)).json();
-    if (pulse !== light.dataset.pulse) {
-      const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
-      light.dataset.pulse = page.getElementById("live").dataset.pulse;
-      replaceMain(page.querySelector("main"));
-    }
-    light.textContent = busy ? "Paused" : "Live";
-  } catch {
-    light.textContent = "Offline";
+  const state = await update(light).catch(() => "offline");
+  if (state !== (document.body.dataset.state ?? "live")) {
+    document.body.dataset.state = state;
+    light.textContent = STATE_NAMES[state];
   }
-  light.classList.toggle("off", light.textContent !== "Live");
   // A page that is slow to draw is asked for less often, so watching never takes much of the server.
-  setTimeout(poll, Math.max(POLL_MS, 8 * (performance.now() - began)), light);
+  if (state !== "pruned") setTimeout(poll, Math.max(POLL_MS, 8 * (performance.now() - began)), light);
 }
 
 document.addEventListener("DOMContentLoaded", () => {
+  // After Back, the browser knows better where the reader was.
+  if (performance.getEntriesByType("navigation")[0]?.type !== "back_forward") land();
   const light = document.getElementById("live");
   if (light) setTimeout(poll, POLL_MS, light);
 });
