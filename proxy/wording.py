@@ -59,7 +59,7 @@ def exact(value: float | None) -> str:
 
 def sentence(text: str) -> str:
     """With a capital, and the rest as it is. A name such as num_ctx or shimtap keeps its spelling."""
-    first = text.partition(" ")[0]
+    first = text.partition(" ")[0].rstrip(",;:")
     is_word = first.isalpha() and first.islower() and first != "shimtap"
     return text[0].upper() + text[1:] if is_word else text
 

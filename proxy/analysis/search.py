@@ -2,17 +2,19 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, starmap
 
 from proxy.analysis.session.actions import argument_texts
 from proxy.analysis.session.said import said_by
+from proxy.analysis.text_diff import json_lines
 from proxy.analysis.timeline import Step, Timeline, read_timeline
 from proxy.analysis.timeline.contents import Preamble
 from proxy.records import Session
 from proxy.store.archive import Archive
 from proxy.store.selection import Selection
-from shims.jsonio import dumps_text
 from shims.model import Reasoning
 
 _PATIENCE_S = 2.0
@@ -44,6 +46,16 @@ class Results:
     damaged: list[str] = field(default_factory=list)  # sessions that could be searched only in part
 
 
+@dataclass
+class _Text:
+    """A text as the session's page shows it."""
+
+    call: int
+    where: str
+    text: str
+    is_standing: bool = False  # the agent sends it whatever the task
+
+
 def terms(query: str) -> list[str]:
     """Each word, and each phrase between quotes."""
     found = (" ".join((phrase or word).split()) for phrase, word in _TERM.findall(query))
@@ -70,52 +82,62 @@ def search(archive: Archive, among: Selection, query: str, limit: int, offset: i
 
 
 def _search_session(timeline: Timeline, patterns: list[re.Pattern[str]]) -> Found | None:
-    """The hits are in the texts that hold the most terms."""
-    missing = {pattern for pattern in patterns if not pattern.search(timeline.session.name)}
-    ranked: list[tuple[int, Hit]] = []
-    seen: set[str] = set()  # side calls repeat what the user said
-    for number, where, text in _texts(timeline):
-        if text in seen:
-            continue
-        seen.add(text)
-        if matches := [match for pattern in patterns if (match := pattern.search(text))]:
-            missing -= {match.re for match in matches}
-            ranked.append((len(matches), _hit(number, where, max(matches, key=lambda match: len(match[0])))))
-    if missing:
+    in_name = {pattern for pattern in patterns if pattern.search(timeline.session.name)}
+    matched = [(text, matches) for text in _distinct_texts(timeline) if (matches := _matches(text.text, patterns))]
+    if in_name.union(match.re for _, matches in matched for match in matches) != set(patterns):
         return None
-    ranked.sort(key=lambda entry: -entry[0])
-    return Found(timeline.session, [hit for _, hit in ranked[:_HITS_PER_SESSION]])
+    # A long prompt holds most common words somewhere, so alone it counts only where they share a line.
+    if not (in_name or any(not text.is_standing or _share_line(text.text, patterns) for text, _ in matched)):
+        return None
+    matched.sort(key=lambda entry: (entry[0].is_standing, -len(entry[1])))
+    return Found(timeline.session, [_hit(text, matches) for text, matches in matched[:_HITS_PER_SESSION]])
 
 
-def _hit(number: int, where: str, match: re.Match[str]) -> Hit:
-    start, end = match.span()
+def _matches(text: str, patterns: list[re.Pattern[str]]) -> list[re.Match[str]]:
+    return [match for pattern in patterns if (match := pattern.search(text))]
+
+
+def _share_line(text: str, patterns: list[re.Pattern[str]]) -> bool:
+    return len(patterns) == 1 or any(all(pattern.search(line) for pattern in patterns) for line in text.split("\n"))
+
+
+def _hit(text: _Text, matches: list[re.Match[str]]) -> Hit:
+    longest = max(matches, key=lambda match: len(match[0]))
+    start, end = longest.span()
     return Hit(
-        number, where, match.string[max(start - _AROUND, 0) : start], match[0], match.string[end : end + _AROUND]
+        text.call, text.where, text.text[max(start - _AROUND, 0) : start], longest[0], text.text[end : end + _AROUND]
     )
 
 
-def _texts(timeline: Timeline) -> Iterator[tuple[int, str, str]]:
-    """Each text as the session's page shows it, with the call at which it does."""
-    preambles: dict[Preamble, int] = {}
+def _distinct_texts(timeline: Timeline) -> Iterable[_Text]:
+    """Each only where it first comes, since side calls repeat what the user said."""
+    first_senders: dict[Preamble, int] = {}
     for step in timeline.steps:
-        preambles.setdefault(step.preamble, step.number)
-        yield from ((step.number, where, text) for where, text in _conversation_texts(step))
-    for preamble, number in preambles.items():
-        yield from ((number, "system prompt", text) for text in preamble.system)
-        for tool in preamble.tools:
-            yield number, "tool schema", f"{tool.name}: {tool.description}"
-            yield number, "tool schema", dumps_text(tool.schema)
+        first_senders.setdefault(step.preamble, step.number)
+    texts: dict[str, _Text] = {}
+    for text in chain(*map(_texts_of_call, timeline.steps), *starmap(_texts_of_prompt, first_senders.items())):
+        texts.setdefault(text.text, text)
+    return texts.values()
 
 
-def _conversation_texts(step: Step) -> Iterator[tuple[str, str]]:
+def _texts_of_call(step: Step) -> Iterator[_Text]:
+    at_call = partial(_Text, step.number)
     for said in said_by(step):
-        yield "context" if said.by == "injected" else said.by, said.text
-    yield from (("reasoning", part.text) for part in step.reply.parts if isinstance(part, Reasoning))
-    yield "reply", step.reply.text
+        where = "context" if said.by == "injected" else said.by
+        yield at_call(where, said.text, is_standing=said.by in ("injected", "system"))
+    yield from (at_call("reasoning", part.text) for part in step.reply.parts if isinstance(part, Reasoning))
+    yield at_call("reply", step.reply.text)
     for use in step.uses:
         arguments = [f"{name}: {value}" for name, value in argument_texts(use.call.arguments)]
-        yield "tool call", "\n".join([use.call.name, *arguments])
+        yield at_call("tool call", "\n".join([use.call.name, *arguments]))
         if use.result:
-            yield use.call.name, use.result.text
+            yield at_call(use.call.name, use.result.text)
     if step.detail.failure:
-        yield "error", step.detail.failure.message
+        yield at_call("error", step.detail.failure.message)
+
+
+def _texts_of_prompt(preamble: Preamble, call: int) -> Iterator[_Text]:
+    yield from (_Text(call, "system prompt", text, is_standing=True) for text in preamble.system)
+    for tool in preamble.tools:
+        text = f"{tool.name}: {tool.description}\n{json_lines(tool.schema)}"
+        yield _Text(call, "tool schema", text, is_standing=True)

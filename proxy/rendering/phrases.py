@@ -17,7 +17,7 @@ AUTHORS: dict[Author, str] = {
     "summary": "summary",
     "system": "system",
     "assistant": "earlier reply",
-    "result": "earlier result",
+    "result": "tool result",
 }
 
 _TAG = re.compile(r"</?[\w-]+>")

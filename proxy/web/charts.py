@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from proxy.analysis.session.report import CallEntry
 from proxy.analysis.timeline.contents import CATEGORIES, Category
+from proxy.rendering.phrases import with_counts_together
 
 WIDTH, HEIGHT = 400, 150  # of the context chart's plot
 _WIDEST_COLUMN = 80
@@ -30,7 +31,7 @@ class ContextChart:
 
 @dataclass
 class Waterfall:
-    rows: list[tuple[int, CallEntry, list[Segment]]]
+    rows: list[tuple[int, list[CallEntry], list[Segment]]]  # a call, or a run of token counts, with its depth
     span_ms: float
     idle_ms: float  # left out
 
@@ -90,12 +91,17 @@ def waterfall(nested: list[tuple[int, CallEntry]]) -> Waterfall:
         busy_until = max(busy_until, entry.start_ms + (entry.total_ms or 0) + (entry.tool_ms or 0))
     span = max(busy_until - idle, 1)
     rows = []
-    for depth, entry in nested:
-        waiting = min(entry.ttft_ms or 0, entry.total_ms or 0)
-        parts = {"": starts[entry.number], "wait": waiting, "reply": (entry.total_ms or 0) - waiting}
-        segments = [part for part in stacked({**parts, "tool": entry.tool_ms or 0}, span) if part.name]
-        rows.append((depth, entry, segments))
+    for depth, entries in with_counts_together(nested):
+        segments = [segment for entry in entries for segment in _segments(entry, starts[entry.number], span)]
+        rows.append((depth, entries, segments))
     return Waterfall(rows, span, idle)
+
+
+def _segments(entry: CallEntry, start: float, span: float) -> list[Segment]:
+    total = entry.total_ms or 0
+    waiting = min(entry.ttft_ms or 0, total)
+    parts = {"before": start, "wait": waiting, "reply": total - waiting, "tool": entry.tool_ms or 0}
+    return [segment for segment in stacked(parts, span) if segment.name != "before"]
 
 
 def _round_step(at_least: float) -> int:

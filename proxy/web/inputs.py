@@ -4,7 +4,7 @@ from datetime import date
 from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from proxy.analysis.compare import Comparison, chosen_sessions, compare
 from proxy.settings import Settings
@@ -16,7 +16,9 @@ _Day = Annotated[date | None, BeforeValidator(lambda value: value or None)]
 
 
 class _Filters(BaseModel):
-    q: str = Field("", description="Words that must all be in what was said or in the name; quote a phrase")
+    q: Annotated[str, AfterValidator(str.strip)] = Field(
+        "", description="Words that must all be in what was said or in the name; quote a phrase"
+    )
     agent: str = ""
     model: str = ""
     tag: str = Field("", description="KEY or KEY=VALUE")

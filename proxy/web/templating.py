@@ -1,6 +1,7 @@
 """Templates, and the filters that they use."""
 
 import re
+import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,7 @@ _environment.filters.update(
     {name: getattr(wording, name) for name in _WORDING},
     purpose=wording.purpose_name,
     one_line=one_line,
+    shell_line=shlex.join,
     ends=_ends,
     preview=_preview,
     markdown=markdown.rendered,

@@ -163,7 +163,7 @@ function markIn(text, pattern) {
 // Shows in the timeline which call is being read.
 function pointAt(number) {
   const timeline = document.getElementById("waterfall");
-  const row = timeline?.querySelector(`[data-call="${number}"]`);
+  const row = timeline?.querySelector(`[data-call~="${number}"]`);
   if (!row || row.ariaCurrent) return;
   timeline.querySelector("[aria-current]")?.removeAttribute("aria-current");
   row.ariaCurrent = "true";
