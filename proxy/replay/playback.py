@@ -1,106 +1,85 @@
 """The bytes of a recorded reply, for the client that is asking now."""
 
-from dataclasses import dataclass
-from typing import Any
-
 from msgspec.structs import replace
 
-from proxy.agents.volatile import folder_pattern
 from proxy.call_errors import CallFailed
-from proxy.records import CLIENT_RESPONSE, Chunks, Drift, Headers, Record
-from proxy.replay.takes import Take
-from shims.dialect import Dialect
-from shims.framing import Framer, Shape
+from proxy.records import CLIENT_RESPONSE, Call, Chunks
+from proxy.replay.interruptions import BROKEN_OFF
+from proxy.replay.recording import RecordedCall
+from proxy.replay.replies import Playback, ReplayTarget, TimedPieces
+from shims.framing import shape_of
 from shims.ids import mint
-from shims.jsonio import dumps_text, parse_object
-from shims.model import Content, Failure, Reply, Request, ToolCall, without_state
+from shims.model import Content, End, Failure, Reply, Text, ToolCall, without_state
 from shims.notes import Notes
 from shims.writer import ReplyIdentity
 
 _KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_WAIT_FOR_INTERRUPTION_MS = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Playback:
-    record: Record
-    status: int
-    headers: Headers
-    pieces: list[tuple[float, bytes]]  # each with its time in milliseconds
-    reply: Reply | None
-    drift: list[Drift]
-    notes: Notes
-
-
-@dataclass(frozen=True, slots=True)
-class Audience:
-    dialect: Dialect
-    request: Request
-    shape: Shape
-    stamp: ReplyIdentity
-    folder: str | None
-
-
-def play(take: Take, audience: Audience, drift: list[Drift], *, paced: bool) -> Playback:
-    """The recorded bytes themselves where they fit, and otherwise the recorded reply written anew."""
-    call, detail, notes = take.record.call, take.record.detail, Notes()
-    notes.add("replayed", f"call {take.number} of the recording")
-    reply, body = detail.reply, take.record.bodies.get(CLIENT_RESPONSE)
-    if reply and take.folder and audience.folder and take.folder != audience.folder:
-        reply = Reply([_moved(part, take.folder, audience.folder) for part in reply.parts], reply.end)
-        if reply != detail.reply:
-            notes.add("repaired", f"the recorded folder {take.folder} is {audience.folder} in tool calls")
-
-    same_form = call.client_dialect == audience.dialect.name and (call.status != 200 or _shape(body) == audience.shape)
-    if body and same_form and (call.outcome != "ok" or reply == detail.reply):
-        pieces = _as_recorded(body, detail.chunks) if paced else [(0.0, body)]
-    elif reply and call.outcome == "ok":
-        written = _written(reply, take.record, audience, notes)
-        times = [at for at, _ in detail.chunks] if paced and detail.chunks else [0.0]
-        pieces = [(times[(n + 1) * len(times) // len(written) - 1 if n else 0], p) for n, p in enumerate(written)]
-        pieces[-1] = (times[-1], pieces[-1][1])
+def again(recorded: RecordedCall, reply: Reply | None, target: ReplayTarget, notes: Notes, *, paced: bool) -> Playback:
+    """The recorded bytes themselves where they fit and spell `reply`, and otherwise that reply written anew."""
+    call, detail = recorded.record.call, recorded.record.detail
+    body = bytes(recorded.record.bodies.get(CLIENT_RESPONSE, b""))
+    chunks = detail.chunks if paced else []
+    succeeded = call.outcome == "ok"
+    if _fits(call, body, target) and (reply == detail.reply or not succeeded):
+        pieces = _cut_as_recorded(body, chunks)
+    elif reply and succeeded:
+        pieces = _spread_over(chunks, _written(reply, call, target, notes))
     else:
-        raise CallFailed(detail.failure or Failure(400, f"call {take.number} of the recording has no reply", "final"))
+        no_reply = Failure(400, f"call {recorded.number} of the recording has no reply", "final")
+        raise CallFailed(detail.failure or no_reply)
     headers = {name: value for name, value in detail.response_headers.items() if name in _KEPT_HEADERS}
-    return Playback(take.record, call.status or 200, headers, pieces, reply, drift, notes)
+    return Playback(pieces, reply, notes, call.status or 200, headers, (call, detail))
 
 
-def _shape(body: bytes | None) -> Shape | None:
-    framer = Framer()
-    framer.feed((body or b"").lstrip()[:8])
-    return framer.shape
+def until_interrupted(recorded: RecordedCall, target: ReplayTarget, notes: Notes) -> Playback:
+    """The text of a reply that its client gave up. Its end waits, so that the user can interrupt it again.
+
+    Its tool calls are left out, as the user did not let them run.
+    """
+    call, detail = recorded.record.call, recorded.record.detail
+    text = detail.reply.message.text if detail.reply else ""
+    reply = Reply([Text(text if text.strip() else BROKEN_OFF)], End("end"))
+    notes.add("replayed", "the recorded reply was interrupted, so this is only its text up to there")
+    *beginning, end = target.dialect.writer(target.request, target.shape, target.identity, notes).render(reply)
+    pieces = [(0.0, b"".join(beginning)), (_WAIT_FOR_INTERRUPTION_MS, end)]
+    return Playback(pieces, reply, notes, original=(replace(call, handle=None), detail))
 
 
-def _as_recorded(body: bytes, chunks: Chunks) -> list[tuple[float, bytes]]:
-    pieces, start = [], 0
-    for at, size in chunks:
-        pieces.append((at, body[start : start + size]))
+def _fits(call: Call, body: bytes, target: ReplayTarget) -> bool:
+    if not body or call.client_dialect != target.dialect.name:
+        return False
+    return call.status != 200 or shape_of(body) == target.shape
+
+
+def _cut_as_recorded(body: bytes, chunks: Chunks) -> TimedPieces:
+    pieces = []
+    start = 0
+    for at_ms, size in chunks:
+        pieces.append((at_ms, body[start : start + size]))
         start += size
     return [*pieces, (0.0, body[start:])]  # masking may have changed the length
 
 
-def _written(reply: Reply, record: Record, audience: Audience, notes: Notes) -> list[bytes]:
-    stamp, parts = audience.stamp, reply.parts
-    if record.call.upstream_dialect != audience.dialect.name:
-        # As in any translation, the seals stay in the record, and ids made from its handle lead back to them.
-        stamp = ReplyIdentity(record.call.handle or stamp.seed, stamp.created)
-        parts = [_translated(part, mint("call", stamp.seed, number)) for number, part in enumerate(parts)]
-    return audience.dialect.writer(audience.request, audience.shape, stamp, notes).render(Reply(parts, reply.end))
+def _spread_over(chunks: Chunks, pieces: list[bytes]) -> TimedPieces:
+    """Evenly from the time of the first chunk to that of the last."""
+    times = [at_ms for at_ms, _ in chunks] or [0.0]
+    step = (times[-1] - times[0]) / max(len(pieces) - 1, 1)
+    return [(times[-1] - step * (len(pieces) - number), piece) for number, piece in enumerate(pieces, 1)]
+
+
+def _written(reply: Reply, call: Call, target: ReplayTarget, notes: Notes) -> list[bytes]:
+    identity, parts = target.identity, reply.parts
+    if call.upstream_dialect != target.dialect.name:
+        # As in any translation, reasoning state stays in the record, and ids made from its handle lead back to it.
+        identity = ReplyIdentity(call.handle or identity.seed, identity.created)
+        parts = [_translated(part, mint("call", identity.seed, number)) for number, part in enumerate(parts)]
+    return target.dialect.writer(target.request, target.shape, identity, notes).render(Reply(parts, reply.end))
 
 
 def _translated(part: Content, spare_id: str) -> Content:
-    return without_state(replace(part, id=spare_id) if isinstance(part, ToolCall) and not part.id else part)
-
-
-def _moved(part: Content, old: str, new: str) -> Content:
-    pattern = folder_pattern(old)
-
-    def moved(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {moved(key): moved(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [moved(item) for item in value]
-        return pattern.sub(lambda _: new, value) if isinstance(value, str) else value
-
-    if not isinstance(part, ToolCall) or (arguments := parse_object(part.arguments)) == moved(arguments):
-        return part
-    return replace(part, arguments=dumps_text(moved(arguments)))
+    if isinstance(part, ToolCall) and not part.id:
+        part = replace(part, id=spare_id)
+    return without_state(part)

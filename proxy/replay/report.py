@@ -1,0 +1,45 @@
+"""How a replay went, and whether that fails the run."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import get_args
+
+from proxy.replay.drift import Difference
+from proxy.settings import Settings
+from proxy.settings.replay import DriftKind
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayReport:
+    """What was played, what was not, and what differed from the recording."""
+
+    is_of_script: bool
+    recorded: int
+    played: int
+    live: int
+    unused: list[int]
+    misses: list[str]
+    drift: list[Difference]
+
+
+def criteria_of(settings: Settings) -> set[str]:
+    """What fails a run, besides a miss."""
+    criteria = set(settings.fail_on)
+    if settings.strict:
+        criteria |= {*get_args(DriftKind), "unused"}
+    return criteria
+
+
+def failed_on(criteria: Collection[str], report: ReplayReport | None, check_passed: bool | None) -> list[str]:
+    """Which of these criteria are met, after "miss" if there was one."""
+    met = {
+        "miss": bool(report and report.misses),
+        **{kind: bool(report and drift_of(kind, report)) for kind in get_args(DriftKind)},
+        "unused": bool(report and report.unused),
+        "check": check_passed is False,
+    }
+    return [name for name, is_met in met.items() if is_met and (name == "miss" or name in criteria)]
+
+
+def drift_of(kind: str, report: ReplayReport) -> list[Difference]:
+    return [difference for difference in report.drift if difference.place.kind == kind]
