@@ -147,7 +147,8 @@ def _beside_its_name(secret: Placed) -> list[_Spelling]:
         ]
     if secret.place == "field":
         name, value = (json.dumps(text, ensure_ascii=False) for text in (secret.name, secret.value))
-        return [_Spelling(f"{name}:{value}", f'{name}:"{REMOVED}"', True)]
+        sent, kept = f"{name}:{value}", f'{name}:"{REMOVED}"'
+        return [_Spelling(sent, kept, True), _Spelling(_in_json(sent), _in_json(kept), False)]
     return []
 
 
@@ -162,8 +163,12 @@ def _parts(value: str) -> Iterator[str]:
         yield b64decode(value, validate=True).decode().partition(":")[2]
 
 
+def _in_json(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
 def _escaped(value: str) -> set[str]:
     """As it is, in a URL, and in the JSON of several libraries."""
-    in_json = json.dumps(value)[1:-1]
+    in_json = _in_json(value)
     in_urls = {quote(value, safe=""), quote(value), quote_plus(value)}
     return {value, *in_urls, in_json, in_json.replace("/", r"\/"), in_json.replace("+", r"\u002B")}

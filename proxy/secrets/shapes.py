@@ -98,7 +98,8 @@ _SHAPES: dict[str, list[tuple[str, str]]] = {
 _MOST_COMMON_FIRST = ' etaoinsrlcdpumfh"_,.:g/by-wvkx'
 
 _PEM_EDGE = re.compile(rf"-----(BEGIN|END) {_PEM_NAME}".encode())
-_GAP = rb"(?:(?!-----)[^}]){0,200}?"  # what a diff, a listing, a comment or a string literal puts between two lines
+# What a diff, a listing, a comment or a string literal puts between two lines. It does not reach the next JSON field.
+_GAP = rb'(?:(?!-----|":|:")[^}]){0,200}?'
 _PEM_LINES = re.compile(rb"(?:%b[A-Za-z0-9+/]{40,}+=*)++" % _GAP)
 _PEM_END = re.compile(_GAP + f"-----END {_PEM_NAME}".encode())
 _PEM_LINE = re.compile(rb"[A-Za-z0-9+/]{16,}=*")

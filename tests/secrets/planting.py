@@ -1,8 +1,9 @@
 """Made-up keys, and the surroundings in which agents meet them."""
 
 import json
+import re
 import string
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 ALNUM = string.ascii_letters + string.digits
 
@@ -69,6 +70,13 @@ WRAPPINGS = [
     every_character_escaped,
     repr,
 ]
+
+
+def readable(text):
+    """As someone would read it who undoes every escape."""
+    for _ in range(5):
+        text = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), unquote(text))
+    return text.replace("\\", "")
 
 
 def planted(noise):

@@ -3,8 +3,6 @@
 import base64
 import json
 import random
-import re
-from urllib.parse import unquote
 
 import pytest
 
@@ -12,16 +10,9 @@ from proxy.recording.masking import Masking, mask_text
 from proxy.records import Run, Session
 from proxy.secrets.command import scrubbed_session, secrets_in_environment
 from tests.harness.environment import ROOT
-from tests.secrets.planting import planted
+from tests.secrets.planting import planted, readable
 
 HEX = "3f9a1c07e5b2486d9a0c4e7f1b3d5a68"
-
-
-def readable(text):
-    """As someone would read it who undoes every escape."""
-    for _ in range(5):
-        text = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), unquote(text))
-    return text.replace("\\", "")
 
 
 def test_a_planted_secret_goes_from_any_surroundings_and_json_stays_json():
