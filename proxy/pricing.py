@@ -103,12 +103,6 @@ def total_cost(costs: list[float | None]) -> float | None:
     return None if None in costs else round(sum(filter(None, costs)), 8)
 
 
-def usage_cost(usage: Usage, model: str, upstream: str | None, at_ms: int, settings: Settings) -> float | None:
-    price = price_of(model, upstream, settings)
-    call = Call(id="", started_at=at_ms, kind="generate", method="", path="", client_dialect="")
-    return price.cost(call, usage) if price else None
-
-
 def load_prices() -> None:
     """Takes a fifth of a second, which a server would rather spend as it starts than in a call."""
     listing_of("", None)

@@ -74,6 +74,11 @@ def fit(request: Request, rule: NameRule, profile: Profile, notes: Notes) -> tup
     return fitted, {new: name for name, new in fitted_names.items() if new != name}
 
 
+def is_search(request: Request) -> bool:
+    """Whether the request exists to use a hosted web search."""
+    return not request.tools and any(map(_SEARCH_TOOL.search, request.hosted_tools))
+
+
 def _hosted_tools(request: Request, profile: Profile, notes: Notes) -> list[str]:
     """Only a search can go on, and only to an upstream that the user has named for it."""
     choice = request.tool_choice

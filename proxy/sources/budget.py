@@ -17,7 +17,7 @@ from proxy.call.model_call import ModelCall
 from proxy.call.record import CallRecord
 from proxy.call_errors import CallFailed
 from proxy.errors import StoreError
-from proxy.pricing import load_prices, usage_cost
+from proxy.pricing import Price, load_prices, price_of
 from proxy.records import Call, Record, Session
 from proxy.settings import Settings
 from proxy.sources.source import Source, SourceResponse
@@ -36,12 +36,17 @@ _BYTES_PER_TOKEN = 4
 
 @dataclass(frozen=True, slots=True)
 class _Spend:
+    """What one call used."""
+
     tokens: int = 0
     cost: float = 0
+    is_estimate: bool = False
 
 
 @dataclass
 class _Account:
+    """The calls of one session."""
+
     ended: dict[str, _Spend] = field(default_factory=dict)  # by call id, as last read from the store
     pending: set[str] = field(default_factory=set)
     admitted: dict[str, Call] = field(default_factory=dict)  # by this process, until the store has their end
@@ -65,6 +70,9 @@ class Budget:
             load_prices()
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
+        destination = call.destination
+        if self._settings.max_cost is not None and not destination.upstream.offline:
+            self._price(destination.model, destination.upstream.name)  # any doubt is told before the money is spent
         await self._admit(record.call, call.session)
         return await self._inner.open(call, record)
 
@@ -101,7 +109,8 @@ class Budget:
         if limits.max_tokens is not None and (tokens := sum(spend.tokens for spend in spends)) >= limits.max_tokens:
             return "--max-tokens", counted(tokens, "token")
         if limits.max_cost is not None and (cost := round(sum(spend.cost for spend in spends), 9)) >= limits.max_cost:
-            return "--max-cost", dollars(cost)
+            is_estimate = any(spend.is_estimate for spend in spends)
+            return "--max-cost", f"an estimated {dollars(cost)}" if is_estimate else dollars(cost)
         return None
 
     def _read(self, name: str, known: dict[str, _Spend]) -> tuple[dict[str, _Spend], set[str]]:
@@ -122,10 +131,27 @@ class Budget:
                 self._warn(f"{call.model} reports no usage, so the limits count a token for 4 bytes of each request")
         if self._settings.max_cost is None or call.source != "live" or not usage.total_tokens:
             return _Spend(usage.total_tokens)
-        cost = usage_cost(usage, call.model or "", call.upstream, call.started_at, self._settings)
-        if cost is None:
-            self._warn(f"--max-cost cannot price {call.model}, so its calls are not counted; add it to [prices]")
-        return _Spend(usage.total_tokens, cost or 0)
+        price = self._price(call.model or "", call.upstream)
+        if price is None:
+            return _Spend(usage.total_tokens)
+        return _Spend(usage.total_tokens, price.cost(call, usage), price.basis == "estimated")
+
+    def _price(self, model: str, upstream: str | None) -> Price | None:
+        """Says, once, if the limit rests on anything but a price of the model's own."""
+        price = price_of(model, upstream, self._settings)
+        if price is None:
+            self._warn(
+                f"--max-cost cannot price {model}, so its calls are not counted; "
+                "add it to [prices], or set --max-tokens"
+            )
+        elif price.relative:
+            self._warn(
+                f"--max-cost has no price for {model}, and estimates its cost as that of {price.relative}; "
+                "add it to [prices] to be exact"
+            )
+        elif price.basis == "local":
+            self._warn(f"--max-cost counts {model} as free, since it runs on this machine; [prices] can say otherwise")
+        return price
 
     def _warn(self, text: str) -> None:
         if text not in self._warned:

@@ -67,4 +67,7 @@ class Draft:
         return Workaround(WithoutField(name), Scope.MODEL if name in self.forced else Scope.SHAPE)
 
     def differs_from(self, other: "Draft") -> bool:
-        return self.body != other.body and self.doc != other.doc
+        """A translation may write the same JSON as the client did, in another order."""
+        if self.is_tap == other.is_tap:
+            return self.body != other.body
+        return self.doc != other.doc

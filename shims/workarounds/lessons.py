@@ -16,6 +16,7 @@ EVERYONE = ""
 _MINUTE = 60_000
 _DAY = 24 * 60 * _MINUTE
 _LIFETIMES = {Scope.MODEL: 7 * _DAY, Scope.SHAPE: 7 * _DAY, Scope.CONVERSATION: _DAY, Scope.BALANCE: 10 * _MINUTE}
+_MAX_REFUSAL_CHARACTERS = 300
 _SHORT_VALUE = 16  # a longer string is taken for an id, which differs between runs
 
 
@@ -52,11 +53,15 @@ class Pupil:
         scope = workaround.scope
         if scope is Scope.MODEL and self.tap_doc is not None and not workaround.change.IS_PATCH:
             scope = Scope.SHAPE  # it would end the tap for other clients, which may not need it
-        return Lesson((workaround,), True, self._audience(scope), refusal, self.now + _LIFETIMES[scope])
+        return self._lesson((workaround,), refusal, scope, proven=True)
 
     def suspicion(self, suspects: Iterable[Workaround], refusal: str) -> Lesson:
         """Nothing is proven, so no other conversation may lose anything by it."""
-        return Lesson(tuple(suspects), False, self._conversation, refusal, self.now + _LIFETIMES[Scope.CONVERSATION])
+        return self._lesson(tuple(suspects), refusal, Scope.CONVERSATION, proven=False)
+
+    def _lesson(self, workarounds: Workarounds, refusal: str, scope: Scope, *, proven: bool) -> Lesson:
+        words = refusal[:_MAX_REFUSAL_CHARACTERS]
+        return Lesson(workarounds, proven, self._audience(scope), words, self.now + _LIFETIMES[scope])
 
     def _audience(self, scope: Scope) -> str:
         if scope is Scope.MODEL:

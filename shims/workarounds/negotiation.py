@@ -1,11 +1,9 @@
 """The order of one call's attempts, and what is learnt if one of them is accepted.
 
-1. If earlier calls left suspects, put some back, and see whether they are missed.
-2. Send what is known to work.
-3. On a refusal, try the workarounds that its words name; then what cured the same words for another conversation;
-   then ever plainer forms.
-
-A refused attempt costs no tokens, and an accepted one ends the call, so each search starts from the fullest form.
+1. Send what is known to work. If earlier calls left suspects, first see whether some of them are missed.
+2. On a refusal, try the workarounds that its words name.
+3. Then what cured the same words for another conversation.
+4. Then ever plainer forms.
 """
 
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -15,16 +13,17 @@ from shims.model import Failure
 from shims.overflow import counts_overflow
 from shims.tokens import request_tokens
 from shims.workarounds import named, plain
-from shims.workarounds.changes import FreshReasoning, InDialect, Translated, WithoutField, Workaround, Workarounds
+from shims.workarounds.changes import FreshReasoning, Translated, WithoutField, Workaround, Workarounds, other_dialect
 from shims.workarounds.draft import Draft, Rule
 from shims.workarounds.lessons import Lesson, Pupil
+from shims.workarounds.narrowing import Group, Probe, halves, probes
 from shims.workarounds.reading import complaint, gist, has_plain_status, is_refusal, points_at_the_same
 
 MAX_ATTEMPTS = 8
 _MAX_NAMED_FOR_ONE_REFUSAL = 3
 _ATTEMPTS_KEPT_FOR_PLAIN = 2
 _NO_SUCH_ENDPOINT = (404, 405, 501)
-_MAX_REFUSAL_CHARACTERS = 300
+_TOO_LARGE = 413
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +31,8 @@ class Proposal:
     """An attempt, and how the lessons change if it is accepted."""
 
     workarounds: Workarounds
-    learnt: tuple[Lesson, ...] = ()
-    unlearnt: tuple[Lesson, ...] = ()
+    learnt: Sequence[Lesson] = ()
+    unlearnt: Sequence[Lesson] = ()
     doubt: str = ""  # the refusal for whose sake it leaves out more than may be needed
 
 
@@ -46,9 +45,6 @@ class Defeat:
     is_too_large: bool = False
 
 
-Attempts = Generator[Proposal, Failure, Defeat]
-
-
 @dataclass(frozen=True, slots=True)
 class _Move:
     """Workarounds that were added in answer to a refusal."""
@@ -56,6 +52,9 @@ class _Move:
     added: Workarounds
     refusal: str
     is_named: bool
+
+
+_UntilRefused = Generator[Proposal, Failure, Failure]
 
 
 class Negotiation:
@@ -72,157 +71,158 @@ class Negotiation:
     ) -> None:
         """`draft` gives None for a form that cannot be sent. Unless `may_reshape`, only our own additions can go."""
         self._pupil = pupil
-        self._lessons = lessons
         self._draft = draft
         self._may_reshape = may_reshape
         self._window = window
         self._own = [lesson for lesson in lessons if pupil.is_in_audience(lesson)]
+        self._others = [lesson for lesson in lessons if lesson not in self._own]
         self._borrowed: list[Lesson] = []
         self._moves: list[_Move] = []
         self._barred: set[Workaround] = set()
         self._steps: list[plain.Step] | None = None  # those that are left, once the first has been taken
-        self._count = 0
+        self._refused: dict[frozenset[Workaround], Failure] = {}
 
-    def attempts(self) -> Attempts:
-        failure = yield from self._with_what_is_known()
+    def attempts(self) -> Generator[Proposal, Failure, Defeat]:
+        failure = yield from self._narrow_down()
         unexplained = None
-        while self._count < MAX_ATTEMPTS:
-            sent = self._draft(self._workarounds)
-            if sent is None:
-                break
+        while len(self._refused) < MAX_ATTEMPTS and (sent := self._draft(self._workarounds)):
             if move := self._named_move(failure, sent):
                 failure = yield from self._try(move, failure)
-                continue
-            if not (self._may_reshape and (is_refusal(failure) or failure.status == 413)):
-                break
-            if counts_overflow(failure, request_tokens(sent.request), self._window):
+            elif self._is_too_large(failure, sent):
                 return Defeat(failure, is_too_large=True)
-            if not has_plain_status(failure):
+            elif not (self._may_reshape and is_refusal(failure) and has_plain_status(failure)):
                 break
-            if self._borrow(failure):
-                failure = yield from self._with_what_is_known()
-                continue
-            if not (move := self._plain_move(failure, sent)):
+            elif borrowed := self._to_borrow(failure):
+                failure = yield from self._try_borrowed(borrowed, failure)
+            elif move := self._plain_move(failure, sent):
+                unexplained = unexplained or failure
+                failure = yield from self._try(move, failure)
+            else:
                 break
-            unexplained = unexplained or failure
-            failure = yield from self._try(move, failure)
         if unexplained and is_refusal(failure):
             return Defeat(unexplained, plainest=failure)
         return Defeat(failure)
 
+    # What is in force
+
+    @property
+    def _known(self) -> list[Lesson]:
+        return [*self._own, *self._borrowed]
+
+    @property
+    def _suspicions(self) -> list[Lesson]:
+        return [lesson for lesson in self._known if not lesson.proven]
+
     @property
     def _workarounds(self) -> Workarounds:
-        added = (workaround for move in self._moves for workaround in move.added)
-        return (*_workarounds_in([*self._own, *self._borrowed]), *added)
+        return _workarounds_in([*self._lessons_of_moves(), *self._known])
 
-    def _with_what_is_known(self) -> Generator[Proposal, Failure, Failure]:
-        """If the first group of suspects is missed, it holds a cause, and then most often the others hold none."""
-        suspects = [lesson for lesson in (*self._own, *self._borrowed) if not lesson.proven]
-        if not suspects:
-            return (yield from self._propose())
-        first, *others = suspects
-        failure = yield from self._propose(cleared=[first])
-        if others and is_refusal(failure) and self._count < MAX_ATTEMPTS - 1:
-            failure = yield from self._propose(cleared=others, guilty=first)
-        if is_refusal(failure) and self._count < MAX_ATTEMPTS:
-            failure = yield from self._propose(guilty=first)
+    # Making attempts
+
+    def _narrow_down(self) -> _UntilRefused:
+        suspicions = self._suspicions
+        if not suspicions:
+            return (yield from self._propose([]))
+        for probe in probes([lesson.workarounds for lesson in suspicions]):
+            failure = yield from self._propose(self._lessons_of_probe(probe, suspicions[0].refusal))
+            if not is_refusal(failure) or len(self._refused) >= MAX_ATTEMPTS:
+                break
         return failure
 
-    def _try(self, move: _Move, before: Failure) -> Generator[Proposal, Failure, Failure]:
+    def _try(self, move: _Move, before: Failure) -> _UntilRefused:
         self._moves.append(move)
-        failure = yield from self._propose()
-        changed_endpoint = any(isinstance(workaround.change, InDialect) for workaround in move.added)
-        if changed_endpoint and failure.status in _NO_SUCH_ENDPOINT:
-            self._moves.pop()
-            self._barred.update(move.added)
+        failure = yield from self._propose(self._suspicions)
+        if other_dialect(move.added) and failure.status in _NO_SUCH_ENDPOINT:
+            self._barred.update(self._moves.pop().added)
             return before
         return failure
 
-    def _propose(
-        self, cleared: Sequence[Lesson] = (), guilty: Lesson | None = None
-    ) -> Generator[Proposal, Failure, Failure]:
-        learnt = self._lessons_of_moves()
-        rest = [lesson for lesson in (*self._own, *self._borrowed) if lesson not in cleared and lesson != guilty]
-        if guilty:
-            learnt += self._narrowed(guilty.workarounds, guilty.refusal)
-        kept = [*learnt, *rest]
-        # Suspects are written again, so that they stay in the order in which they are to be tried.
-        rewritten = [lesson for lesson in self._own if not lesson.proven]
-        learnt += [lesson for lesson in rest if not lesson.proven or lesson in self._borrowed]
-        doubt = next((lesson.refusal for lesson in kept if not lesson.proven), "")
-        self._count += 1
-        return (yield Proposal(_workarounds_in(kept), tuple(learnt), tuple(rewritten), doubt))
+    def _try_borrowed(self, borrowed: list[Lesson], before: Failure) -> _UntilRefused:
+        self._others = []
+        self._borrowed = borrowed
+        failure = yield from self._narrow_down()
+        if gist(failure.message) == gist(before.message):  # the same words for another cause
+            self._borrowed = []
+        return failure
+
+    def _propose(self, of_suspects: list[Lesson]) -> _UntilRefused:
+        """`of_suspects` take the place of the suspicions that there were."""
+        learnt = [*self._lessons_of_moves(), *of_suspects]
+        workarounds = _workarounds_in([*learnt, *(lesson for lesson in self._own if lesson.proven)])
+        form = frozenset(workarounds)
+        if form not in self._refused:
+            unlearnt = [lesson for lesson in self._own if not lesson.proven]
+            doubt = next((lesson.refusal for lesson in learnt if not lesson.proven), "")
+            self._refused[form] = yield Proposal(workarounds, learnt, unlearnt, doubt)
+        return self._refused[form]
+
+    # What an accepted attempt would show
 
     def _lessons_of_moves(self) -> list[Lesson]:
-        """A move is known to have helped only if the refusal that it answered did not come again."""
+        """A move has helped only if the refusal that it answered did not come again, and even that may be luck."""
         lessons = []
-        later: set[str] = set()
+        met_later: set[str] = set()
         for move in reversed(self._moves):
-            helped = gist(move.refusal) not in later
-            later.add(gist(move.refusal))
-            if helped and (move.is_named or len(move.added) > 1):
-                lessons += self._narrowed(move.added, move.refusal)
-            else:
+            if gist(move.refusal) in met_later:
                 lessons.append(self._pupil.suspicion(move.added, move.refusal))
+            elif move.is_named:
+                lessons.append(self._pupil.proof(move.added[0], move.refusal))
+            else:
+                lessons += [self._pupil.suspicion(half, move.refusal) for half in halves(move.added)]
+            met_later.add(gist(move.refusal))
         return lessons
 
-    def _narrowed(self, holding_a_cause: Workarounds, refusal: str) -> list[Lesson]:
-        if len(holding_a_cause) == 1:
-            return [self._pupil.proof(holding_a_cause[0], refusal)]
-        middle = len(holding_a_cause) // 2
-        return [self._pupil.suspicion(half, refusal) for half in (holding_a_cause[:middle], holding_a_cause[middle:])]
+    def _lessons_of_probe(self, probe: Probe, refusal: str) -> list[Lesson]:
+        lessons = []
+        for group in probe.guilty:
+            if len(group) == 1:
+                lessons.append(self._pupil.proof(group[0], refusal))
+            else:
+                lessons += [self._pupil.suspicion(half, refusal) for half in halves(group)]
+        still_open = [*probe.open, self._untested(probe)]
+        return lessons + [self._pupil.suspicion(group, refusal) for group in still_open if group]
+
+    def _untested(self, probe: Probe) -> Group:
+        """Those that a coarser suspect hides, as dropping all reasoning hides a change of effort."""
+        if all(len(group) == 1 for group in probe.guilty):
+            return ()
+        kept = tuple(workaround for workaround in self._workarounds if workaround not in probe.cleared)
+        return tuple(suspect for suspect in probe.cleared if not self._changes(suspect, kept))
+
+    # Choosing the next move
 
     def _named_move(self, failure: Failure, sent: Draft) -> _Move | None:
-        words = complaint(failure.message)
-        rules: Sequence[Rule]
+        rules: Sequence[Rule] = ()
         if failure.kind == "overflow":
             rules = [named.cap_that_leaves_room]
         elif is_refusal(failure):
             rules = sent.refusals.rules
-        else:
-            return None
+        words = complaint(failure.message)
         tries = sum(move.is_named and gist(move.refusal) == gist(words) for move in self._moves)
-        if tries >= _MAX_NAMED_FOR_ONE_REFUSAL or self._count >= MAX_ATTEMPTS - _ATTEMPTS_KEPT_FOR_PLAIN:
+        if tries >= _MAX_NAMED_FOR_ONE_REFUSAL or len(self._refused) >= MAX_ATTEMPTS - _ATTEMPTS_KEPT_FOR_PLAIN:
             return None
         for rule in rules:
             for workaround in rule(words, sent):
                 if self._is_allowed(workaround, sent) and self._bears(workaround, sent):
-                    return _Move((workaround,), words[:_MAX_REFUSAL_CHARACTERS], is_named=True)
+                    return _Move((workaround,), words, is_named=True)
         return None
 
-    def _is_allowed(self, workaround: Workaround, sent: Draft) -> bool:
-        if self._may_reshape:
-            return workaround not in self._barred
-        change = workaround.change
-        return isinstance(change, WithoutField) and change.name in (*sent.forced, *sent.refusals.additions)
+    def _is_too_large(self, failure: Failure, sent: Draft) -> bool:
+        could_be = (
+            self._may_reshape and failure.kind == "error" and (is_refusal(failure) or failure.status == _TOO_LARGE)
+        )
+        return could_be and counts_overflow(failure, request_tokens(sent.request), self._window)
 
-    def _bears(self, workaround: Workaround, sent: Draft) -> bool:
-        """Whether it changes the request, other than by bringing a translation with it."""
-        changed = self._draft((*self._workarounds, workaround))
-        if changed is None:
-            return False
-        if sent.is_tap and not changed.is_tap and not isinstance(workaround.change, Translated):
-            translated = self._draft((*self._workarounds, Workaround(Translated(), workaround.scope)))
-            return translated is not None and changed.differs_from(translated)
-        return changed.differs_from(sent)
-
-    def _borrow(self, failure: Failure) -> bool:
-        """Take up what the latest conversation to meet these words has found, and go on narrowing it down."""
-        words = gist(failure.message)
-        alike = [each for each in self._lessons if each not in self._own and gist(each.refusal) == words]
-        if self._borrowed or self._steps is not None or not alike:
-            return False
-        for lesson in alike:
-            if lesson.audience != alike[0].audience:
-                continue
-            workarounds = tuple(map(self._for_this_request, lesson.workarounds))
-            if lesson.proven:
-                self._borrowed.append(self._pupil.proof(workarounds[0], lesson.refusal))
-            else:
-                self._borrowed.append(self._pupil.suspicion(workarounds, lesson.refusal))
-        if self._draft(self._workarounds) is None:
-            self._borrowed = []
-        return bool(self._borrowed)
+    def _to_borrow(self, failure: Failure) -> list[Lesson]:
+        """What the latest conversation to meet these words has found. Here it is all under suspicion only."""
+        alike = [lesson for lesson in self._others if gist(lesson.refusal) == gist(failure.message)]
+        borrowed = [
+            self._pupil.suspicion(map(self._for_this_request, lesson.workarounds), lesson.refusal)
+            for lesson in alike
+            if lesson.audience == alike[0].audience
+        ]
+        can_be_sent = self._draft((*self._workarounds, *_workarounds_in(borrowed))) is not None
+        return borrowed if can_be_sent and self._steps is None else []
 
     def _for_this_request(self, workaround: Workaround) -> Workaround:
         if isinstance(workaround.change, FreshReasoning):
@@ -233,11 +233,31 @@ class Negotiation:
         if self._steps is None:
             self._steps = plain.steps_for(sent)
         while self._steps:
-            added = tuple(workaround for workaround in self._steps.pop(0)(sent) if self._bears(workaround, sent))
-            changed = self._draft((*self._workarounds, *added)) if added else None
-            if changed and not points_at_the_same(failure.message, sent.doc, changed.doc):
-                return _Move(added, complaint(failure.message)[:_MAX_REFUSAL_CHARACTERS], is_named=False)
+            step = self._steps.pop(0)
+            added = tuple(workaround for workaround in step(sent) if self._bears(workaround, sent))
+            changed = self._draft((*self._workarounds, *added))
+            if added and changed and not points_at_the_same(failure.message, sent.doc, changed.doc):
+                return _Move(added, complaint(failure.message), is_named=False)
         return None
+
+    def _is_allowed(self, workaround: Workaround, sent: Draft) -> bool:
+        if self._may_reshape:
+            return workaround not in self._barred
+        change = workaround.change
+        return isinstance(change, WithoutField) and change.name in (*sent.forced, *sent.refusals.additions)
+
+    def _bears(self, workaround: Workaround, sent: Draft) -> bool:
+        """Whether it changes the request, other than by bringing a translation with it."""
+        base = self._workarounds
+        change = workaround.change
+        if sent.is_tap and not change.IS_PATCH and not isinstance(change, Translated):
+            base = (*base, Workaround(Translated(), workaround.scope))
+        return self._changes(workaround, base)
+
+    def _changes(self, workaround: Workaround, base: Workarounds) -> bool:
+        before = self._draft(base)
+        after = self._draft((*base, workaround))
+        return before is not None and after is not None and after.differs_from(before)
 
 
 def _workarounds_in(lessons: Iterable[Lesson]) -> Workarounds:
