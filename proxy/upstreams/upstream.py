@@ -7,9 +7,9 @@ from functools import cached_property
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
 from proxy import __version__
-from proxy.inbound import KEY_HEADERS, Inbound, bare_key
+from proxy.inbound import KEY_HEADERS, Inbound
 from proxy.records import Headers
-from proxy.secrets import bare_url, is_secret_name
+from proxy.secrets import Secret, bare_url, configured_secrets
 from proxy.settings import OFFLINE
 from proxy.settings.tables import FallbackTable
 from proxy.upstreams.addresses import path_of
@@ -64,11 +64,8 @@ class Upstream:
         return bare_url(self.url).rstrip("/")
 
     @cached_property
-    def secrets(self) -> list[str | None]:
-        in_headers = [bare_key(value) for name, value in self.headers.items() if is_secret_name(name)]
-        # A key in a URL can have any name: Azure Functions calls it "code".
-        in_query = [value for name, value in parse_qsl(self._parts.query) if "version" not in name]
-        return [self.key, self._parts.password and unquote(self._parts.password), *in_headers, *in_query]
+    def secrets(self) -> list[Secret]:
+        return [self.key, *configured_secrets(self.url, self.headers, self.body)]
 
     @cached_property
     def _parts(self) -> SplitResult:
