@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from proxy.agents import conventions
 from proxy.agents.agent import MCP_TOOL, Agent, Habits
@@ -14,18 +14,14 @@ AGENTS: dict[str, Agent] = {
     file.AGENT.name: file.AGENT for file in (gemini, claude, codex, opencode, qwen, pi, copilot, aider, mini)
 }
 
-_UNKNOWN_CLIENT = Habits(
-    plan_tools=conventions.PLAN_TOOLS,
-    delegating_tools=conventions.DELEGATING_TOOLS,
-    injected=conventions.INJECTED,
-    folder=conventions.FOLDER,
-)
+_SDK = Habits(plan_tools=conventions.PLAN_TOOLS, injected=conventions.INJECTED, folder=conventions.FOLDER)
+_UNKNOWN_AGENT = replace(_SDK, delegating_tools=conventions.DELEGATING_TOOLS)
 _PRODUCT = re.compile(r"([\w.@-]{1,40})(?:/[A-Za-z]+)?[/ ]v?(\d[\w.-]{0,30})")
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Who sent a request. Only that agent's rules are applied to it."""
+    """Who sent a request, and whose rules apply to it."""
 
     name: str | None
     version: str | None
@@ -33,45 +29,62 @@ class Caller:
 
     @property
     def plan_tools(self) -> frozenset[str]:
-        return habits(self.name).plan_tools
+        return self._habits.plan_tools
 
     @property
     def delegating_tools(self) -> frozenset[str]:
-        return habits(self.name).delegating_tools
+        return self._habits.delegating_tools
+
+    @property
+    def _habits(self) -> Habits:
+        return self.agent.habits if self.agent else habits(self.name)
 
     def session(self, headers: Mapping[str, str]) -> str | None:
         own = self.agent.session_headers if self.agent else ()
         return next((headers[name] for name in own or conventions.SESSION_HEADERS if headers.get(name)), None)
 
     def purpose(self, request: Request, headers: Mapping[str, str]) -> Purpose:
-        if self.agent is None:
-            return "main"
-        if purpose := self.agent.purpose(request, headers):
-            return purpose
-        return "main" if request.tools else "unknown"
+        if self.agent:
+            return self.agent.purpose(request, headers) or ("main" if request.tools else "unknown")
+        if not _is_library(self.name) and conventions.asks_for_a_title(request):
+            return "title"
+        return "main"
 
 
 def recognize(headers: Mapping[str, str], request: Request | None = None) -> Caller:
     """By the User-Agent; or, where that is an SDK's or a gateway's, by a header or a prompt of the agent's own."""
     user_agent = headers.get("user-agent", "")
-    for agent in AGENTS.values():
-        if agent.user_agent and (match := agent.user_agent.search(user_agent)):
-            return Caller(agent.name, match[1], agent)
+    for known in AGENTS.values():
+        if known.user_agent and (match := known.user_agent.search(user_agent)):
+            return Caller(known.name, match[1], known)
+    product = _PRODUCT.match(user_agent)
+    name, version = (product[1].lower(), product[2]) if product else (None, None)
+    agent = _by_own_signs(headers, request)
+    if agent and _is_library(name):
+        return Caller(agent.name, None, agent)
+    return Caller(name, version, agent)  # a product that is built on an agent keeps its own name
+
+
+def _by_own_signs(headers: Mapping[str, str], request: Request | None) -> Agent | None:
     for agent in AGENTS.values():
         if any(name in headers for name in agent.own_headers):
-            return Caller(agent.name, None, agent)
+            return agent
     prompt = request.system[0] if request and request.system else ""
     for agent in AGENTS.values():
         if agent.own_prompt and agent.own_prompt.match(prompt):
-            return Caller(agent.name, None, agent)
-    if product := _PRODUCT.match(user_agent):
-        return Caller(product[1].lower(), product[2], None)
-    return Caller(None, None, None)
+            return agent
+    return None
+
+
+def _is_library(name: str | None) -> bool:
+    return name is None or bool(conventions.LIBRARY.search(name))
 
 
 def habits(agent: str | None) -> Habits:
     """How to read the requests of the client that was recorded under this name."""
-    return AGENTS[agent].habits if agent in AGENTS else _UNKNOWN_CLIENT
+    if agent in AGENTS:
+        return AGENTS[agent].habits
+    return _SDK if _is_library(agent) else _UNKNOWN_AGENT
 
 
 def stopping(agent: str | None, message: str, code: str) -> Failure:

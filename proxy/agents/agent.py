@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from proxy.agents.blocks import Block
 from proxy.agents.launching import Endpoint, Launch, Wiring
 from proxy.records import Purpose
-from shims.model import Request
+from shims.model import Json, Request
 
 FOLDER = "<cwd>"  # stands in for the working folder
 MCP_TOOL = re.compile(r"mcp__(.+?)__")
@@ -24,6 +24,7 @@ class Habits:
     mcp_tool: re.Pattern[str] = MCP_TOOL  # its group is the server that the tool comes from
     telling_arguments: tuple[str, ...] = ()  # those that best say what a tool call does, the best first
     exit_code: re.Pattern[str] | None = None  # in a tool result; its group is a command's exit code
+    shell_call: Callable[[str], tuple[str, Json]] | None = None  # runs a command, where no tool plainly does
     # From a response's headers: each period of a subscription's allowance, and the share of it that is used.
     allowance: Callable[[Mapping[str, str]], Iterator[tuple[str, float]]] | None = None
 
@@ -59,6 +60,7 @@ class Agent:
 
     stop_status: int = 400  # an error that it soon gives up on
     retry_bait: re.Pattern[str] | None = None  # words in an error that make it try again, whatever the status
+    opening_tokens: int  # about the size of its first request on a model that it does not know
     dies_on_overflow: bool = False  # even when it is told the window
 
     launch: Callable[[Wiring], Launch]

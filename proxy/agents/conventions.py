@@ -7,6 +7,13 @@ import re
 
 from proxy.agents.agent import masks
 from proxy.agents.blocks import tagged
+from shims.model import Request
+
+# In a User-Agent: the name of an SDK, an HTTP client or a gateway, which says nothing of the program behind it.
+LIBRARY = re.compile(
+    r"openai|anthropic|genai|sdk|http|python|curl|node|fetch|undici|axios|^(?:ai|bun|deno|java)$"
+    r"|litellm|gateway|proxy|router|portkey|shimtap"
+)
 
 # The first that is present names the session of a client with no such header of its own.
 SESSION_HEADERS = ("session-id", "session_id", "thread-id", "x-parent-session-id", "x-session-id", "x-session-affinity")
@@ -43,3 +50,7 @@ CIRCUMSTANCES = masks(
 )
 TAGGED_LIST = re.compile(r"(<(available_\w+)>[ \t]*\n)((?:(?!<available_\w+>[ \t]*\n)[\s\S])*?)(</\2>)")
 LIST_HEADING = "available (?:skills|agent types|agents|tools)"
+
+
+def asks_for_a_title(request: Request) -> bool:
+    return not request.tools and any("title generator" in text[:300].lower() for text in request.system[:1])

@@ -52,10 +52,24 @@ MaxCalls = Annotated[int | None, option("N", "Stop a session after this many mod
 MaxTokens = Annotated[int | None, option("N", "Stop a session once it has spent this many tokens.")]
 MaxCost = Annotated[float | None, option("USD", "Stop a session once it has cost this much.")]
 
-Replay = Annotated[str | None, option("SESSION|FILE", "Answer from a recording instead of a model.")]
+Replay = Annotated[
+    str | None, option("SESSION|FILE", "Answer from a recording, or from a .toml script, instead of a model.")
+]
 OnMiss = Annotated[str | None, option("error|live", "What a request that is not in the recording gets.")]
 Until = Annotated[int | None, option("N", "Replay N model calls, then go live.")]
 Strict = Annotated[bool | None, switch("--strict", "Fail if the replay drifts or leaves recorded calls unused.")]
+FailOn = Annotated[
+    list[str] | None,
+    option("LIST", "What fails the run, with exit code 3: results, context, prompt, tools, unused, check."),
+]
+OnDrift = Annotated[
+    str | None, option("serve|live", "live replays until a tool result differs, and is live from there.")
+]
+Diffs = Annotated[bool | None, switch("--diffs", "Show every difference from the recording in full.")]
+Faults = Annotated[
+    list[str] | None,
+    option("N:KIND", "Model call N gets a status such as 429, or cut, slow or overflow. Repeatable.", "--fault"),
+]
 Pace = Annotated[str | None, option("instant|recorded", "How fast to replay.")]
 ReplayFailures = Annotated[bool | None, switch("--replay-failures", "Also replay the failed calls that were retried.")]
 Masks = Annotated[list[str] | None, option("REGEX", "Text to ignore when matching a replay. Repeatable.", "--mask")]

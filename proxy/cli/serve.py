@@ -5,7 +5,7 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.output import say
-from proxy.cli.replay_report import REPLAY_FAILED, report_replay
+from proxy.cli.replay_report import REPLAY_FAILED, report_verdict
 
 
 def serve(
@@ -28,9 +28,13 @@ def serve(
     on_miss: options.OnMiss = None,
     until: options.Until = None,
     strict: options.Strict = None,
+    fail_on: options.FailOn = None,
+    on_drift: options.OnDrift = None,
+    diffs: options.Diffs = None,
     pace: options.Pace = None,
     replay_failures: options.ReplayFailures = None,
     masks: options.Masks = None,
+    faults: options.Faults = None,
     max_calls: options.MaxCalls = None,
     max_tokens: options.MaxTokens = None,
     max_cost: options.MaxCost = None,
@@ -54,7 +58,6 @@ def serve(
     service.observers.append(log_call)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: service.stop())
-
     endpoint = endpoint_of(service, service.url, ACCESS_TOKEN if settings.access_token else None)
 
     def announce() -> None:
@@ -70,5 +73,5 @@ def serve(
     tune_for_serving()
     service.run(announce)
     service.database.close()
-    if service.player and not report_replay(service.player.account(), strict=settings.strict):
+    if not report_verdict(settings, service.player.report() if service.player else None):
         raise typer.Exit(REPLAY_FAILED)

@@ -13,6 +13,7 @@ PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "uvx")
 _PASSING_ON = (*PACKAGE_RUNNERS, "env")
 _TAKING_A_VALUE = ("-p", "--package", "--from", "--with", "--python", "-u", "--unset", "-C", "--chdir", "--prefix")
 _VERSION = re.compile(r"(?<=.)(?:@|==).*")
+_EXECUTABLE = re.compile(r"\.(?:exe|cmd|bat|js)$")  # with any other ending it is a script of the user's
 _ASSIGNMENT = re.compile(r"\w+=(?!=)")
 
 
@@ -31,7 +32,7 @@ def position_of(agent: Agent, command: list[str]) -> int | None:
     position = 0
     while position < len(command):
         word = command[position]
-        program = PurePath(word).stem.lower()
+        program = _EXECUTABLE.sub("", PurePath(word).name.lower())
         if program == agent.name or _VERSION.sub("", word) in (agent.name, agent.package):
             return position
         if word in _TAKING_A_VALUE:

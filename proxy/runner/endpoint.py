@@ -2,15 +2,14 @@
 
 from proxy.agents.launching import Endpoint, Recorded, Window
 from proxy.app import Service
-from proxy.records import CLIENT_REQUEST
-from proxy.replay.takes import open_recording
+from proxy.replay.player import Player
 from shims.registry import DIALECTS
 
 
 def endpoint_of(service: Service, base_url: str, key: str | None) -> Endpoint:
     settings = service.settings
-    if settings.replay:
-        return _as_recorded(service, base_url, key)
+    if service.player:
+        return _as_recorded(service.player, base_url, key, settings.context_window)
     window = _window(settings.context_window)
     upstream = service.upstreams.default
     if upstream is None or upstream.offline:  # a capture should show what the vendor would get
@@ -28,16 +27,12 @@ def takes_logins(service: Service) -> bool:
     return not settings.replay and (settings.upstream is None or settings.forward_login)
 
 
-def _as_recorded(service: Service, base_url: str, key: str | None) -> Endpoint:
+def _as_recorded(player: Player, base_url: str, key: str | None, context_window: int | None) -> Endpoint:
     """An agent that is told something else now would send other requests than those of the recording."""
-    settings, player = service.settings, service.player
-    assert settings.replay and player
-    session, records = open_recording(settings.replay, service.database)
-    first = next((record for record in records if record.call.purpose == "main"), None)
-    recorded = Recorded(player.recorded_model, first.bodies.get(CLIENT_REQUEST, b"") if first else b"")
-    run = session.run
+    recorded = Recorded(player.recorded_model, player.recorded_body)
+    run = player.recorded_run
     if run is None:  # recorded by `serve`, so only the user knows what the agent was told
-        return Endpoint(base_url=base_url, key=key, window=_window(settings.context_window), recorded=recorded)
+        return Endpoint(base_url=base_url, key=key, window=_window(context_window), recorded=recorded)
     window = _window(run.window, run.output_cap)
     return Endpoint(base_url=base_url, key=key, model=run.model, window=window, recorded=recorded)
 

@@ -123,7 +123,7 @@ class _View:
             return
         # A path that the agent saved must still lead somewhere once the view is gone.
         now = jsonc.parse(saved.replace(str(self._place), str(self._real)), path)
-        if now == self._settings[path]:
+        if dumps(now) == dumps(self._settings[path]):
             return
         real = self._real / path
         with _alone_in(real.parent), _replacing(real) as draft:

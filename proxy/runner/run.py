@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import quote
 
 from proxy.agents.agent import Agent
@@ -12,7 +13,7 @@ from proxy.app import Service
 from proxy.conversations.sessions import fresh_name
 from proxy.errors import StoreError
 from proxy.records import Run, Session, new_id, now_ms
-from proxy.replay.player import Account
+from proxy.replay.report import ReplayReport
 from proxy.runner.child import locate, run_check, run_child
 from proxy.runner.commands import agent_of
 from proxy.runner.endpoint import endpoint_of, takes_logins
@@ -45,7 +46,7 @@ class Outcome:
     run: Run
     database: Database
     recording: Health
-    replay: Account | None
+    replay: ReplayReport | None
     check_ended_by: signal.Signals | None
 
 
@@ -56,21 +57,23 @@ def run_job(settings: Settings, job: Job) -> Outcome:
     settings = settings.model_copy(update={"host": "127.0.0.1", "port": 0, "access_token": None, "workdir": folder})
     # A named upstream never gets the agent's own key, whatever the agent sends.
     service = Service(settings, fallback_key=PLACEHOLDER_KEY)
-    session, run = _new_session(service, job, agent, folder)
+    session, run = new_session(service, job, agent, folder)
+    if service.player:
+        service.player.locate(folder, str(Path.home()))
     environ = inherited(os.environ, settings.host)
 
     with in_background(service):
         base_url = f"{service.url}/s/{quote(session.name, safe='')}"
         endpoint = endpoint_of(service, base_url, None if takes_logins(service) else PLACEHOLDER_KEY)
-        _note_model(run, endpoint)
+        note_model(run, endpoint)
         with wired(agent, endpoint, job.command, environ) as launch:
-            _describe(service.database, session)
+            describe(service.database, session)
             finished = run_child(launch.command, launch.environ, job.timeout_s)
         run.exit_code = finished.exit_code
         run.wall_ms = finished.wall_ms
         run.peak_memory_bytes = finished.peak_memory_bytes
         run.timed_out_s = job.timeout_s if finished.timed_out else None
-        _describe(service.database, session)  # now, since whatever ends us from here on must not lose the result
+        describe(service.database, session)  # now, since whatever ends us from here on must not lose the result
 
     check_ended_by = None
     if job.check:
@@ -78,13 +81,13 @@ def run_job(settings: Settings, job: Job) -> Outcome:
         check_ended_by = checked.ended_by
         run.check_passed = checked.passed
         run.interrupted_check = checked.ended_by is not None
-        _describe(service.database, session)
+        describe(service.database, session)
     player = service.player
-    replay = player.account() if player else None
+    replay = player.report() if player else None
     return Outcome(session, run, service.database, service.recorder.health, replay, check_ended_by)
 
 
-def _new_session(service: Service, job: Job, agent: Agent | None, folder: str) -> tuple[Session, Run]:
+def new_session(service: Service, job: Job, agent: Agent | None, folder: str) -> tuple[Session, Run]:
     """With no credential in what the user typed."""
     session_id, now = new_id(), now_ms()
     agent_name = agent.name if agent else None
@@ -98,21 +101,21 @@ def _new_session(service: Service, job: Job, agent: Agent | None, folder: str) -
         agent=agent_name,
         parent=player.recorded_session if player else None,
         tags=job.tags,
-        run=Run(job.command, folder, check=job.check),
+        run=Run(job.command, folder, home=str(Path.home()), check=job.check),
     )
     session = scrubbed_session(typed, [*service.upstreams.secrets, *secrets_in_environment(os.environ)])
     assert session.run
     return session, session.run
 
 
-def _note_model(run: Run, endpoint: Endpoint) -> None:
+def note_model(run: Run, endpoint: Endpoint) -> None:
     run.model = endpoint.model
     if endpoint.window:
         run.window = endpoint.window.tokens
         run.output_cap = endpoint.window.output_cap
 
 
-def _describe(database: Database, session: Session) -> None:
+def describe(database: Database, session: Session) -> None:
     session.last_at = now_ms()
     try:
         record_run(database, session)

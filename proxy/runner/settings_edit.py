@@ -37,7 +37,7 @@ def _changes(before: Json, after: Json, path: tuple[str, ...] = ()) -> Iterator[
             yield from _changes(old, new, (*path, key))
         elif isinstance(new, dict) and new:  # key by key, since another run may have begun the same table
             yield from _changes({}, new, (*path, key))
-        elif new != old:
+        elif repr(new) != repr(old):  # to Python, true is 1
             yield (*path, key), new
 
 

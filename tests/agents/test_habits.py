@@ -64,6 +64,12 @@ def test_behind_a_gateway_an_agent_is_known_by_its_own_signs(header, prompt, age
     assert recognize(GATEWAY | {header: "1"}, Request("m", [prompt])).name == agent
 
 
+def test_a_product_that_is_built_on_an_agent_keeps_its_name():
+    headers = {"user-agent": "toy/1.0", "x-openai-subagent": "1"}
+    caller = recognize(headers)
+    assert (caller.name, caller.version, caller.purpose(Request("m"), headers)) == ("toy", "1.0", "subagent")
+
+
 @pytest.mark.parametrize("header", ["session-id", "session_id", "thread-id", "x-session-id", "x-session-affinity"])
 def test_any_client_can_name_its_session(header):
     headers = SDK | {header: "mine"}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from tests.commands import SHIMTAP, User, one_line_error
@@ -126,6 +127,8 @@ def test_an_upstream_that_is_down_is_named_in_the_summary(user):
     ("args", "message"),
     [
         (["--", "no-such-agent"], "command not found"),
+        (["--agent", "cursor", "--", "true"], "'cursor' is none of gemini, claude"),
+        (["--timeout", "0", "--", "true"], "--timeout: must be"),
         (["--tag", "bare", "--", "true"], "NAME=VALUE"),
         (["--replay", "nothing", "--", "true"], "cannot replay 'nothing'"),
         (["--replay", "x", "--until", "2", "--", "true"], "--until: needs an --upstream"),
@@ -134,3 +137,56 @@ def test_an_upstream_that_is_down_is_named_in_the_summary(user):
 )
 def test_mistakes_get_one_line(user, args, message):
     assert message in one_line_error(user("run", *args))
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_timeout_ends_all_that_the_command_started(user):
+    stubborn = "trap '' TERM; echo $$; exec sleep 60"
+    script = '(setsid sh -c "$0" &); env -i sh -c "$0" & echo $$; wait'
+    command = [*SHIMTAP, *OFFLINE, "--timeout", "2", "--", "sh", "-c", script, stubborn]
+    done = subprocess.run(command, env=user.env, capture_output=True, text=True, timeout=50, start_new_session=True)
+    pids = [int(pid) for pid in done.stdout.split()]
+    assert (done.returncode, len(pids)) == (124, 3)
+    assert all(map(is_gone, pids))
+    assert "timed out after 2 s" in done.stderr
+    assert user.json("sessions")[0]["exit_code"] == 124
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_during_the_check_ends_it_and_keeps_the_runs_result(user, number):
+    command = [*SHIMTAP, *OFFLINE, "--check", "sleep 60 & echo $!; wait", "--", "sh", "-c", "exit 7"]
+    with subprocess.Popen(command, env=user.env, stderr=subprocess.PIPE, start_new_session=True) as process:
+        sleeper = int(process.stderr.readline())
+        process.send_signal(number)
+        assert process.wait(30) == 128 + number
+        assert is_gone(sleeper)
+        assert b"exit 7, check interrupted" in process.stderr.read()
+    [session] = user.json("sessions")
+    assert (session["exit_code"], session["check_passed"]) == (7, None)
+
+
+def test_a_key_in_the_command_or_a_tag_is_not_stored(user):
+    key, tagged = "a-key-of-no-known-shape-1", "sk-ant-api03-" + "a1B2c3" * 8
+    done = user.ok(*OFFLINE, "--tag", f"who={tagged}", "--", "echo", "--api-key", key)
+    assert key in done.stdout
+    stored = b"".join(file.read_bytes() for file in user.db.parent.glob("traces.db*"))
+    assert b"--api-key" in stored
+    assert key.encode() not in stored and tagged.encode() not in stored
+
+
+def test_any_command_is_told_the_model_only_if_one_is_named(user):
+    command = ["--", "sh", "-c", "echo $OPENAI_MODEL $ANTHROPIC_MODEL $GEMINI_MODEL"]
+    assert user.ok(*OFFLINE, "--model", "m", *command).stdout.split() == ["m"] * 3
+    assert user.ok(*OFFLINE, *command).stdout.split() == []
+
+
+def test_a_run_that_dies_before_its_first_call_is_still_its_agents(user):
+    assert user(*OFFLINE, "--agent", "Codex", "--", "false").returncode == 1
+    [session] = user.json("sessions")
+    assert (session["agent"], session["session"].partition("-")[0]) == ("codex", "codex")

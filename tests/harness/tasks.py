@@ -15,7 +15,7 @@ from .rules import require
 from .seen import Refusal
 
 SHELL = {"run_shell_command": "command", "Bash": "command", "bash": "command", "exec_command": "cmd"}
-READ = {"read_file": "file_path", "Read": "file_path", "read": "filePath"}
+READ = {"read_file": "file_path", "Read": "file_path", "read": "filePath", "view": "path"}
 WRITE = {"write_file": "file_path", "Write": "file_path", "write": "filePath"}
 
 
@@ -62,7 +62,9 @@ def shell(seen, command):
 
 def read(seen, path):
     if name := first_offered(seen, READ):
-        return call(seen, name, **{READ[name]: str(path)})
+        properties = (seen.tools[name] or {}).get("properties", {})
+        argument = "path" if "path" in properties else READ[name]
+        return call(seen, name, **{argument: str(path)})
     return shell(seen, f"cat {shlex.quote(str(path))}")
 
 

@@ -97,6 +97,7 @@ AGENT = Agent(
     ),  # a line for some models first
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=2_500,
     launch=_launch,
     recipe=_recipe,
 )

@@ -20,6 +20,13 @@ _OWN_MODEL = re.compile(r"claude-|^(?:default|best|opus|opusplan|sonnet|haiku)(?
 _MOST_FOR_A_SUMMARY = 20_000
 _BUFFER = 13_000
 _SMALLEST_OWN_WINDOW = 100_000
+_OPENING_TOKENS = 12_500
+_SMALLEST_RESULT = 1000
+_RESULT_LIMITS = {  # the default of each, and how many of its units a token is
+    "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": (25_000, 1.2),  # of a longer file it reads somewhat less than this
+    "MAX_MCP_OUTPUT_TOKENS": (25_000, 1),
+    "BASH_MAX_OUTPUT_LENGTH": (30_000, 4),
+}
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -34,10 +41,20 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
     return "title" if wants_title else None
 
 
+def _result_limits(window: Window) -> dict[str, object]:
+    """It gives up if it has to compact again and again within three turns, so three tool results must fit."""
+    tokens = max((window.compact_at - _OPENING_TOKENS) // 3, _SMALLEST_RESULT)
+    limits: dict[str, object] = {}
+    for name, (default, per_token) in _RESULT_LIMITS.items():
+        if tokens * per_token < default:
+            limits[name] = round(tokens * per_token)
+    return limits
+
+
 def _window_variables(window: Window | None, model: str | None) -> dict[str, object]:
     if window is None:
         return {}
-    reply = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": window.reply}
+    reply = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": window.reply, **_result_limits(window)}
     reserve = min(window.reply, _MOST_FOR_A_SUMMARY)
     if model and not _OWN_MODEL.search(model):
         return {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": window.compact_at + reserve + _BUFFER, **reply}
@@ -105,7 +122,7 @@ _HABITS = Habits(
     allowance=_allowance,
     plan_tools=frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"}),
     delegating_tools=frozenset({"Agent", "Task"}),
-    injected=tagged("system-reminder", "local-command-caveat"),
+    injected=(*tagged("system-reminder", "local-command-caveat"), Block(r"\[Request interrupted by user", r"\]")),
     injected_in_system=(Block("^gitStatus: "),),
     folder=re.compile(r"(?:Primary working|Working) directory: (.+)"),
     volatile=masks(
@@ -135,6 +152,7 @@ AGENT = Agent(
     session_headers=("x-claude-code-session-id",),
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=_OPENING_TOKENS,
     stop_status=403,  # after a 400 it tries again and again, with fewer beta features each time
     launch=_launch,
     recipe=_recipe,

@@ -11,7 +11,8 @@ from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, Window, Wiring, options_of
 from proxy.inbound import TOKEN_HEADER
 from proxy.records import Purpose
-from shims.model import Request
+from shims.jsonio import dumps_text
+from shims.model import Json, Request
 
 _KEY = "CODEX_API_KEY"
 _HEADLESS = frozenset({"exec", "e"})
@@ -105,6 +106,10 @@ def _login_recipe(endpoint: Endpoint) -> str:
     return f"codex {shlex.join(_options(settings))}"
 
 
+def _in_code_mode(command: str) -> tuple[str, Json]:
+    return "exec", {"input": f"text(await tools.exec_command({dumps_text({'cmd': command})}))"}
+
+
 def _allowance(headers: Mapping[str, str]) -> Iterator[tuple[str, float]]:
     for limit in ("primary", "secondary"):
         percent = number(headers.get(f"x-codex-{limit}-used-percent", ""))
@@ -122,6 +127,7 @@ def _period(minutes: int) -> str:
 
 _HABITS = Habits(
     allowance=_allowance,
+    shell_call=_in_code_mode,
     plan_tools=frozenset({"update_plan"}),
     delegating_tools=frozenset({"spawn_agent", "multi_agent_v1__spawn_agent", "collaboration__spawn_agent"}),
     injected=(*tagged(*_CONTEXT_TAGS), Block(r"# AGENTS\.md instructions", "</INSTRUCTIONS>")),
@@ -152,6 +158,7 @@ AGENT = Agent(
     session_headers=("session-id", "session_id", "x-codex-parent-thread-id", "thread-id"),
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=12_000,
     launch=_launch,
     recipe=_recipe,
     login_recipe=_login_recipe,

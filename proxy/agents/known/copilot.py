@@ -58,6 +58,7 @@ _HABITS = Habits(
     exit_code=re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (\d{1,10})>\Z"),
     injected=tagged("current_datetime", "reminder", "system_reminder", "system_notification"),
     injected_in_system=(Block(r"^<custom_instruction>$", r"^</custom_instruction>\n"),),
+    summary=re.compile(r"Some of the conversation history has been summarized"),
     folder=re.compile(r"Current working directory: (.+)"),
     volatile=masks(
         config_folder(".copilot"),
@@ -75,6 +76,7 @@ AGENT = Agent(
     own_prompt=re.compile(r"You are the GitHub Copilot CLI\b"),
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=12_000,
     launch=_launch,
     recipe=_recipe,
 )

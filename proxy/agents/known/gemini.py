@@ -114,6 +114,7 @@ AGENT = Agent(
     own_prompt=re.compile(r"You are Gemini CLI\b"),
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=12_000,
     dies_on_overflow=True,  # it cannot compact inside a tool loop
     launch=_launch,
     recipe=_recipe,

@@ -49,6 +49,7 @@ AGENT = Agent(
     ),
     purpose=lambda request, headers: "main",  # it makes no side calls
     habits=_HABITS,
+    opening_tokens=1_000,
     stop_status=404,  # after a 400 it tries again for minutes
     dies_on_overflow=True,  # it never compacts
     launch=_launch,

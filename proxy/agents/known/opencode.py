@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
-from proxy.agents import jsonc
+from proxy.agents import conventions, jsonc
 from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, Wiring, option_value
@@ -19,7 +19,7 @@ _TAPPED_PROVIDERS = {"anthropic": "/v1", "openai": "/v1", "google": "/v1beta"}
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
     opening = request.system[0][:300].lower() if request.system and not request.tools else ""
-    if "title generator" in opening:
+    if conventions.asks_for_a_title(request):
         return "title"
     if "summar" in opening:
         return "compaction"
@@ -64,7 +64,7 @@ def _recipe(endpoint: Endpoint) -> str:
 _HABITS = Habits(
     plan_tools=frozenset({"todowrite", "plan_enter", "plan_exit"}),
     delegating_tools=frozenset({"task"}),
-    injected=tagged("system-reminder"),
+    injected=(*tagged("system-reminder"), Block(r"\A(?:What did we do so far\?\Z|Continue if you have next steps)")),
     injected_in_system=(Block("^Instructions from: ", r"(?=^Skills provide specialized)|\Z"),),
     mcp_tool=re.compile(r"(?!apply_patch$|plan_e(?:nter|xit)$)([^_]+)_"),  # its own tools have no other underscore
     folder=re.compile(r"Working directory: (.+)"),
@@ -86,6 +86,7 @@ AGENT = Agent(
     session_headers=("x-parent-session-id", "x-opencode-session-id", "x-session-id", "x-session-affinity"),
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=8_000,
     retry_bait=re.compile(r"429|50[0234]|524"),
     launch=_launch,
     recipe=_recipe,

@@ -96,6 +96,7 @@ AGENT = Agent(
     own_prompt=re.compile(r"You are an? (?:expert )?coding assistant (?:running|operating) inside pi\b"),
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=1_500,
     launch=_launch,
     recipe=_recipe,
 )

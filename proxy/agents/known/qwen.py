@@ -18,6 +18,9 @@ _SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/QwenCode", "win32": r
 _SYSTEM_SETTINGS = "QWEN_CODE_SYSTEM_SETTINGS_PATH"  # these beat the user's settings
 _SYSTEM_DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"  # and these yield to them
 _RESERVE = 33_000  # it compacts this far below the window that it is told, which in a small one leaves no room to work
+_OPENING_TOKENS = 19_500
+_RECENT_FILES = 5  # its default
+_ROOM_FOR_A_FILE = 20_000
 _PURPOSE_BY_OPENING: dict[str, Purpose] = {
     "You are the component that summarizes": "compaction",
     "Generate a concise, sentence-case title": "title",
@@ -25,15 +28,25 @@ _PURPOSE_BY_OPENING: dict[str, Purpose] = {
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
-    prompt = request.system[0].lstrip() if request.system else ""
+    last_text = request.messages[-1].text if request.messages else ""  # where it asks if it keeps the cached prefix
+    prompts = [text.lstrip() for text in (*request.system[:1], last_text)]
     for opening, purpose in _PURPOSE_BY_OPENING.items():
-        if prompt.startswith(opening):
+        if any(prompt.startswith(opening) for prompt in prompts):
             return purpose
     return None
 
 
 def _window_settings(window: Window) -> Json:
     return {"model": {"generationConfig": {"contextWindowSize": window.compact_at + _RESERVE}}}
+
+
+def _window_variables(window: Window) -> dict[str, object]:
+    variables: dict[str, object] = {"QWEN_CODE_MAX_OUTPUT_TOKENS": window.reply}
+    # After a compaction it reads recent files in again, which in a small window undoes the compaction.
+    files = (window.compact_at - _OPENING_TOKENS) // _ROOM_FOR_A_FILE
+    if files < _RECENT_FILES:
+        variables["QWEN_COMPACT_MAX_RECENT_FILES"] = max(files, 0)
+    return variables
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -58,7 +71,7 @@ def _launch(wiring: Wiring) -> Launch:
     window = _window_settings(endpoint.window) if endpoint.window else {}
     environ[_SYSTEM_DEFAULTS] = layer(defaults, window, "defaults.json")
     if endpoint.window:
-        environ |= wiring.unless_set({"QWEN_CODE_MAX_OUTPUT_TOKENS": endpoint.window.reply})
+        environ |= wiring.unless_set(_window_variables(endpoint.window))
     if endpoint.model or endpoint.recorded:
         environ["OPENAI_MODEL"] = endpoint.some_model()
     return Launch(wiring.command, environ)
@@ -72,7 +85,7 @@ def _recipe(endpoint: Endpoint) -> str:
     }
     if endpoint.window is None:
         return shell.export(variables)
-    variables["QWEN_CODE_MAX_OUTPUT_TOKENS"] = endpoint.window.reply
+    variables |= _window_variables(endpoint.window)
     settings = json.dumps(_window_settings(endpoint.window))
     return f"{shell.export(variables)}\n# and in ~/.qwen/settings.json: {settings}"
 
@@ -106,6 +119,7 @@ AGENT = Agent(
     own_prompt=re.compile(r"You are Qwen Code\b"),
     purpose=_purpose,
     habits=_HABITS,
+    opening_tokens=_OPENING_TOKENS,
     launch=_launch,
     recipe=_recipe,
 )

@@ -1,0 +1,77 @@
+"""What `run` says on standard error when its command has ended."""
+
+import shlex
+from urllib.parse import quote
+
+from proxy.analysis.session.cost import cost_of
+from proxy.analysis.session.findings import findings
+from proxy.analysis.session.summary import Summary, summaries
+from proxy.cli.output import cell, say
+from proxy.records import Call, Run
+from proxy.rendering.costs import explained
+from proxy.rendering.phrases import session_remarks
+from proxy.rendering.session import finding_line
+from proxy.runner.run import Outcome
+from proxy.settings import Settings
+from proxy.store.archive import Archive
+from proxy.terminal import one_line
+from proxy.wording import counted, duration
+
+_WHOLE_LINE = 1000
+
+
+def summarize(outcome: Outcome, settings: Settings, *, names_store: bool) -> None:
+    """With `names_store`, the commands that it suggests carry --db."""
+    archive = Archive(outcome.database)
+    session = archive.session(outcome.session.name)
+    calls = archive.calls(session)
+    [total] = summaries(archive, [session])
+    facts = _work(total)
+    cost = cost_of(calls, settings)
+    if cost.dollars:
+        facts.append(explained(cost))
+    say(one_line(f"shimtap: {session.name}: {', '.join([*facts, *_result(outcome.run)])}", _WHOLE_LINE))
+
+    _say_last_failure(archive, calls)
+    if not calls and not outcome.recording.missed:
+        advice = "" if session.agent else "; if the command starts an agent, name that with --agent"
+        say(f"  no request reached the proxy{advice}")
+        return
+    for remark in session_remarks(total):
+        say(f"  {one_line(remark)}")
+    for finding in findings(archive, session):
+        say(f"  {finding_line(finding)}")
+    store = f" --db {shlex.quote(outcome.database.name)}" if names_store else ""
+    page = f"http://127.0.0.1:{settings.port}/sessions/{quote(session.id)}"
+    say(f"  read it:  {one_line(f'shimtap show {shlex.quote(session.name)}{store}', _WHOLE_LINE)}")
+    say(f"  view it:  {one_line(f'shimtap serve{store}', _WHOLE_LINE)}, then open {page}")
+
+
+def _work(total: Summary) -> list[str]:
+    facts = [counted(total.model_calls, "model call"), counted(total.tool_calls, "tool call")]
+    if total.repairs:
+        facts.append(counted(total.repairs, "repair"))
+    if total.trims:
+        facts.append(counted(total.trims, "trimmed call"))
+    if total.total_tokens is not None:
+        cached = f" ({cell(total.cached_tokens)} cached)" if total.cached_tokens else ""
+        facts.append(f"{cell(total.input_tokens)} in{cached}, {cell(total.output_tokens)} out")
+    return facts
+
+
+def _result(run: Run) -> list[str]:
+    facts = [duration(run.wall_ms), f"exit {run.exit_code}"]
+    if run.timed_out_s is not None:
+        facts.append(f"timed out after {run.timed_out_s:g} s")
+    if run.interrupted_check:
+        facts.append("check interrupted")
+    elif run.check_passed is not None:
+        facts.append("check passed" if run.check_passed else "check failed")
+    return facts
+
+
+def _say_last_failure(archive: Archive, calls: list[Call]) -> None:
+    failed = [call for call in calls if call.kind == "generate" and call.outcome in ("error", "cut")]
+    failure = archive.detail(failed[-1]).failure if failed else None
+    if failure and failure.code != "replay_miss":  # the replay's own report explains a miss
+        say(f"  {len(failed)} failed, the last with {failure.status}: {one_line(failure.message)}")

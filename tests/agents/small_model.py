@@ -1,0 +1,79 @@
+"""A scripted model with a small context window, and a task that reads twice as much."""
+
+import re
+
+from tests.harness import Fail, Raw, Say, Upstream, Usage, side_reply
+from tests.harness.tasks import read
+from tests.harness.wire import dump
+
+BYTES_A_TOKEN = 4
+SUMMARIZE = "Respond with TEXT ONLY|detailed summary|CONTEXT CHECKPOINT|component that summarizes"
+
+
+class SmallModel(Upstream):
+    """Publishes its window as llama.cpp or vLLM does, counts tokens by size, and refuses a request that is too long."""
+
+    def __init__(self, script, window, server):
+        super().__init__("chat", script)
+        self.window, self.kind = window, server
+        self.overflows = 0
+
+    def choose(self, seen):
+        if seen.kind == "models":
+            size = {"max_model_len": self.window} if self.kind == "vllm" else {"meta": {"n_ctx": self.window}}
+            listing = {"object": "list", "data": [{"id": "small", "object": "model", **size}]}
+            return Raw(dump(listing), content_type="application/json")
+        if seen.kind != "generate":
+            return Fail(404, "Not Found")
+        tokens = len(seen.raw) // BYTES_A_TOKEN
+        if refusal := self.too_long(tokens, seen.max_tokens or 0):
+            self.overflows += 1
+            return refusal
+        reply = super().choose(seen)
+        reply.usage = Usage(tokens, 40)
+        return reply
+
+    def too_long(self, tokens, cap):
+        if self.kind == "vllm" and tokens + cap > self.window:  # it counts the room for the reply too
+            asked = f"you requested {tokens + cap} tokens ({tokens} in the messages, {cap} in the completion)"
+            return Fail(400, f"This model's maximum context length is {self.window} tokens. However, {asked}.")
+        if tokens > self.window:
+            message = f"request ({tokens} tokens) exceeds the available context size ({self.window} tokens)"
+            return Fail(400, body={"error": {"code": 400, "message": message, "type": "exceed_context_size_error"}})
+        return None
+
+
+class LogTask:
+    """Read each log in turn. Like a real model it knows only what the request holds: a log, or its summary."""
+
+    prompt = "Read all the logs, one at a time."
+    final = "All logs are read."
+
+    def __init__(self, folder, tokens, tokens_a_log=4000):
+        self.logs = [folder / f"day{number}.log" for number in range(1, -(-tokens // tokens_a_log) + 1)]
+        self.seen = set()
+        self.summaries = 0
+        for number, log in enumerate(self.logs, 1):
+            line = "the worker took a job from the queue, and finished it without any trouble at all"
+            lines = [f"{row:05} {line}\n" for row in range(tokens_a_log * BYTES_A_TOKEN // (len(line) + 7))]
+            log.write_text(f"LOG-{number}-READ\n{''.join(lines)}")
+
+    def __call__(self, seen):
+        known = {int(number) for number in re.findall(r"LOG-(\d+)-READ", seen.raw.decode())}
+        self.seen |= known
+        done = max(known, default=0)
+        if self.is_asked_to_summarize(seen):
+            self.summaries += 1
+            tag = "state_snapshot" if "<state_snapshot>" in seen.raw.decode() else "summary"
+            return Say(f"<{tag}>The task: {self.prompt} The last that I saw was LOG-{done}-READ.</{tag}>")
+        if side := side_reply(seen):
+            return side
+        return Say(calls=[read(seen, self.logs[done])]) if done < len(self.logs) else Say(self.final)
+
+    @staticmethod
+    def is_asked_to_summarize(seen):
+        instructions = seen.user_texts[-1] if seen.tools else seen.system[:300] + seen.user_texts[-1]
+        return bool(re.search(SUMMARIZE if seen.tools else "(?i)summar", instructions))
+
+    def check(self):
+        assert self.seen == set(range(1, len(self.logs) + 1))
