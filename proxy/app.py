@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp
 
+from proxy.agents.launching import Window
 from proxy.call.record import CallRecord, Observer
 from proxy.conversations.chains import Chains
 from proxy.conversations.lineage import Lineage
@@ -29,15 +30,22 @@ from proxy.sources.budget import Budget, has_limits
 from proxy.sources.fallback import Fallback
 from proxy.sources.lesson_book import LessonBook
 from proxy.sources.live import Live
+from proxy.sources.loss_watch import LossWatch
 from proxy.sources.offline import Offline
 from proxy.sources.opening import CheckedOpening
+from proxy.sources.prompting import Prompting
+from proxy.sources.repairing import Repairing
 from proxy.sources.replay import Replay
 from proxy.sources.source import Source
+from proxy.sources.trimming import Trimming
+from proxy.sources.windowed import Windowed
 from proxy.store.database import Database
 from proxy.store.recorder import Recorder
 from proxy.upstreams.client import UpstreamClient
+from proxy.upstreams.probing import Servers
 from proxy.upstreams.routing import Upstreams
-from shims.dialect import RouteKind
+from proxy.upstreams.server_facts import ServerFacts
+from shims.dialect import Route, RouteKind
 
 log = logging.getLogger("shimtap")
 
@@ -64,10 +72,24 @@ class Service:
             self.observers.append(self._spans.observe)
 
         self._client = UpstreamClient(settings.idle_timeout)
+        self._servers = Servers(self._client)
         self._live = Live(self._client)
         self._lessons = LessonBook(self.database)
         self._relay = self._build_relay()
         self._app = App(settings, self._relay, access, self.recorder, self._build_viewer, {"/metrics": metrics.page})
+
+    def server_facts(self, *, load: bool = False) -> ServerFacts:
+        """What is known of the model that every call goes to, if there is one. Ask before `run`."""
+        if self.player or not (self.settings.model and self.upstreams.named):
+            default = self.upstreams.default
+            return ServerFacts(default.context_window if default else self.settings.context_window)
+        any_client = next(iter(self.upstreams.named.values())).dialect
+        destination = self.upstreams.choose(any_client, Route("generate"), self.settings.model, "main")
+        return self._servers.facts_before_serving(destination, load=load)
+
+    def window(self, *, load: bool = False) -> Window | None:
+        facts = self.server_facts(load=load)
+        return Window(facts.window, facts.output_cap) if facts.window else None
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Serve until `stop`."""
@@ -83,6 +105,12 @@ class Service:
         """From the inside out: a call meets the last of these first."""
         source: Source = CheckedOpening(self._live)
         source = Adapting(source, self._lessons)
+        source = Windowed(self._servers, source)
+        source = LossWatch(self._servers, source)
+        if self.settings.repair == "on":
+            source = Repairing(source)
+        source = Prompting(self.settings, self._servers, source)
+        source = Trimming(self.settings, self._servers, source)
         source = Offline(otherwise=source)
         if self.upstreams.has_fallbacks:
             source = Fallback(self.upstreams, source)
@@ -100,7 +128,7 @@ class Service:
         replayed_session = player.recorded_session if player else None
         intake = Intake(settings, self.database, self.upstreams, lineage, chains, replayed_session)
         may_go_live = player is None or player.may_go_live
-        side_routes = SideRoutes(settings, intake, self.upstreams, self._live if may_go_live else None)
+        side_routes = SideRoutes(settings, intake, self.upstreams, self._live if may_go_live else None, self._servers)
         handlers: dict[RouteKind, Handler] = {
             "generate": Generation(intake, self._build_source(), chains).serve,
             "count": side_routes.count_tokens,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 Json = dict[str, Any]
 Sampling = dict[str, float]  # by the chat dialect's names: temperature, top_p, seed, top_k, ...
@@ -196,6 +196,10 @@ class Usage(Struct, omit_defaults=True):
     def total_tokens(self) -> int:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Usage(*(None if a is None and b is None else (a or 0) + (b or 0) for a, b in pairs))
+
 
 class Failure(Struct, omit_defaults=True):
     status: int
@@ -208,6 +212,14 @@ class Failure(Struct, omit_defaults=True):
 Stop = Literal["end", "tool_calls", "length", "refusal", "error"]
 
 
+class Mistake(Struct, omit_defaults=True):
+    """A tool call that is past repair."""
+
+    why: str
+    written: str
+    call: ToolCall | None = None  # without its arguments; None if it did not come as a call
+
+
 class End(Struct, omit_defaults=True):
     stop: Stop
     usage: Usage | None = None
@@ -216,6 +228,12 @@ class End(Struct, omit_defaults=True):
     raw_usage: Json | None = None
     model: str = ""
     response_id: str = ""
+    mistake: Mistake | None = None  # the cause of `failure`, if the model could mend it
+
+    def with_mistake(self, mistake: Mistake) -> "End":
+        message = f"the model's tool call cannot be used: {mistake.why}"
+        failure = Failure(400, message, "final", "malformed_tool_call")
+        return replace(self, stop="error", failure=failure, mistake=mistake)
 
 
 Content = Text | Media | Reasoning | ToolCall

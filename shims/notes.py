@@ -8,8 +8,19 @@ from msgspec import Struct
 from shims.model import Json
 
 NoteKind = Literal[
-    "added", "clamped", "dropped", "estimated", "forced", "injected", "renamed", "repaired", "replayed", "unread"
+    "added",
+    "clamped",
+    "dropped",
+    "estimated",
+    "forced",
+    "injected",
+    "renamed",
+    "repaired",
+    "replayed",
+    "trimmed",
+    "unread",
 ]
+CautionKind = Literal["input_lost", "tools_dropped", "call_as_text"]
 
 
 class Note(Struct, frozen=True):
@@ -24,10 +35,21 @@ class Notes:
     """Notes in order, each once: a long history would otherwise repeat one for every turn."""
 
     def __init__(self) -> None:
+        self.repairs = 0
+        self.cautions: dict[CautionKind, str] = {}
         self._notes: dict[tuple[NoteKind, str], None] = {}
 
     def add(self, kind: NoteKind, text: str) -> None:
         self._notes[kind, text] = None
+
+    def repair(self, text: str) -> None:
+        """A slip of the model's was mended. Unlike a change that a dialect demands, this is counted."""
+        self.add("repaired", text)
+        self.repairs += 1
+
+    def caution(self, kind: CautionKind, text: str) -> None:
+        """Something went wrong that we did not change, and the text names the cure."""
+        self.cautions[kind] = text
 
     def extend(self, other: "Notes") -> None:
         self._notes.update(other._notes)

@@ -6,45 +6,37 @@ failure from looking like success are applied here, once.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import ClassVar
 
 from msgspec.structs import replace
 
 from shims import failures
 from shims.framing import DONE
-from shims.jsonio import Malformed, loads, loads_bounded, parse_object
-from shims.model import Content, End, Failure, Json, ReasoningState, Stop, ToolCall, Usage
+from shims.jsonio import Malformed, loads, loads_bounded
+from shims.model import Content, End, Failure, Json, Stop, ToolCall, Usage
 from shims.notes import Notes
+from shims.open_call import OpenCall
 from shims.profile import Profile
-
-
-@dataclass(slots=True)
-class OpenCall:
-    id: str
-    name: str
-    fragments: list[str] = field(default_factory=list)
-    seal: ReasoningState | None = None
-
-    def whole(self, *, empty_is_whole: bool) -> ToolCall | None:
-        arguments = "".join(self.fragments)
-        if empty_is_whole and arguments.strip() in ("", "null"):
-            arguments = "{}"
-        if self.name and arguments.rstrip().endswith("}") and parse_object(arguments) is not None:
-            return ToolCall(self.id, self.name, arguments, seal=self.seal)
-        return None
+from shims.stop_words import likely_meaning
 
 
 class Reader(ABC):
+    """Turns one reply's frames into events.
+
+    A `forgiving` one mends odd fragments and stop reasons. It also hands on arguments that are not JSON, so a filter
+    that deals with those must follow it.
+    """
+
     STOPS: ClassVar[Mapping[str, Stop]]  # a reason that is not listed is an error
 
-    def __init__(self, profile: Profile, notes: Notes) -> None:
+    def __init__(self, profile: Profile, notes: Notes, *, forgiving: bool = False) -> None:
         self.closing = False  # the upstream has said why it stopped; usage may still follow
         self.done = False  # nothing more is to come
         self.failure: Failure | None = None
         self.response_id = ""
         self.only_usage = False  # the last payload held usage and nothing else
         self._notes = notes
+        self._forgiving = forgiving
         self._events: list[Content] = []
         self._calls: list[OpenCall] = []
         self._called = False
@@ -73,17 +65,15 @@ class Reader(ABC):
     def close(self, broken: Failure | None = None) -> tuple[list[Content], End]:
         """The last events and the end. `broken` says why the bytes stopped, if they did not just end."""
         self._flush()
-        stop = self._meaning(self._raw_stop)
-        failure = self.failure
-        if failure is None and not (self.done or (self.closing and (broken is None or broken.kind == "cut"))):
-            failure = broken or Failure(502, "the upstream's reply ended before it was complete", "cut")
+        stop = self._stop_meant()
+        failure = self.failure or self._failure_to_end(broken)
         if failure is None and stop == "error":
             failure = Failure(502, f"the model stopped with {self._raw_stop}", code=self._raw_stop)
 
         finished = failure is None and stop in ("end", "tool_calls")
         for call in self._calls:
-            if whole := call.whole(empty_is_whole=finished):
-                self._deliver(whole)
+            if last := self._as_it_ended(call, finished=finished):
+                self._deliver(last)
                 continue
             self._notes.add("dropped", f"call of {call.name or 'a tool'}: its arguments are cut off or not JSON")
             if finished:
@@ -93,6 +83,11 @@ class Reader(ABC):
         if finished:
             stop = "tool_calls" if self._called else "end"
         return self._events, replace(self.so_far(), stop="error" if failure else stop, failure=failure)
+
+    @property
+    def has_calls(self) -> bool:
+        """Whether a tool call has begun."""
+        return self._called or bool(self._calls)
 
     def so_far(self) -> End:
         """The end of a reply that is given up now, with whatever usage has been reported."""
@@ -111,6 +106,31 @@ class Reader(ABC):
 
     @abstractmethod
     def _usage(self, raw: Json) -> Usage: ...
+
+    def _stop_meant(self) -> Stop:
+        stop = self._meaning(self._raw_stop)
+        if stop == "error" and self._forgiving and not self.failure:
+            stop = likely_meaning(self._raw_stop)
+            if stop != "error":
+                self._notes.repair(f"the unknown stop reason {self._raw_stop!r} was taken for '{stop}'")
+        return stop
+
+    def _failure_to_end(self, broken: Failure | None) -> Failure | None:
+        only_usage_is_lost = self.closing and (broken is None or broken.kind == "cut")
+        if self.done or only_usage_is_lost:
+            return None
+        return broken or Failure(502, "the upstream's reply ended before it was complete", "cut")
+
+    def _as_it_ended(self, call: OpenCall, *, finished: bool) -> ToolCall | None:
+        if call.is_whole:
+            return call.with_arguments(call.arguments)
+        if not finished:
+            return None
+        if not self._forgiving:
+            return call.with_arguments("{}") if call.name and call.is_blank else None
+        if resent := call.resent():
+            self._notes.repair(f"the arguments of {call.name} came in part and then whole, and are taken once")
+        return call.with_arguments(resent or call.arguments)
 
     def _meaning(self, raw_stop: str) -> Stop:
         return self.STOPS.get(raw_stop, "error") if raw_stop else "end"
@@ -135,9 +155,9 @@ class Reader(ABC):
 
     def _release(self) -> None:
         """Pass on, in order, the calls that are whole. Fragments of several may be arriving in turns."""
-        while self._calls and (call := self._calls[0].whole(empty_is_whole=False)):
-            del self._calls[0]
-            self._deliver(call)
+        while self._calls and self._calls[0].is_whole:
+            call = self._calls.pop(0)
+            self._deliver(call.with_arguments(call.arguments))
 
     def _deliver(self, call: ToolCall) -> None:
         self._called = True

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from shims.framing import Shape
 from shims.jsonio import dumps
@@ -19,6 +20,9 @@ class ReplyIdentity:
 
 class Writer(ABC):
     """Streamed: `start`, `event` for each, then `end` or `fail`. Not streamed: `whole`."""
+
+    CAN_TAKE_OVER: ClassVar[bool] = False  # after `resume` it can write events, and not only an error
+    WANTS_INTEGERS: ClassVar[bool] = False  # its clients declare `number` and then parse an integer
 
     def __init__(self, request: Request, shape: Shape, identity: ReplyIdentity, notes: Notes) -> None:
         self._request = request

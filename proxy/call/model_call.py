@@ -1,6 +1,6 @@
 """What a source is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from proxy.agents import Caller
@@ -11,7 +11,7 @@ from shims.framing import Shape
 from shims.ids import is_ours
 from shims.model import Request, Sampling
 from shims.outgoing import ClientRequest, Outgoing, RequestStep, Target, patched, translated
-from shims.pipes.pipe import FilterFactory
+from shims.profile import Profile
 from shims.writer import ReplyIdentity
 
 
@@ -29,7 +29,6 @@ class ModelCall:
     destination: Destination
     forced: Sampling
     steps: tuple[RequestStep, ...] = ()  # these work on the normalized request, so any of them rules out a tap
-    filters: tuple[FilterFactory, ...] = ()
 
     @property
     def request(self) -> Request:
@@ -43,6 +42,20 @@ class ModelCall:
     @property
     def is_tap(self) -> bool:
         return can_tap(self.destination, self.inbound.dialect, self.continues) and not self.steps
+
+    @property
+    def is_on_chosen_model(self) -> bool:
+        """Whether the user has put a model of their choice behind the client, in place of its own vendor's."""
+        destination = self.destination
+        if destination.upstream.dialect is not self.inbound.dialect:
+            return True
+        if destination.upstream.is_vendor:
+            return False
+        is_another_provider = destination.profile.name != Profile().name
+        return destination.is_pinned or is_another_provider or not self.is_tap
+
+    def with_step(self, step: RequestStep) -> "ModelCall":
+        return replace(self, steps=(*self.steps, step))
 
     @cached_property
     def outgoing(self) -> Outgoing:

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from proxy import agents, records
 from proxy.inbound import Inbound
-from proxy.records import Attempt, Call, Detail, Headers, Outcome, Record, Session
+from proxy.records import Attempt, Call, Caution, Detail, Headers, Outcome, Record, Session
 from proxy.secrets import REMOVED, Scrubber, Secret, secrets_in_headers
 from proxy.store.owner import this_process
 from proxy.store.recorder import Entry, Recorder
 from proxy.upstreams.client import HttpRequest
 from shims.ids import digest
 from shims.jsonio import dumps, loads_as
-from shims.model import Failure, Reply, Sampling
+from shims.model import Failure, Reply, Sampling, Usage
 from shims.notes import Note, Notes
 
 _BEGIN_AFTER_S = 0.04  # a call that is over sooner is written once, not twice
@@ -116,12 +116,15 @@ class CallRecord:
         else:
             self.call.outcome = "cut" if failure.kind == "cut" else "error"
 
+    def spent(self, usage: Usage | None) -> None:
+        """What one reply cost. A call has several if the model was asked again."""
+        if usage:
+            self.call.set_usage(self.call.usage + usage)
+
     def replied(self, reply: Reply) -> None:
         """The reply, or as much of it as came."""
         call = self.call
         self.detail.reply = reply
-        if reply.end.usage:
-            call.set_usage(reply.end.usage)
         if reply.end.stop != "error":
             names = [tool_call.name for tool_call in reply.message.calls]
             call.tool_calls = len(names)
@@ -157,7 +160,10 @@ class CallRecord:
     def _snapshot(self, responses: dict[str, bytes]) -> Record:
         scrub = self.scrubber
         notes = list(dict.fromkeys([*self._request_notes, *self.notes]))
-        detail = scrub.detail(replace(self.detail, request_headers=self._inbound.headers, notes=notes))
+        cautions = [Caution(kind, text) for kind, text in self.notes.cautions.items()]
+        detail = scrub.detail(
+            replace(self.detail, request_headers=self._inbound.headers, notes=notes, warnings=cautions)
+        )
         # Parsed text can hold a key that the wire had split over several chunks.
         plain = dumps(detail)
         if (clean := (scrub.error_body if detail.failure else scrub.content)(plain)) != plain:
@@ -165,7 +171,7 @@ class CallRecord:
             if self.call.stream and detail.reply and REMOVED.encode() in dumps(detail.reply.parts):
                 responses = {}
                 detail.notes.append(Note("dropped", "the reply's bytes from the record, since they spell out a key"))
-        call = replace(self.call, path=scrub.url(self.call.path))
+        call = replace(self.call, path=scrub.url(self.call.path), repairs=self.notes.repairs)
         call.model, call.requested_model = (name and scrub.text(name) for name in (call.model, call.requested_model))
         if not self.ended:
             call.outcome = "pending"

@@ -1,7 +1,6 @@
 """A request for a model's reply, from its first byte to the last of the answer."""
 
-import asyncio
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -12,14 +11,12 @@ from proxy.conversations import keys
 from proxy.conversations.chains import Chains
 from proxy.inbound import Inbound
 from proxy.relay.intake import Intake
+from proxy.relay.passing import pass_on
 from proxy.relay.sender import ResponseSender
-from proxy.sources.body import ResponseBody
-from proxy.sources.source import Source
-from shims.model import Reply
-from shims.pipes import ClientStream, Ending, ReplyPipe, pipe_for
-
-_LINGER_S = 0.2  # after the last event: long enough to see the body end, so that the connection can be used again
-_LINGER_BYTES = 2**16
+from proxy.sources.source import Source, SourceResponse
+from shims.fit import Untranslatable
+from shims.model import Reply, Usage
+from shims.pipes import ClientStream, Ending, ReplyPipe
 
 
 class Generation:
@@ -38,23 +35,29 @@ class Generation:
         sender.expect(client, tap=call.is_tap)
 
         response = await self._source.open(call, record)
-        async with aclosing(response.body) as body:
-            sender.adopt(response.headers)
-            sender.expect(client, tap=response.origin.verbatim)
-            pipe = pipe_for(response.origin, await body.opening(), client, record.notes)
-            sender.keep_alive_with(pipe.keepalive)
-            ending = await _stream(body, pipe, record, sender)
+        sender.adopt(response.headers)
+        sender.expect(client, tap=response.origin.verbatim)
 
+        pipe, reply = await pass_on(response, client, record, sender)
+        while sequel := await _sequel(response, reply, pipe):
+            await sender.send(pipe.hand_over())
+            response = sequel
+            pipe, reply = await pass_on(response, client, record, sender)
+
+        ending = pipe.end()
         self._record_reply(call, record, ending, response.known_reply)
         await sender.end_reply(ending)
 
     def _record_reply(self, call: ModelCall, record: CallRecord, ending: Ending, known: Reply | None) -> None:
         failure = ending.reply.end.failure
         record.settle(failure)
+        record.saw_content(bool(ending.reply.parts))
         if failure:
             record.replied(ending.reply)
             return
         reply = known or ending.reply
+        if known:
+            record.call.set_usage(known.end.usage or Usage())
         record.replied(reply)
 
         # These lead a later request back to this reply.
@@ -69,30 +72,10 @@ class Generation:
                 self._chains.extend(call.continues, call.request, row.request_bytes, reply_id, reply.message)
 
 
-async def _stream(body: ResponseBody, pipe: ReplyPipe, record: CallRecord, sender: ResponseSender) -> Ending:
-    """Pass on all of the reply but its end, which waits for the record."""
-    broken, last = None, b""
-    try:
-        while not pipe.done and (data := await body.read()):
-            data = pipe.feed(data)
-            record.saw_content(pipe.has_content)
-            await sender.send(data)
-        if pipe.done:
-            last = await _linger(body, pipe)
-    except CallFailed as error:
-        broken = error.failure
-    except asyncio.CancelledError:
-        record.replied(pipe.partial())
-        raise
-    ending = pipe.close(broken)
-    record.saw_content(bool(ending.reply.parts))
-    return ending.after(last)
-
-
-async def _linger(body: ResponseBody, pipe: ReplyPipe) -> bytes:
-    last = b""
-    with suppress(CallFailed, TimeoutError):
-        async with asyncio.timeout(_LINGER_S):
-            while len(last) < _LINGER_BYTES and (data := await body.read()):
-                last += pipe.feed(data)
-    return last
+async def _sequel(response: SourceResponse, reply: Reply, pipe: ReplyPipe) -> SourceResponse | None:
+    """Let the wrappers review the reply. If one asks for another and that fails, the reply stands as it is."""
+    asked = [sequel for review in response.reviews if (sequel := review(reply))]
+    if asked and pipe.can_hand_over:
+        with suppress(CallFailed, Untranslatable):
+            return await asked[0]()
+    return None

@@ -16,6 +16,7 @@ from proxy.settings import Settings
 from proxy.store.database import Database
 from proxy.store.rows import session_name
 from proxy.upstreams.routing import Upstreams
+from shims.fit import is_search
 from shims.jsonio import Malformed, loads_bounded
 from shims.model import Json, Request
 from shims.notes import Notes
@@ -48,7 +49,8 @@ class Intake:
         request, unreadable = _decoded(inbound, doc, losses, record)
         if not unreadable:
             _classify(inbound, request, record)
-        destination = self._upstreams.choose(inbound.dialect, inbound.route, request.model, record.call.purpose)
+        purpose = "web_search" if is_search(request) else record.call.purpose
+        destination = self._upstreams.choose(inbound.dialect, inbound.route, request.model, purpose)
         _describe(request, destination.model, record)
 
         continues = request.continues

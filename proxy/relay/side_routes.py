@@ -12,10 +12,12 @@ from proxy.settings import Settings
 from proxy.sources.body import ResponseBody
 from proxy.sources.live import Live
 from proxy.upstreams.client import HttpRequest
+from proxy.upstreams.probing import Servers
 from proxy.upstreams.routing import Upstreams
+from proxy.upstreams.server_facts import ServerFacts, from_listing
 from proxy.upstreams.upstream import Upstream
 from shims import fields
-from shims.dialect import VERSION_SEGMENT, Route
+from shims.dialect import VERSION_SEGMENT, Dialect, Route
 from shims.fit import Untranslatable
 from shims.jsonio import Malformed, parse_object
 from shims.model import Failure, Json
@@ -27,12 +29,15 @@ _NO_SUCH_ROUTE = (404, 405, 501)
 class SideRoutes:
     """Each is asked of the upstream where it can answer, and otherwise answered here or refused."""
 
-    def __init__(self, settings: Settings, intake: Intake, upstreams: Upstreams, live: Live | None) -> None:
+    def __init__(
+        self, settings: Settings, intake: Intake, upstreams: Upstreams, live: Live | None, servers: Servers
+    ) -> None:
         """`live` is None in a replay that may make no live call."""
         self._settings = settings
         self._intake = intake
         self._upstreams = upstreams
         self._live = live
+        self._servers = servers
 
     async def count_tokens(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
         call = await self._intake.model_call(inbound, record)
@@ -51,14 +56,15 @@ class SideRoutes:
         destination = self._upstreams.choose(dialect, route, route.model)
         upstream = destination.upstream
         live = None if self._settings.model else self._way_to(upstream)
-        if live and upstream.dialect.vendor == dialect.vendor:
+        if live and upstream.dialect.vendor == dialect.vendor and not upstream.context_window:
             await _pass_through(live, upstream, inbound, record, sender)
-        elif route.model:
-            await sender.answer_json(dialect.model_entry(route.model))
-        elif live:
-            await sender.answer_json(dialect.model_list(await _listed_models(live, upstream, inbound, record)))
+        elif live and not route.model:
+            listed = await _listed_models(live, upstream, inbound, record)
+            await sender.answer_json(dialect.model_page([_entry(dialect, *each) for each in listed.items()]))
         else:
-            await sender.answer_json(dialect.model_list([destination.model or "default"]))
+            facts = await self._servers.facts(destination, inbound) if self._live else self._servers.known(destination)
+            entry = _entry(dialect, route.model or destination.model or "default", facts)
+            await sender.answer_json(entry if route.model else dialect.model_page([entry]))
 
     async def pass_on(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
         await self._intake.join_session(inbound, record)
@@ -112,13 +118,23 @@ async def _pass_through(
     await sender.finish(b"")
 
 
-async def _listed_models(live: Live, upstream: Upstream, inbound: Inbound, record: CallRecord) -> list[str]:
+async def _listed_models(
+    live: Live, upstream: Upstream, inbound: Inbound, record: CallRecord
+) -> dict[str, ServerFacts]:
     request = HttpRequest("GET", upstream.address(Route("models"), []), upstream.request_headers(inbound, tap=False))
     accepted = await live.ask(upstream, request, record, verbatim=False)
+    listing = await _read_object(accepted.body)
     try:
-        return upstream.dialect.listed_models(await _read_object(accepted.body))
+        names = upstream.dialect.listed_models(listing)
     except Malformed as error:
         raise CallFailed(Failure(502, f"the upstream's model list cannot be read: {error}")) from None
+    set_by_user = ServerFacts(upstream.context_window)
+    return {name: set_by_user | from_listing(listing, name, upstream.dialect.window_fields) for name in names}
+
+
+def _entry(dialect: Dialect, name: str, facts: ServerFacts) -> Json:
+    window, output_cap = dialect.window_fields
+    return dialect.model_entry(name) | fields.present(**{window: facts.window, output_cap: facts.output_cap})
 
 
 async def _read_object(body: ResponseBody) -> Json:

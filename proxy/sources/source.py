@@ -1,6 +1,7 @@
 """The interface of every source."""
 
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from proxy.call.model_call import ModelCall
@@ -9,6 +10,9 @@ from proxy.records import Headers
 from proxy.sources.body import ResponseBody
 from shims.model import Reply
 from shims.pipes import Origin
+
+Sequel = Callable[[], Awaitable["SourceResponse"]]  # asks for another reply, which goes on from the one before
+Review = Callable[[Reply], Sequel | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +23,10 @@ class SourceResponse:
     origin: Origin
     headers: Headers = field(default_factory=dict)  # for the client
     known_reply: Reply | None = None  # a local source's, which says more than its bytes do
+    reviews: tuple[Review, ...] = ()  # each sees the whole reply, before the client has its end
+
+    def reviewed_by(self, review: Review) -> "SourceResponse":
+        return replace(self, reviews=(*self.reviews, review))
 
 
 class Source(Protocol):

@@ -10,8 +10,10 @@ from shims.chat.reasoning import DETAILS, ThinkTags, reasoning_text, sealed_deta
 from shims.jsonio import Malformed, dumps_text
 from shims.model import Content, Json, Reasoning, Stop, Text, Usage
 from shims.notes import Notes
+from shims.open_call import OpenCall
 from shims.profile import Profile
-from shims.reader import OpenCall, Reader, details
+from shims.reader import Reader, details
+from shims.stop_words import likely_meaning
 
 _PLAIN = {"role", "content"}
 
@@ -48,8 +50,8 @@ class ChatReader(Reader):
         **dict.fromkeys(("content_filter", "refusal", "sensitive"), "refusal"),
     }
 
-    def __init__(self, profile: Profile, notes: Notes) -> None:
-        super().__init__(profile, notes)
+    def __init__(self, profile: Profile, notes: Notes, *, forgiving: bool = False) -> None:
+        super().__init__(profile, notes, forgiving=forgiving)
         self._by_index: dict[int | None, OpenCall] = {}
         self._latest: OpenCall | None = None
         self._details: list[Json] = []
@@ -86,8 +88,8 @@ class ChatReader(Reader):
                 continue
             self._began = True
             self._delta(fields.obj(choice, holder), whole=holder == "message")
-            if reason := choice.get("finish_reason"):
-                self._stop("refusal" if self._refused else str(reason))
+            if choice.get("finish_reason"):
+                self._stop(self._finish_reason(choice))
             if "usage" in choice:  # Moonshot
                 self._count(details(choice, "usage"))
             if choice.get("error"):
@@ -188,8 +190,8 @@ class ChatReader(Reader):
             arguments = dumps_text({"input": fields.string(spec, "input")})
         call_id, name = fields.string(fragment, "id"), fields.string(spec, "name")
         index = fields.integer(fragment, "index")
-        call = self._latest if index is None else self._by_index.get(index)
-        if whole or call is None or self._opens_another(call, call_id, name, arguments, index):
+        call = None if whole else self._continued(call_id, name, index)
+        if call is None or self._opens_another(call, call_id, name, arguments, index):
             if not (call_id or name or arguments):
                 return
             call = self._open_call(call_id, name)
@@ -198,14 +200,41 @@ class ChatReader(Reader):
         call.seal = signature_in(fragment) or call.seal
         self._by_index[index] = self._latest = call
 
-    @staticmethod
-    def _opens_another(call: OpenCall, call_id: str, name: str, arguments: str, index: int | None) -> bool:
+    def _continued(self, call_id: str, name: str, index: int | None) -> OpenCall | None:
+        """The call that a fragment may belong to."""
+        latest = self._latest
+        if index is None:
+            return latest
+        if index in self._by_index or not (self._forgiving and latest) or latest.is_whole:
+            return self._by_index.get(index)
+        names_no_other = call_id == latest.id if call_id else not name
+        if names_no_other:
+            self._notes.repair(f"the fragments of one call of {latest.name} came under several indexes")
+            return latest
+        return None
+
+    def _opens_another(self, call: OpenCall, call_id: str, name: str, arguments: str, index: int | None) -> bool:
+        has_other_id = bool(call_id and call.id and call_id != call.id)
         if not (name and call.name):
-            return bool(call_id and call.id and call_id != call.id and call.whole(empty_is_whole=False))
-        if name != call.name or (call_id and call.id and call_id != call.id) or (index is None and not call_id):
+            return has_other_id and call.is_whole
+        if name != call.name or has_other_id or (index is None and not call_id):
             return True
         # The same name again: a repeat on each fragment, unless the call is complete and more arguments begin.
-        return (bool(arguments.strip()) or not call_id) and call.whole(empty_is_whole=False) is not None
+        if not call.is_whole or (call_id and not arguments.strip()):
+            return False
+        had_a_placeholder = self._forgiving and bool(call_id) and call.fragments == ["{}"]
+        return not had_a_placeholder
+
+    def _finish_reason(self, choice: Json) -> str:
+        reason = str(choice["finish_reason"])
+        if self._refused:
+            return "refusal"
+        # OpenRouter says "tool_calls" for a reply that was cut off, and gives the provider's own word beside it.
+        was_cut = likely_meaning(fields.json_text(choice, "native_finish_reason")) == "length"
+        if self._forgiving and was_cut and self._meaning(reason) in ("end", "tool_calls"):
+            self._notes.repair(f"the stop reason {reason!r} hid that the reply was cut off at the model's limit")
+            return "length"
+        return reason
 
     def _flush(self) -> None:
         if self._tags:

@@ -12,7 +12,13 @@ _FINISH = {"end": "stop", "tool_calls": "tool_calls", "length": "length", "refus
 
 
 class ChatWriter(Writer):
+    CAN_TAKE_OVER = True
+
     _calls = 0
+    _resumed_id = ""
+
+    def resume(self, frames: int, response_id: str) -> None:
+        self._resumed_id = response_id
 
     def start(self) -> bytes:
         return self._chunk({"role": "assistant", "content": ""})
@@ -54,7 +60,7 @@ class ChatWriter(Writer):
         return {**self._head("chat.completion"), "choices": [choice], **usage}
 
     def _head(self, kind: str) -> Json:
-        reply_id = mint("chatcmpl", self._identity.seed)
+        reply_id = self._resumed_id or mint("chatcmpl", self._identity.seed)
         return {"id": reply_id, "object": kind, "created": self._identity.created, "model": self._request.model}
 
     def _chunk(self, delta: Json, finish: str | None = None) -> bytes:

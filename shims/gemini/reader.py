@@ -7,8 +7,9 @@ from shims import fields
 from shims.gemini.decode import media_of, seal_of
 from shims.gemini.partial_args import PartialArgs
 from shims.jsonio import dumps_text
-from shims.model import Json, Reasoning, Stop, Text, Usage
-from shims.reader import OpenCall, Reader, details
+from shims.model import Content, End, Failure, Json, Mistake, Reasoning, Stop, Text, Usage
+from shims.open_call import OpenCall
+from shims.reader import Reader, details
 
 _BLOCKED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
@@ -26,6 +27,7 @@ class GeminiReader(Reader):
 
     _streamed: tuple[OpenCall, PartialArgs] | None = None
     _prompt_blocked = False
+    _finish_message = ""
 
     def _whole(self, doc: Json) -> None:
         self._event(doc)
@@ -53,9 +55,16 @@ class GeminiReader(Reader):
                 self._skip("grounding sources")
             if (reason := fields.string(candidate, "finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
                 self._stop(reason)
+                self._finish_message = fields.json_text(candidate, "finishMessage")
+
+    def close(self, broken: Failure | None = None) -> tuple[list[Content], End]:
+        events, end = super().close(broken)
+        if self._forgiving and self._raw_stop == "MALFORMED_FUNCTION_CALL":
+            end.mistake = Mistake("it is not well formed", self._finish_message or "(a call that could not be read)")
+        return events, end
 
     def _meaning(self, raw_stop: str) -> Stop:
-        if raw_stop == "UNEXPECTED_TOOL_CALL" and (self._called or self._calls):
+        if raw_stop == "UNEXPECTED_TOOL_CALL" and self.has_calls:
             self._notes.add("repaired", "a well-formed call was delivered although it ended in UNEXPECTED_TOOL_CALL")
             return "tool_calls"
         return "refusal" if self._prompt_blocked else super()._meaning(raw_stop)
@@ -96,7 +105,7 @@ class GeminiReader(Reader):
     def _settle(self, *, complete: bool = True) -> None:
         if self._streamed:
             call, args = self._streamed
-            call.fragments = [dumps_text(args.value) if complete and not args.open_path else "{"]
+            call.fragments.append(dumps_text(args.value) if complete and not args.open_path else "{")
             self._streamed = None
 
     def _flush(self) -> None:

@@ -8,8 +8,9 @@ from shims.jsonio import Malformed
 from shims.messages.decode import SIGNATURE, reasoning_of
 from shims.model import Json, Reasoning, ReasoningState, Stop, Text, Usage
 from shims.notes import Notes
+from shims.open_call import OpenCall
 from shims.profile import Profile
-from shims.reader import OpenCall, Reader, details
+from shims.reader import Reader, details
 
 
 class MessagesReader(Reader):
@@ -21,8 +22,8 @@ class MessagesReader(Reader):
         "refusal": "refusal",
     }
 
-    def __init__(self, profile: Profile, notes: Notes) -> None:
-        super().__init__(profile, notes)
+    def __init__(self, profile: Profile, notes: Notes, *, forgiving: bool = False) -> None:
+        super().__init__(profile, notes, forgiving=forgiving)
         self._open: dict[int | None, OpenCall] = {}
         self._signature = ""
 

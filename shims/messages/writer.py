@@ -1,5 +1,7 @@
 """Events and errors, for a Messages client. One block is open at a time, and each is stopped before the next."""
 
+from msgspec.structs import replace
+
 from shims import fields
 from shims.framing import named_event
 from shims.ids import mint
@@ -10,6 +12,7 @@ from shims.writer import Writer
 
 OVERFLOW_WORDS = "prompt is too long"  # Claude Code compacts when it reads this
 
+_PINGS_PER_DELTA = 4
 _STOP = {"end": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 _EMPTY: Json = {"text": "", "thinking": "", "signature": "", "input": {}}  # as a block starts; deltas fill these in
 _ERROR_TYPES = {
@@ -36,6 +39,11 @@ def error(failure: Failure) -> tuple[int, Json]:
 class MessagesWriter(Writer):
     _index = -1
     _latest: Content | None = None  # the last event of the open block
+    _pings = 0  # since the last event
+    _resumed = False
+
+    def resume(self, frames: int, response_id: str) -> None:
+        self._resumed = True
 
     def start(self) -> bytes:
         return named_event({"type": "message_start", "message": self._message([], None, None)})
@@ -51,6 +59,7 @@ class MessagesWriter(Writer):
             empty = {key: _EMPTY.get(key, value) for key, value in self._block(event).items()}
             out += named_event({"type": "content_block_start", "index": self._index, "content_block": empty})
         self._latest = event
+        self._pings = 0
         if isinstance(event, ToolCall):
             return out + self._delta(type="input_json_delta", partial_json=event.arguments) + self._stop_block()
         if isinstance(event, Text):
@@ -68,7 +77,13 @@ class MessagesWriter(Writer):
         return named_event(error(failure)[1])
 
     def keepalive(self) -> bytes:
-        return named_event({"type": "ping"})
+        """Claude Code gives up on a stream of pings alone, as when a call's arguments take minutes. Deltas count."""
+        self._pings += 1
+        if self._pings % _PINGS_PER_DELTA or self._resumed:
+            return named_event({"type": "ping"})
+        if isinstance(self._latest, Reasoning) and self._latest.seal is None:
+            return self._delta(type="thinking_delta", thinking="")
+        return self.event(replace(self._latest, text="") if isinstance(self._latest, Text) else Text(""))
 
     def whole(self, reply: Reply) -> Json:
         blocks = [self._block(part) for part in reply.parts if self._visible(part, False)]

@@ -22,10 +22,11 @@ class ReplyParser:
 
     def __init__(self, origin: Origin, notes: Notes, *, skips_unknown: bool) -> None:
         """With `skips_unknown`, a frame that cannot be read is fatal only if it is the first."""
-        self.reader = origin.dialect.reader(origin.profile, notes)
+        self.reader = origin.dialect.reader(origin.profile, notes, forgiving=origin.forgiving)
         self.frames = 0  # with a payload, so far
         self._notes = notes
         self._skips_unknown = skips_unknown
+        self._forgiving = origin.forgiving
         self._framer = Framer()
         self._sample = b""  # how the body began
         self._unreadable: Failure | None = None
@@ -62,10 +63,13 @@ class ReplyParser:
             try:
                 events = self.reader.read(payload, whole=whole)
             except Malformed as error:
-                if not (self._skips_unknown and self.frames):
+                if self._skips_unknown and self.frames:
+                    self._notes.add("unread", f"an event was passed on but not understood: {error}")
+                elif self._forgiving and self.reader.closing:
+                    self._notes.repair("an event after the reply's end could not be read, and was left out")
+                else:
                     self._give_up(error)
                     return
-                self._notes.add("unread", f"an event was passed on but not understood: {error}")
                 events = []
             if payload:
                 self.frames += 1

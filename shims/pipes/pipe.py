@@ -30,6 +30,7 @@ class Origin:
     verbatim: bool = False  # they answer the client's own request, and so can go to it as they are
     profile: Profile = field(default_factory=Profile)
     client_names: Mapping[str, str] = field(default_factory=dict)  # of the tools that were renamed for the upstream
+    forgiving: bool = False  # see `Reader`
     filters: Sequence[FilterFactory] = ()
 
 
@@ -40,18 +41,15 @@ class Ending:
     untold: Failure | None = None  # a failure that those bytes do not show the client
     verbatim: bool = False  # the client has the source's own ids, not ours
 
-    def after(self, data: bytes) -> "Ending":
-        """With bytes in front that the client has yet to get."""
-        return Ending(self.reply, data + self.data, self.untold, self.verbatim)
-
 
 class ReplyPipe(Protocol):
+    """`feed` until `done`, then `close`, and then either `end` or, if another reply is to follow, `hand_over`."""
+
+    can_hand_over: bool
+
     @property
     def done(self) -> bool:
         """Whether nothing more is to come from the source."""
-
-    @property
-    def has_content(self) -> bool: ...
 
     def feed(self, data: bytes) -> bytes:
         """All that one network read gives the client."""
@@ -61,5 +59,10 @@ class ReplyPipe(Protocol):
     def partial(self) -> Reply:
         """What has arrived, for a call that is given up."""
 
-    def close(self, broken: Failure | None) -> Ending:
-        """`broken` says why the bytes stopped, if they did not just end."""
+    def close(self, broken: Failure | None) -> Reply:
+        """This source's reply. `broken` says why the bytes stopped, if they did not just end."""
+
+    def hand_over(self) -> bytes:
+        """The rest of the content, leaving the client's reply open for another pipe."""
+
+    def end(self) -> Ending: ...

@@ -25,8 +25,8 @@ class ResponsesReader(Reader):
         **dict.fromkeys(("content_filter", "refusal"), "refusal"),
     }
 
-    def __init__(self, profile: Profile, notes: Notes) -> None:
-        super().__init__(profile, notes)
+    def __init__(self, profile: Profile, notes: Notes, *, forgiving: bool = False) -> None:
+        super().__init__(profile, notes, forgiving=forgiving)
         self._spoken: dict[int | None, str] = {}  # items whose text came as deltas, and in which form
         self._arguments: dict[int | None, list[str]] = {}
         self._added: dict[int | None, Json] = {}
@@ -89,7 +89,7 @@ class ResponsesReader(Reader):
             name = fields.string(item, "name") if made_up and "name" in item else tools.call_name(item)
             call = self._open_call(fields.string(item, "call_id"), name)
             streamed = self._arguments.pop(index, [])
-            call.fragments = [arguments] if (arguments := tools.call_arguments(item)) else streamed
+            call.fragments += [arguments] if (arguments := tools.call_arguments(item)) else streamed
         else:
             self._skip(kind)
 

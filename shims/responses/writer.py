@@ -28,6 +28,8 @@ _CALLS = {
 
 
 class ResponsesWriter(Writer):
+    WANTS_INTEGERS = True
+
     def __init__(self, request: Request, shape: Shape, identity: ReplyIdentity, notes: Notes) -> None:
         super().__init__(request, shape, identity, notes)
         self._id = mint("resp", identity.seed)

@@ -12,6 +12,7 @@ from shims.outgoing import ClientRequest, Target, translated
 from shims.pipes import ClientStream, Origin, pipe_for
 from shims.profile import PROFILES
 from shims.registry import DIALECTS
+from shims.repairs import repairs_for
 from shims.writer import ReplyIdentity
 from tests.harness import Seen, Upstream
 from tests.harness.prompts import events_in, path_of
@@ -64,6 +65,8 @@ class Carried:
     reply: Reply
     error: Failure | None
     notes: str
+    repairs: int
+    cautions: list
 
     @property
     def events(self):
@@ -74,18 +77,34 @@ class Carried:
         return [(call.name, call.arguments) for call in self.reply.message.calls]
 
 
-def carry(upstream, client, reads, *, shape="sse", request=None, profile="generic", names=None, tap=False, filters=()):
+def carry(
+    upstream,
+    client,
+    reads,
+    *,
+    shape="sse",
+    request=None,
+    profile="generic",
+    names=None,
+    tap=False,
+    repairs=None,
+    closes=True,
+):
     """`reads` are the upstream's network reads: bytes, or the JSON of one event."""
     request = request or Request("m", thinking=Thinking(shown=True), stream=shape != "whole")
     notes = Notes()
     reads = [read if isinstance(read, bytes) else data_event(read) for read in reads]
     stream = ClientStream(DIALECTS[client], request, shape, IDENTITY, notes)
-    origin = Origin(DIALECTS[upstream], tap, PROFILES[profile], names or {}, filters)
+    filters = repairs_for(request, repairs) if repairs else ()
+    origin = Origin(DIALECTS[upstream], tap, PROFILES[profile], names or {}, bool(repairs), filters)
     pipe = pipe_for(origin, b"".join(reads), stream, notes)
     data = b"".join(map(pipe.feed, reads))
-    ending = pipe.close(None)
+    if not closes:
+        return Carried(data, pipe.partial(), None, "", 0, [])
+    pipe.close(None)
+    ending = pipe.end()
     data += ending.data + (stream.error(ending.untold) if ending.untold and shape != "whole" else b"")
-    return Carried(data, ending.reply, ending.untold, "\n".join(map(str, notes)))
+    return Carried(data, ending.reply, ending.untold, "\n".join(map(str, notes)), notes.repairs, list(notes.cautions))
 
 
 def delta(finish=None, **fields):

@@ -1,0 +1,60 @@
+"""One response's body, through its pipe to the client."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+from proxy.call.record import CallRecord
+from proxy.call_errors import CallFailed
+from proxy.relay.sender import ResponseSender
+from proxy.sources.body import ResponseBody
+from proxy.sources.source import SourceResponse
+from shims.model import Failure, Reply
+from shims.pipes import ClientStream, ReplyPipe, pipe_for
+
+_LINGER_S = 0.2  # after the last event: long enough to see the body end, so that the connection can be used again
+_LINGER_BYTES = 2**16
+
+
+async def pass_on(
+    response: SourceResponse, client: ClientStream, record: CallRecord, sender: ResponseSender
+) -> tuple[ReplyPipe, Reply]:
+    """Send all of the reply but its end, which stays in the pipe."""
+    async with aclosing(response.body) as body:
+        pipe = pipe_for(response.origin, await body.opening(), client, record.notes)
+        sender.keep_alive_with(pipe.keepalive)
+        try:
+            broken = await _pump(body, pipe, client, record, sender)
+        except asyncio.CancelledError:
+            partial = pipe.partial()
+            record.spent(partial.end.usage)
+            record.replied(partial)
+            raise
+    reply = pipe.close(broken)
+    record.spent(reply.end.usage)
+    return pipe, reply
+
+
+async def _pump(
+    body: ResponseBody, pipe: ReplyPipe, client: ClientStream, record: CallRecord, sender: ResponseSender
+) -> Failure | None:
+    """Returns why the bytes stopped, if they did not just end."""
+    try:
+        while not pipe.done and (data := await body.read()):
+            data = pipe.feed(data)
+            record.saw_content(client.has_content)
+            await sender.send(data)
+    except CallFailed as error:
+        return error.failure
+    if pipe.done:
+        await _linger(body, pipe)
+    return None
+
+
+async def _linger(body: ResponseBody, pipe: ReplyPipe) -> None:
+    """A pipe that is done holds whatever else comes."""
+    size = 0
+    with suppress(CallFailed, TimeoutError):
+        async with asyncio.timeout(_LINGER_S):
+            while size < _LINGER_BYTES and (data := await body.read()):
+                size += len(data)
+                pipe.feed(data)

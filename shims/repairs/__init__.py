@@ -1,0 +1,39 @@
+"""Mend a model's slips, where only one reading of them is possible. A healthy reply passes unchanged.
+
+Each kind of slip is an event filter, or a function that one calls. Each repair goes through `Notes.repair`, which
+counts it. Slips in the wire format itself, such as odd fragments and stop reasons, are met by a forgiving `Reader`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from shims.model import Request, ToolCall
+from shims.pipes.pipe import FilterFactory
+from shims.repairs.asked_json import AskedJson
+from shims.repairs.calls import CallRepairs, Limits
+from shims.repairs.text_calls import TextCalls
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What the repairs of one reply must know, beside its request."""
+
+    limits: Limits = field(default_factory=Limits)
+    calls_are_text: bool = False  # the model was asked to write them so
+    may_ask_again: bool = False
+    wants_integers: bool = False
+    accepted: Sequence[ToolCall] = ()  # calls that the client already has, from before a correction
+
+
+def repairs_for(request: Request, given: Circumstances) -> list[FilterFactory]:
+    filters: list[FilterFactory] = []
+    if request.tools:
+        insists = given.calls_are_text and given.may_ask_again
+        filters.append(partial(TextCalls, expected=given.calls_are_text, insists=insists))
+    filters.append(
+        partial(CallRepairs, limits=given.limits, wants_integers=given.wants_integers, accepted=given.accepted)
+    )
+    if request.output:
+        filters.append(AskedJson)
+    return filters

@@ -1,0 +1,47 @@
+"""Tell a model of a tool call that was past repair, so that it can make it again.
+
+With forced decoding the same request would bring the same mistake for ever.
+"""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from shims.model import Message, Mistake, Part, Reply, Request, Text, ToolCall, ToolResult
+from shims.notes import Notes
+
+_QUOTED_CHARACTERS = 2000
+_ACCEPTED = "[shimtap: this call is accepted, and its result comes later. Do not make it again.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """A request step that appends the faulty reply and the error."""
+
+    reply: Reply  # as far as the client got it
+    mistake: Mistake
+
+    def __call__(self, request: Request, notes: Notes) -> Request:
+        said: list[Part] = [*self.reply.parts]
+        answers: list[Part] = [ToolResult(call.id, [Text(_ACCEPTED)]) for call in self.reply.message.calls]
+        call = self.mistake.call
+        if call and call.name:
+            call_id = f"mistake_{len(request.messages)}"
+            said.append(ToolCall(call_id, call.name, call.arguments, call.id, call.seal))
+            answers.append(ToolResult(call_id, [Text(self._error())], is_error=True))
+        else:
+            said.append(Text(_shortened(self.mistake.written)))
+            answers.append(Text(self._error()))
+        turns = [Message("assistant", said, native=True), Message("user", answers)]
+        return replace(request, messages=[*request.messages, *turns])
+
+    def _error(self) -> str:
+        return (
+            f"Error: your tool call was not run, nor any after it, because {self.mistake.why}. You wrote:\n"
+            f"{_shortened(self.mistake.written)}\nMake the call again, complete and as valid JSON."
+        )
+
+
+def _shortened(text: str) -> str:
+    half = _QUOTED_CHARACTERS // 2
+    return text if len(text) <= _QUOTED_CHARACTERS else f"{text[:half]} [...] {text[-half:]}"
