@@ -30,6 +30,7 @@ from proxy.sources.budget import Budget, has_limits
 from proxy.sources.fallback import Fallback
 from proxy.sources.lesson_book import LessonBook
 from proxy.sources.live import Live
+from proxy.sources.login_tap import LoginTap
 from proxy.sources.loss_watch import LossWatch
 from proxy.sources.offline import Offline
 from proxy.sources.opening import CheckedOpening
@@ -42,6 +43,7 @@ from proxy.sources.windowed import Windowed
 from proxy.store.database import Database
 from proxy.store.recorder import Recorder
 from proxy.upstreams.client import UpstreamClient
+from proxy.upstreams.logins import LoginRouter
 from proxy.upstreams.probing import Servers
 from proxy.upstreams.routing import Upstreams
 from proxy.upstreams.server_facts import ServerFacts
@@ -114,6 +116,7 @@ class Service:
         source = Offline(otherwise=source)
         if self.upstreams.has_fallbacks:
             source = Fallback(self.upstreams, source)
+        source = LoginTap(self.settings, self._live, otherwise=source)
         if has_limits(self.settings):
             source = Budget(self.settings, self.database, source)
             self.observers.append(source.observe)
@@ -126,16 +129,17 @@ class Service:
         lineage, chains = Lineage(self.database), Chains(self.database)
         self.observers.append(lineage.observe)
         replayed_session = player.recorded_session if player else None
-        intake = Intake(settings, self.database, self.upstreams, lineage, chains, replayed_session)
+        router = LoginRouter(settings, self.upstreams)
+        intake = Intake(settings, self.database, router, lineage, chains, replayed_session)
         may_go_live = player is None or player.may_go_live
-        side_routes = SideRoutes(settings, intake, self.upstreams, self._live if may_go_live else None, self._servers)
+        side_routes = SideRoutes(settings, intake, router, self._live if may_go_live else None, self._servers)
         handlers: dict[RouteKind, Handler] = {
             "generate": Generation(intake, self._build_source(), chains).serve,
             "count": side_routes.count_tokens,
             "models": side_routes.list_models,
             "other": side_routes.pass_on,
         }
-        return Relay(settings, handlers, intake, self._new_record, self._client)
+        return Relay(settings, handlers, router, intake, self._new_record, self._client)
 
     def _build_viewer(self) -> ASGIApp:
         from proxy.web import create_viewer  # FastAPI and the templates cost nothing until someone looks

@@ -15,7 +15,7 @@ from proxy.records import NamedBy, Session, new_id
 from proxy.settings import Settings
 from proxy.store.database import Database
 from proxy.store.rows import session_name
-from proxy.upstreams.routing import Upstreams
+from proxy.upstreams.logins import LoginRouter
 from shims.fit import is_search
 from shims.jsonio import Malformed, loads_bounded
 from shims.model import Json, Request
@@ -31,14 +31,14 @@ class Intake:
         self,
         settings: Settings,
         database: Database,
-        upstreams: Upstreams,
+        router: LoginRouter,
         lineage: Lineage,
         chains: Chains,
         replayed_session: str | None,
     ) -> None:
         self._settings = settings
         self._database = database
-        self._upstreams = upstreams
+        self._router = router
         self._lineage = lineage
         self._chains = chains
         self._replayed_session = replayed_session
@@ -50,7 +50,7 @@ class Intake:
         if not unreadable:
             _classify(inbound, request, record)
         purpose = "web_search" if is_search(request) else record.call.purpose
-        destination = self._upstreams.choose(inbound.dialect, inbound.route, request.model, purpose)
+        destination = self._router.destination(inbound, request.model, purpose)
         _describe(request, destination.model, record)
 
         continues = request.continues

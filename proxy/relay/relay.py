@@ -13,6 +13,7 @@ from proxy.relay.intake import Intake
 from proxy.relay.sender import Client, ResponseSender
 from proxy.settings import Settings
 from proxy.upstreams.client import UpstreamClient
+from proxy.upstreams.logins import LoginRouter
 from shims.dialect import RouteKind
 from shims.fit import Untranslatable
 from shims.jsonio import Malformed
@@ -30,6 +31,7 @@ class Relay:
         self,
         settings: Settings,
         handlers: Mapping[RouteKind, Handler],
+        router: LoginRouter,
         intake: Intake,
         new_record: Callable[[Inbound], CallRecord],
         upstream_client: UpstreamClient,
@@ -37,6 +39,7 @@ class Relay:
         self.stopping = False  # a call that is cancelled now was interrupted by us, not given up by its client
         self._settings = settings
         self._handlers = handlers
+        self._router = router
         self._intake = intake
         self._new_record = new_record
         self._upstream_client = upstream_client
@@ -48,7 +51,7 @@ class Relay:
         try:
             try:
                 self._check(inbound, refusal)
-                await self._handlers[inbound.route.kind](inbound, record, sender)
+                await self._handlers[inbound.route.kind](self._router.screened(inbound), record, sender)
             except Exception as error:
                 await self._fail(_explained(error, record), inbound, record, sender)
         except asyncio.CancelledError:

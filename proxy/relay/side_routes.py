@@ -12,8 +12,8 @@ from proxy.settings import Settings
 from proxy.sources.body import ResponseBody
 from proxy.sources.live import Live
 from proxy.upstreams.client import HttpRequest
+from proxy.upstreams.logins import LoginRouter, LoginUpstream
 from proxy.upstreams.probing import Servers
-from proxy.upstreams.routing import Upstreams
 from proxy.upstreams.server_facts import ServerFacts, from_listing
 from proxy.upstreams.upstream import Upstream
 from shims import fields
@@ -30,12 +30,12 @@ class SideRoutes:
     """Each is asked of the upstream where it can answer, and otherwise answered here or refused."""
 
     def __init__(
-        self, settings: Settings, intake: Intake, upstreams: Upstreams, live: Live | None, servers: Servers
+        self, settings: Settings, intake: Intake, router: LoginRouter, live: Live | None, servers: Servers
     ) -> None:
         """`live` is None in a replay that may make no live call."""
         self._settings = settings
         self._intake = intake
-        self._upstreams = upstreams
+        self._router = router
         self._live = live
         self._servers = servers
 
@@ -53,9 +53,9 @@ class SideRoutes:
     async def list_models(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
         await self._intake.join_session(inbound, record)
         dialect, route = inbound.dialect, inbound.route
-        destination = self._upstreams.choose(dialect, route, route.model)
+        destination = self._router.destination(inbound, route.model)
         upstream = destination.upstream
-        live = None if self._settings.model else self._way_to(upstream)
+        live = None if self._lists_one_model(upstream) else self._way_to(upstream)
         if live and upstream.dialect.vendor == dialect.vendor and not upstream.context_window:
             await _pass_through(live, upstream, inbound, record, sender)
         elif live and not route.model:
@@ -69,7 +69,7 @@ class SideRoutes:
     async def pass_on(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
         await self._intake.join_session(inbound, record)
         model = _object_in(inbound.body).get("model")
-        upstream = self._upstreams.choose(inbound.dialect, inbound.route, model if type(model) is str else "").upstream
+        upstream = self._router.destination(inbound, model if type(model) is str else "").upstream
         live = self._way_to(upstream)
         what = f"shimtap does not translate {inbound.method} {inbound.path}"
         # Without a version the vendor is only a guess, and a key must not go to the wrong one.
@@ -80,6 +80,9 @@ class SideRoutes:
             message = f"{what}; it passes only to an upstream of the same dialect, not to {upstream.dialect.name}"
             raise CallFailed(Failure(404, message, "final"))
         await _pass_through(live, upstream, inbound, record, sender)
+
+    def _lists_one_model(self, upstream: Upstream) -> bool:
+        return bool(self._settings.model) and not isinstance(upstream, LoginUpstream)
 
     def _way_to(self, upstream: Upstream) -> Live | None:
         return None if upstream.offline else self._live
