@@ -21,9 +21,3 @@ def report_verdict(settings: "Settings", report: "ReplayReport | None", check_pa
     for line in report_lines(settings, report, failed):
         say(textwrap.indent(line, "  "))
     return not failed
-
-
-def report_replay(report: "ReplayReport", *, strict: bool) -> bool:
-    from proxy.settings import Settings
-
-    return report_verdict(Settings.model_construct(strict=strict), report)

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 from proxy.agents import stopping
 from proxy.agents.volatile import working_folder
@@ -12,6 +13,8 @@ from proxy.replay.recorded_replies import RecordedReplies
 from proxy.replay.recording import Recording
 from proxy.replay.replies import Match, Miss, Playback, ReplayState, ReplayTarget, Replies
 from proxy.replay.report import ReplayReport
+from proxy.replay.script import Script, is_script
+from proxy.replay.scripted_replies import ScriptedReplies
 from proxy.settings import Settings
 from proxy.store.database import Database
 
@@ -30,13 +33,12 @@ class Player:
         self._settings = settings
         self.may_go_live = "live" in (settings.on_miss, settings.on_drift) or settings.until is not None
 
-        recording = Recording(settings.replay, database, settings.masks)
-        self._replies: Replies = RecordedReplies(recording, settings)
-        # These show how the agent was set up then.
-        self.recorded_session: str | None = recording.session.name
-        self.recorded_run: Run | None = recording.session.run
-        self.recorded_model = recording.first_main.record.call.requested_model
-        self.recorded_body = bytes(recording.first_main.record.bodies[CLIENT_REQUEST])
+        # These show how the agent was set up then. A script has none of them.
+        self.recorded_session: str | None = None
+        self.recorded_run: Run | None = None
+        self.recorded_model: str | None = None
+        self.recorded_body = b""
+        self._replies = self._open(settings.replay, database)
 
         self._lock = threading.Lock()
         self._folder = settings.workdir
@@ -81,7 +83,7 @@ class Player:
             if any(map(self._has_left, states)):  # the rest was not meant to be played
                 unused = []
             return ReplayReport(
-                is_of_script=False,
+                is_of_script=isinstance(self._replies, ScriptedReplies),
                 recorded=len(played.union(expected)),
                 played=len(played),
                 live=self._live,
@@ -90,8 +92,15 @@ class Player:
                 drift=list(self._drift),
             )
 
-    def account(self) -> ReplayReport:
-        return self.report()
+    def _open(self, reference: str, database: Database) -> Replies:
+        if is_script(reference):
+            return ScriptedReplies(Script(Path(reference)))
+        recording = Recording(reference, database, self._settings.masks)
+        self.recorded_session = recording.session.name
+        self.recorded_run = recording.session.run
+        self.recorded_model = recording.first_main.record.call.requested_model
+        self.recorded_body = bytes(recording.first_main.record.bodies[CLIENT_REQUEST])
+        return RecordedReplies(recording, self._settings)
 
     def _has_left(self, state: ReplayState) -> bool:
         until = self._settings.until
@@ -115,6 +124,3 @@ class Player:
         if why not in self._misses:
             self._misses.append(why)
         raise CallFailed(stopping(agent, f"shimtap replay: {why}", "replay_miss"))
-
-
-Account = ReplayReport

@@ -17,8 +17,6 @@ from shims.notes import Notes
 
 log = logging.getLogger("shimtap")
 
-_MOST_TWINS = 64  # compared for one request
-
 
 class RecordedReplies:
     """Gives each recorded reply to a request with its story, and says how the context has drifted."""
@@ -91,7 +89,7 @@ class RecordedReplies:
         """Subagents with one task differ only in their tool results."""
         if len(candidates) == 1:
             return candidates[0]
-        return min(candidates[:_MOST_TWINS], key=partial(self._places_drifted, keys, finder))
+        return min(candidates, key=partial(self._places_drifted, keys, finder))
 
     def _places_drifted(self, keys: MatchKeys, finder: DriftFinder, call: RecordedCall) -> int:
         return sum(finder.drift_in(pair) is not None for pair in unequal_texts(self._recording.keys(call), keys))

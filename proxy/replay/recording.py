@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -26,6 +27,7 @@ from shims.model import Request
 
 _PLAYABLE = ("ok", "error", "cut", "cancelled")
 _UNFINISHED = ("cut", "cancelled")
+_LOOK_AHEAD = 64  # calls; twins run side by side, and so are recorded close together
 _REMEMBERED_CHARACTERS = 2**24
 
 
@@ -90,20 +92,26 @@ class Recording:
         return call.story
 
     def find(self, story: Story, turns: int, is_wanted: Callable[[RecordedCall], bool]) -> list[RecordedCall]:
-        """Wanted calls with this story, in their order. `turns` is how many messages they probably have."""
-        for likely in (self._by_turns.get(turns, ()), self.along(story)):
-            if found := [call for call in likely if self.story(call) == story and is_wanted(call)]:
-                return found
+        """The first wanted call with this story, and those close after it. `turns` is their likely length."""
+
+        def fits(call: RecordedCall) -> bool:
+            its_story = self.story(call)
+            return len(its_story) == len(story) and its_story == story and is_wanted(call)
+
+        for likely in (iter(self._by_turns.get(turns, ())), self.along(story)):
+            if first := next(filter(fits, likely), None):
+                return [first, *filter(fits, islice(likely, _LOOK_AHEAD))]
         return []
 
     def along(self, story: Story) -> Iterator[RecordedCall]:
         """The calls that lead up to this story or have it, and the first of each branch that goes another way."""
-        leading: set[RecordedCall | None] = {None}
+        # How much of the story each leading call has. The first entry, the kind of call, may change on the way.
+        shared: dict[RecordedCall | None, int] = {None: 1}
         for call in self.calls:
-            if call.parent in leading:
-                so_far = self.story(call)
-                if so_far[1:] == story[1 : len(so_far)]:  # of whatever kind of call
-                    leading.add(call)
+            if call.parent in shared:
+                start, its_story = shared[call.parent], self.story(call)
+                if its_story[start:] == story[start : len(its_story)]:
+                    shared[call] = max(len(its_story), start)
                 yield call
 
     def was_made_again(self, call: RecordedCall) -> bool:

@@ -7,33 +7,7 @@ import httpx
 import pytest
 
 from tests.harness import Cut, Fail, Proxy, Say, Upstream
-
-TOOLS = [{"type": "function", "function": {"name": "run", "parameters": {"type": "object", "properties": {"c": {}}}}}]
-
-
-def user(text):
-    return {"role": "user", "content": text}
-
-
-def calls(*pairs):
-    made = [
-        {"id": i, "type": "function", "function": {"name": "run", "arguments": json.dumps({"c": c})}} for i, c in pairs
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": made}
-
-
-def result(call_id, text):
-    return {"role": "tool", "tool_call_id": call_id, "content": text}
-
-
-def post(proxy, messages, prefix="", **more):
-    body = {"model": "m", "messages": messages, "tools": TOOLS, **more}
-    return httpx.post(f"{proxy.url}{prefix}/v1/chat/completions", json=body, timeout=30)
-
-
-def said(response):
-    assert response.status_code == 200, response.text
-    return response.json()["choices"][0]["message"]["content"]
+from tests.replay.chat import calls, post, result, said, user
 
 
 def two_reads(first, second, ids=("a", "b"), reverse=False):
@@ -59,9 +33,10 @@ RECORDED = [
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     db = tmp_path_factory.mktemp("store") / "traces.db"
-    with Upstream("chat", [reply for _, reply in RECORDED]) as upstream:  # noqa: SIM117
+    with Upstream("chat") as upstream:  # noqa: SIM117
         with Proxy("--upstream", upstream.url, "--session", "original", db=db) as proxy:
             for messages, reply in RECORDED:
+                upstream.script = lambda seen, reply=reply: reply  # however often it is asked
                 post(proxy, messages, stream=isinstance(reply, Cut))
     return db
 
@@ -173,3 +148,43 @@ def test_only_the_recorded_folder_itself_is_rewritten(tmp_path):
     expected = f'cd {new} && cat "{new}/a" /old/apple /very/old/app /old/app.bak\n{new}/run'
     assert json.loads(call["function"]["arguments"]) == {"c": expected}
     assert proxy.process.returncode == 0
+
+
+CHANGED_RESULT = two_reads("pid 1 took 1s on 2026-01-02", "BROKEN")
+
+
+def test_the_report_leads_with_what_failed_and_gives_other_drift_a_line(store):
+    with Proxy("--replay", "original", "--fail-on", "results", db=store) as proxy:
+        post(proxy, [{"role": "system", "content": "A new rule."}, *CHANGED_RESULT], tools=[])
+    report = proxy.log[proxy.log.index("  the replay failed") :].splitlines()
+    assert proxy.process.returncode == 3
+    assert report[:2] == [
+        "  the replay failed: a tool result changed",
+        "  drift at call 3: result of tool call 2 (run)",
+    ]
+    assert report[-5:] == [
+        "    +BROKEN",
+        "  drift in prompt, from call 3: system prompt",
+        "  drift in tools, from call 3: tool run",
+        "  unused recorded calls: 1, 2, 4, 5, 8, 9, 10, 11",
+        "  replay: 1 of 9 recorded calls, drift in 3 places (--diffs shows all of it)",
+    ]
+
+
+def test_drift_of_a_kind_that_was_not_chosen_passes_and_is_shown_whole_on_request(store):
+    rules = "\n".join(f"rule {n}" for n in range(100))
+    with Proxy("--replay", "original", "--fail-on", "context,tools", "--diffs", db=store) as proxy:
+        post(proxy, [{"role": "system", "content": rules}, *CHANGED_RESULT])
+    assert proxy.process.returncode == 0
+    assert "+rule 99" in proxy.log and "+BROKEN" in proxy.log
+
+
+def test_a_changed_result_goes_live_for_good_and_other_drift_does_not(store):
+    with Upstream("chat", ["it broke", "fresh"]) as upstream:  # noqa: SIM117
+        with Proxy("--replay", "original", "--upstream", upstream.url, "--on-drift", "live", db=store) as proxy:
+            assert said(post(proxy, [{"role": "system", "content": "New."}, user("again")])) == "first"
+            assert said(post(proxy, CHANGED_RESULT)) == "it broke"
+            assert said(post(proxy, [user("again")])) == "fresh"
+            assert said(post(proxy, [user("again")], "/s/another")) == "first"
+    assert proxy.process.returncode == 0
+    assert "2 live" in proxy.log and "unused" not in proxy.log

@@ -1,0 +1,41 @@
+"""The diffs of drift."""
+
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from proxy.replay import diffs
+
+LINES = st.lists(st.sampled_from(["a", "b", "c", "", "-d"]) | st.integers(0, 200).map(str), max_size=200)
+
+
+def patched(old, diff):
+    new, position = [], 0
+    for line in diff[2:]:
+        if header := re.fullmatch(r"@@ -(\d+),(\d+) \+(\d+),(\d+) @@", line):
+            old_start, old_size, new_start, new_size = map(int, header.groups())
+            new += old[position : old_start - bool(old_size)]
+            position = old_start - bool(old_size)
+            assert len(new) == new_start - bool(new_size)
+            continue
+        if line[0] in " -":
+            assert old[position] == line[1:]
+            position += 1
+        if line[0] in " +":
+            new.append(line[1:])
+    return new + old[position:]
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(LINES, LINES, LINES, LINES)
+def test_a_diff_turns_the_old_lines_into_the_new(start, old, new, end):
+    old, new = start + old + end, start + new + end
+    assert patched(old, diffs.unified(old, new)) == new
+
+
+def test_a_long_insertion_and_a_far_change_are_all_that_a_diff_holds():
+    old = [f"line {n}" for n in range(5000)]
+    new = [*old[:10], *["inserted"] * 500, *old[10:4000], "changed", *old[4001:]]
+    changes = [line for line in diffs.unified(old, new)[2:] if line[0] in "+-"]
+    assert changes == [*["+inserted"] * 500, "-line 4000", "+changed"]
