@@ -1,0 +1,148 @@
+"""The proxy of one test, behind the pytest plugin. What goes in and comes out is JSON."""
+
+import os
+import textwrap
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import quote
+
+from proxy.agents.launching import PLACEHOLDER_KEY
+from proxy.app import Service
+from proxy.errors import SettingsError
+from proxy.export.exporter import Exporter
+from proxy.export.files import draft_of
+from proxy.export.formats import format_named
+from proxy.records import CLIENT_REQUEST, new_id
+from proxy.replay.report import criteria_of, failed_on
+from proxy.replay.report_text import report_lines
+from proxy.runner.commands import agent_of
+from proxy.runner.endpoint import endpoint_of, takes_logins
+from proxy.runner.run import Job, describe, new_session, note_model
+from proxy.runner.wiring import inherited, wired
+from proxy.server.background import in_background
+from proxy.settings import Settings, load_settings
+from proxy.store.archive import Archive
+from proxy.store.rope import RopeRecord
+from shims.jsonio import parse_object
+from shims.model import Json, Message
+
+# These go before the user's own, which may be meant for other commands, or for a test's other modes.
+_NO_FORK: Json = {"on_miss": "error", "on_drift": "serve"}
+_RECORDING: Json = {"fail_on": [], "strict": False, "diffs": False}
+
+
+class FixtureProxy:
+    """Listens from when it is made until `close`."""
+
+    def __init__(self, db: str, name: str, replay: str | None, records: bool, settings: Json, folder: str) -> None:
+        """`settings` are the test's own. Without `replay` every call is live."""
+        self._settings = _settings_of(db, name, replay, records, settings)
+        self._service = Service(self._settings, fallback_key=PLACEHOLDER_KEY)
+        self._running = ExitStack()
+        self._running.callback(self._service.database.close)
+        self._running.enter_context(in_background(self._service))
+        self._wiring = ExitStack()
+
+        self._job = Job([name])
+        self._locate(folder, os.environ)
+        base_url = f"{self._service.url}/s/{quote(self._settings.session or '', safe='')}"
+        key = None if takes_logins(self._service) else PLACEHOLDER_KEY
+        self._endpoint = endpoint_of(self._service, base_url, key)
+
+    def connection(self) -> Json:
+        with wired(None, self._endpoint, self._job.command, inherited(os.environ, self._settings.host)) as launch:
+            changed = {name: value for name, value in launch.environ.items() if os.environ.get(name) != value}
+        return {"base_url": self._endpoint.base_url, "env": changed}
+
+    def wire(self, command: list[str], agent: str | None, folder: str, environ: dict[str, str]) -> Json:
+        """How to start a command. What that needs lasts until `unwire`."""
+        self._job = Job(command, agent)
+        self._locate(folder, environ)
+        launch = self._wiring.enter_context(
+            wired(agent_of(command, agent), self._endpoint, command, inherited(environ, self._settings.host))
+        )
+        return {"command": launch.command, "environ": launch.environ | {"PWD": folder}}
+
+    def unwire(self) -> None:
+        self._wiring.close()
+
+    def calls(self) -> list[Json]:
+        archive = Archive(self._service.database)
+        session = archive.session_named(self._settings.session or "")
+        calls = archive.calls(session) if session else []
+        return [_described(record) for record in archive.records(calls) if record.call.kind == "generate"]
+
+    def drift(self) -> list[Json]:
+        differences = self._service.player.report().drift if self._service.player else []
+        return [
+            {"kind": each.place.kind, "call": each.call, "what": each.place.label, "diff": "\n".join(each.diff)}
+            for each in differences
+        ]
+
+    def failure(self) -> str | None:
+        """The report of a replay that fails its test."""
+        if not self._service.player:
+            return None
+        report = self._service.player.report()
+        failed = failed_on(criteria_of(self._settings), report, check_passed=None)
+        if not failed:
+            return None
+        lines = "\n".join(report_lines(self._settings, report, failed))
+        return f"shimtap: {self._settings.replay}\n{textwrap.indent(lines, '  ')}"
+
+    def save(self, file: str) -> None:
+        """Write the recording, unless the one that was replayed still holds."""
+        if self._service.player:
+            report = self._service.player.report()
+            if not (report.live or report.unused):
+                return
+        job = self._job
+        session, run = new_session(self._service, job, agent_of(job.command, job.agent), self._folder)
+        run.home = self._home
+        note_model(run, self._endpoint)
+        describe(self._service.database, session)
+        archive = Archive(self._service.database)
+        exporter = Exporter(archive, archive.session(session.name), self._settings)
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        with draft_of(Path(file)) as draft:
+            exporter.masked(format_named("jsonl"), draft)
+
+    def close(self) -> None:
+        self._wiring.close()
+        self._running.close()
+
+    def _locate(self, folder: str, environ: Mapping[str, str]) -> None:
+        self._folder = folder
+        self._home = environ.get("HOME") or str(Path.home())
+        if self._service.player:
+            self._service.player.locate(folder, self._home)
+
+
+def _settings_of(db: str, name: str, replay: str | None, records: bool, own: Json) -> Settings:
+    if unknown := own.keys() - Settings.model_fields.keys():
+        raise SettingsError(f"the shimtap marker: there is no setting '{min(unknown)}'")
+    if replay and records:
+        mode = {**_RECORDING, "replay": replay, "on_miss": "live", "on_drift": "live"}
+    elif replay:
+        mode = {**_NO_FORK, "replay": replay}
+    else:
+        mode = {**_RECORDING, **_NO_FORK, "replay": "", "replay_failures": False}
+    private = {"db": db, "host": "127.0.0.1", "port": 0, "session": f"{name[:80]}-{new_id()[-8:]}"}
+    return load_settings(**{**own, **mode, **private}).model_copy(update={"access_token": None})
+
+
+def _described(record: RopeRecord) -> Json:
+    call = record.call
+    reply = record.detail.reply.message if record.detail.reply else Message("assistant", [])
+    return {
+        "purpose": call.purpose,
+        "source": call.source,
+        "outcome": call.outcome,
+        "status": call.status,
+        "input_tokens": call.input_tokens,
+        "output_tokens": call.output_tokens,
+        "request": parse_object(bytes(record.bodies.get(CLIENT_REQUEST, b"")).decode(errors="replace")) or {},
+        "text": reply.text,
+        "tool_calls": [(each.name, parse_object(each.arguments) or {}) for each in reply.calls],
+    }
