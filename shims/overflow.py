@@ -14,8 +14,9 @@ _INPUT = (
     r"|tokens? (in|of) (the |your )?request|request\b.{0,40}\btokens?\b|(total|model).{0,12}token|token (count|limit)"
 )
 _EXCESS = (
-    r"too.(long|large|big|many|much)|exceed|overflow|(longer|larger|greater|bigger|more) than|(over|beyond|above|past) "
-    r"(the|this|its|what)|(not|n't|cannot|no longer) (\w+ )?(fit|hold)|\bfull\b|out of (context|room|space)|shorte[nr]"
+    r"too.(long|lengthy|large|big|many|much)|oversize|exceed|overflow|(longer|larger|greater|bigger|more) than"
+    r"|(over|beyond|above|past) (the|this|its|what)"
+    r"|(not|n't|cannot|no longer) (\w+ )?(fit|hold)|\bfull\b|out of (context|room|space)|shorte[nr]"
     r"|reduce the|length.{0,12} (is|of|should be|must be)\b|size is \d|limit.{0,12} reached|reached .{0,30}limit"
     r"|tokens\W+must be <"
 )
@@ -76,6 +77,9 @@ def counts_overflow(failure: Failure, tokens: int, window: int | None) -> bool:
 
 def only_size_is_left(failure: Failure, tokens: int) -> bool:
     """Whether size is the likely cause of a refusal that names none, and that no plainer request got round."""
-    if any(pattern.search(failure.message) for pattern in (_NAMES_A_FAULT, _NOT_NOW, _OTHER_LIMIT)):
+    message = failure.message
+    if failure.status not in (400, 422) or _NOT_NOW.search(message) or _OTHER_LIMIT.search(message):
         return False
-    return tokens > _LARGE_TOKENS
+    if re.search(_EXCESS, message, re.IGNORECASE):
+        return tokens > _SMALLEST_WINDOW
+    return tokens > _LARGE_TOKENS and not _NAMES_A_FAULT.search(message)

@@ -1,6 +1,6 @@
 """Plainer forms of a JSON Schema, for upstreams that refuse the whole.
 
-Each accepts every value that the original does. What it can no longer enforce, it says in a description.
+Each still takes all that the original declares. What it can no longer enforce or offer, it says in a description.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ _UNIONS = ("anyOf", "oneOf")
 _REFUSED_AT_ROOT = (*_UNIONS, "allOf", "not", "enum", "$ref")
 _KNOWN_EVERYWHERE = ("type", "description", "properties", "required", "items", "enum")
 _SAYS_NOTHING = ("$schema", "$id", "$comment", "$defs", "definitions", "title", "additionalProperties")
+_OR_NULL = {"description": "May be null."}
 _MAX_EXPANSIONS = 200  # references can describe a tree that is exponentially larger than their text
 _MAX_DEPTH = 24
 
@@ -55,7 +56,15 @@ def without_patterns(schema: Json, holding: tuple[str, ...] = ("",)) -> Json:
             describe(node, ["patternProperties"])
         return node
 
-    return rewrite(schema, change)
+    changed = rewrite(schema, change)
+    return schema if changed == schema else rewrite(changed, _any_for_one)
+
+
+def _any_for_one(node: Json) -> Json:
+    """Without their patterns, more than one of the alternatives may fit."""
+    if "oneOf" in node and "anyOf" not in node:
+        node["anyOf"] = node.pop("oneOf")
+    return node
 
 
 def plainest(schema: Json) -> Json:
@@ -121,16 +130,19 @@ class _Flattener:
         for member in self._all_merged(members, depth):
             node = _both(node, member)
         for key in _UNIONS:
-            options = [each for each in self._all_merged(_list_in(node, key), depth) if each.get("type") != "null"]
+            listed = self._all_merged(_list_in(node, key), depth)
+            options = [option for option in listed if option.get("type") != "null"]
             if joined := _either(options):
                 del node[key]
                 node = _both(node, joined)
-            elif options:
-                node[key] = options
+                if len(options) < len(listed):
+                    node = _both(node, _OR_NULL)
+            elif listed:
+                node[key] = listed
         return node
 
     def _all_merged(self, nodes: list[Any], depth: int) -> list[Json]:
-        return [self.merged(node, depth + 1) for node in nodes if isinstance(node, dict)]
+        return [self.merged(node, depth + 1) if isinstance(node, dict) else {} for node in nodes]
 
     def _target(self, reference: Any) -> Any:
         self._expansions += 1
@@ -147,6 +159,8 @@ def _choose_one_type(node: Json) -> None:
         return
     types = [name for name in node["type"] if name != "null"]
     if len(types) == 1:
+        if "null" in node["type"]:
+            node.update(_both(node, _OR_NULL))
         node["type"] = types[0]
     else:
         describe(node, ["type"])

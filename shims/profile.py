@@ -158,7 +158,7 @@ PROFILES = {
             "llama.cpp",
             reasoning_field="reasoning_content",
             think_tags=True,
-            without=frozenset({Feature.UNICODE_PATTERNS}),
+            without=frozenset({Feature.PATTERNS}),
         ),
     )
 }

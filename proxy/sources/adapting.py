@@ -20,7 +20,8 @@ from proxy.store.workarounds import Subject
 from proxy.terminal import one_line
 from shims.failures import as_overflow
 from shims.fit import Untranslatable
-from shims.model import Failure
+from shims.model import Failure, Request
+from shims.notes import Notes
 from shims.overflow import only_size_is_left
 from shims.registry import DIALECTS
 from shims.tokens import request_tokens
@@ -28,13 +29,17 @@ from shims.workarounds.changes import Scope, Workarounds, adapted, other_dialect
 from shims.workarounds.draft import Draft
 from shims.workarounds.lessons import Pupil, scope_of
 from shims.workarounds.negotiation import Defeat, Negotiation, Proposal
-from shims.workarounds.reading import gist, has_plain_status, is_refusal
+from shims.workarounds.reading import gist, is_refusal
 
 log = logging.getLogger("shimtap")
 
 _REMEMBERED = 256
 _HOPELESS_S = 60  # agents repeat a refused request a few times
-_WHO = {Scope.MODEL: "calls", Scope.SHAPE: "calls with these tools and options", Scope.CONVERSATION: "its later turns"}
+_WHO = {
+    Scope.MODEL: "calls",
+    Scope.SHAPE: "calls with these tools and options",
+    Scope.CONVERSATION: "calls of this conversation",
+}
 
 
 class Adapting:
@@ -97,22 +102,23 @@ class Adapting:
     ) -> ErrorResponse:
         """The upstream's own, byte for byte, unless the attempts have shown more than it says."""
         failure = defeat.failure
-        error = next((error for error in errors if gist(error.failure.message) == gist(failure.message)), errors[-1])
-        if not is_refusal(failure):
-            error = next((error for error in errors if error.failure is failure), error)
         last = defeat.plainest or failure
         if defeat.is_too_large or self._is_too_large(last, call, subject):
-            return _reworded(error, as_overflow(last))
+            return _reworded(errors[-1], as_overflow(last))
         if gist(last.message) != gist(failure.message):
             message = f"{failure.message} [shimtap sent a plainer request too, and got: {last.message}]"
-            return _reworded(error, Failure(failure.status, message, code=failure.code))
-        return error if gist(error.failure.message) == gist(failure.message) else _reworded(error, failure)
+            return _reworded(errors[-1], Failure(failure.status, message, code=failure.code))
+        if not is_refusal(failure):
+            return errors[-1]
+        # The earliest to say so answers the request that is most like the client's.
+        alike = (error for error in errors if gist(error.failure.message) == gist(failure.message))
+        return next(alike, None) or _reworded(errors[-1], failure)
 
     def _is_too_large(self, failure: Failure, call: ModelCall, subject: Subject) -> bool:
-        if not (call.destination.upstream.is_named and is_refusal(failure) and has_plain_status(failure)):
+        if not (call.destination.upstream.is_named and is_refusal(failure)):
             return False
         is_largest = len(call.asked.body) > self._largest_accepted.get(subject, 0)
-        return is_largest and only_size_is_left(failure, request_tokens(call.request))
+        return is_largest and only_size_is_left(failure, request_tokens(_after_steps(call)))
 
 
 def _reworded(error: ErrorResponse, failure: Failure) -> ErrorResponse:
@@ -149,6 +155,13 @@ def _can_be_translated(call: ModelCall) -> bool:
     return call.understood and not call.request.continues and not call.request.provider_state
 
 
+def _after_steps(call: ModelCall) -> Request:
+    request = call.request
+    for step in call.steps:
+        request = step(request, Notes())
+    return request
+
+
 def _draft(call: ModelCall, workarounds: Workarounds) -> Draft | None:
     changed = _with(workarounds, call)
     try:
@@ -156,7 +169,8 @@ def _draft(call: ModelCall, workarounds: Workarounds) -> Draft | None:
     except Untranslatable:
         return None
     return Draft(
-        request=changed.request,
+        request=_after_steps(changed),
+        model=changed.destination.model,
         body=outgoing.body,
         profile=changed.destination.profile,
         refusals=changed.destination.upstream.dialect.refusals,

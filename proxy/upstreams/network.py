@@ -11,6 +11,7 @@ from proxy.upstreams.transport import BurstTransport, Origin
 
 QUERY = "shimtap_query"  # the extension in which a request brings its query
 
+_AUTHORITY_ADVICE = "a company's own authority belongs in the system's store, or in the file that SSL_CERT_FILE names"
 _LOGIN_ADVICE = "it wants a login (407), which goes in the variable as http://USER:PASSWORD@HOST:PORT"
 
 
@@ -33,7 +34,12 @@ class Network(httpx.AsyncBaseTransport):
         if origin not in self._by_origin:
             proxy = proxy_for(*origin)
             self._by_origin[origin] = _Proxied(proxy, self._tls()) if proxy else self._direct
-        return await self._by_origin[origin].handle_async_request(request)
+        try:
+            return await self._by_origin[origin].handle_async_request(request)
+        except httpx.TransportError as error:
+            if "CERTIFICATE_VERIFY_FAILED" not in str(error):  # OpenSSL's code, which each layer passes on as text
+                raise
+            raise httpx.ConnectError(f"{error}; {_AUTHORITY_ADVICE}") from None
 
     async def aclose(self) -> None:
         for transport in set(self._by_origin.values()):

@@ -9,12 +9,15 @@ from shims.workarounds.changes import (
     IdsOfLength,
     InDialect,
     ReasoningInEveryTurn,
+    Scope,
+    Translated,
     Without,
     WithoutField,
 )
 from shims.workarounds.draft import Refusals
 from shims.workarounds.named import KnownRefusal, by_content
 
+_ORDER_OF_ROLES = r"must alternate|role .user. after role .tool.|system message must be"
 _LACKS_REASONING = r"reasoning_content.{0,60}(missing|required|passed back)|(missing|requires?)\W+reasoning_content"
 
 REFUSALS = Refusals(
@@ -33,7 +36,8 @@ REFUSALS = Refusals(
             WithoutField("reasoning_effort"),
         ),
         KnownRefusal(r"(?s)^(?=.*max_tokens).*max_completion_tokens", CapNamed("max_completion_tokens")),
-        KnownRefusal(r"must alternate|role .user. after role .tool.", AlternatingRoles()),
+        KnownRefusal(_ORDER_OF_ROLES, AlternatingRoles()),
+        KnownRefusal(_ORDER_OF_ROLES, Translated(), Scope.SHAPE),
         KnownRefusal(r"call.id.{0,120}length (of )?9\b", IdsOfLength(9)),
         KnownRefusal(r"content.{0,60}\b(null|nil|none(type)?)\b", Without(Feature.NULL_CONTENT)),
         *named.LAST,

@@ -29,6 +29,7 @@ class Draft:
     """A request as it would go upstream under some workarounds."""
 
     request: Request
+    model: str
     body: bytes
     profile: Profile
     refusals: Refusals

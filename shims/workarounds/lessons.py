@@ -10,13 +10,13 @@ from xxhash import xxh3_64_hexdigest
 from shims.jsonio import dumps
 from shims.model import Json, Request
 from shims.workarounds.changes import FreshReasoning, Scope, Workaround, Workarounds
+from shims.workarounds.reading import quoted
 
 EVERYONE = ""
 
 _MINUTE = 60_000
 _DAY = 24 * 60 * _MINUTE
 _LIFETIMES = {Scope.MODEL: 7 * _DAY, Scope.SHAPE: 7 * _DAY, Scope.CONVERSATION: _DAY, Scope.BALANCE: 10 * _MINUTE}
-_MAX_REFUSAL_CHARACTERS = 300
 _SHORT_VALUE = 16  # a longer string is taken for an id, which differs between runs
 
 
@@ -60,8 +60,7 @@ class Pupil:
         return self._lesson(tuple(suspects), refusal, Scope.CONVERSATION, proven=False)
 
     def _lesson(self, workarounds: Workarounds, refusal: str, scope: Scope, *, proven: bool) -> Lesson:
-        words = refusal[:_MAX_REFUSAL_CHARACTERS]
-        return Lesson(workarounds, proven, self._audience(scope), words, self.now + _LIFETIMES[scope])
+        return Lesson(workarounds, proven, self._audience(scope), quoted(refusal), self.now + _LIFETIMES[scope])
 
     def _audience(self, scope: Scope) -> str:
         if scope is Scope.MODEL:

@@ -17,11 +17,11 @@ from shims.workarounds.changes import FreshReasoning, Translated, WithoutField, 
 from shims.workarounds.draft import Draft, Rule
 from shims.workarounds.lessons import Lesson, Pupil
 from shims.workarounds.narrowing import Group, Probe, halves, probes
-from shims.workarounds.reading import complaint, gist, has_plain_status, is_refusal, points_at_the_same
+from shims.workarounds.reading import complaint, gist, is_about_money, is_refusal, points_at_the_same
 
 MAX_ATTEMPTS = 8
 _MAX_NAMED_FOR_ONE_REFUSAL = 3
-_ATTEMPTS_KEPT_FOR_PLAIN = 2
+_SHORT_NAME = 5
 _NO_SUCH_ENDPOINT = (404, 405, 501)
 _TOO_LARGE = 413
 
@@ -78,6 +78,7 @@ class Negotiation:
         self._others = [lesson for lesson in lessons if lesson not in self._own]
         self._borrowed: list[Lesson] = []
         self._moves: list[_Move] = []
+        self._misread: set[str] = set()  # refusals whose words led nowhere
         self._barred: set[Workaround] = set()
         self._steps: list[plain.Step] | None = None  # those that are left, once the first has been taken
         self._refused: dict[frozenset[Workaround], Failure] = {}
@@ -90,8 +91,10 @@ class Negotiation:
                 failure = yield from self._try(move, failure)
             elif self._is_too_large(failure, sent):
                 return Defeat(failure, is_too_large=True)
-            elif not (self._may_reshape and is_refusal(failure) and has_plain_status(failure)):
+            elif not self._may_reshape or not is_refusal(failure) or is_about_money(failure):
                 break
+            elif self._undo_misreadings(failure):
+                continue
             elif borrowed := self._to_borrow(failure):
                 failure = yield from self._try_borrowed(borrowed, failure)
             elif move := self._plain_move(failure, sent):
@@ -199,13 +202,22 @@ class Negotiation:
             rules = sent.refusals.rules
         words = complaint(failure.message)
         tries = sum(move.is_named and gist(move.refusal) == gist(words) for move in self._moves)
-        if tries >= _MAX_NAMED_FOR_ONE_REFUSAL or len(self._refused) >= MAX_ATTEMPTS - _ATTEMPTS_KEPT_FOR_PLAIN:
+        if tries >= _MAX_NAMED_FOR_ONE_REFUSAL or gist(words) in self._misread:
             return None
+        without_model = words.replace(sent.model, "") if len(sent.model) > _SHORT_NAME else words  # think of seed-oss
         for rule in rules:
-            for workaround in rule(words, sent):
+            for workaround in rule(without_model, sent):
                 if self._is_allowed(workaround, sent) and self._bears(workaround, sent):
                     return _Move((workaround,), words, is_named=True)
         return None
+
+    def _undo_misreadings(self, failure: Failure) -> bool:
+        """What the words seemed to name did not help. The plain forms leave it out only if they have to."""
+        misread = [move for move in self._moves if move.is_named and gist(move.refusal) == gist(failure.message)]
+        self._moves = [move for move in self._moves if move not in misread]
+        if misread:
+            self._misread.add(gist(failure.message))
+        return bool(misread)
 
     def _is_too_large(self, failure: Failure, sent: Draft) -> bool:
         could_be = (
@@ -250,7 +262,8 @@ class Negotiation:
         """Whether it changes the request, other than by bringing a translation with it."""
         base = self._workarounds
         change = workaround.change
-        if sent.is_tap and not change.IS_PATCH and not isinstance(change, Translated):
+        in_any_translation = isinstance(change, Translated) or change.applied(sent.profile) == sent.profile
+        if sent.is_tap and not change.IS_PATCH and not in_any_translation:
             base = (*base, Workaround(Translated(), workaround.scope))
         return self._changes(workaround, base)
 

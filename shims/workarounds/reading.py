@@ -6,6 +6,8 @@ from typing import Any
 from shims.failures import refuses_tools
 from shims.model import Failure, Json
 
+_PAYMENT_REQUIRED = 402
+_QUOTED_CHARACTERS = 300
 _REFUSING_STATUSES = (400, 415, 422)
 # Providers give these a 400 too, but no other form of the request would fare better.
 _NOT_ABOUT_THE_FORM = re.compile(
@@ -17,7 +19,7 @@ _NOT_ABOUT_THE_FORM = re.compile(
 )
 # Refusals that come with another status. Nothing else with that status is ever sent again.
 _REFUSALS_IN_DISGUISE = {
-    402: re.compile(r"fewer max_tokens|can only afford", re.IGNORECASE),  # OpenRouter
+    _PAYMENT_REQUIRED: re.compile(r"fewer max_tokens|can only afford", re.IGNORECASE),  # OpenRouter
     404: re.compile(r"no endpoints found that|only supported in v1/responses|not a chat model", re.IGNORECASE),
     500: re.compile(  # llama.cpp and Ollama
         r"jinja exception|roles must alternate|(image|audio) input is not supported|required for image input"
@@ -39,7 +41,7 @@ _POINTS_INTO_CONTENT = re.compile(
 )
 _ECHO = re.compile(r"""["']input["']: ?[{\[]""")
 _VARYING = re.compile(r"\S*\d\S*")
-_POINTER = re.compile(r"[a-z_]+(?:\[\d+\]|\.\d+)(?:\.[a-zA-Z_]+|\[\d+\]|\.\d+)+")
+_POINTER = re.compile(r"\b[a-z_]+(?:\[\d+\]|\.\d+)(?:\.[a-zA-Z_]+|\[\d+\]|\.\d+)+")
 
 
 def is_refusal(failure: Failure) -> bool:
@@ -52,8 +54,9 @@ def is_refusal(failure: Failure) -> bool:
     return bool(disguise and disguise.search(failure.message))
 
 
-def has_plain_status(failure: Failure) -> bool:
-    return failure.status in _REFUSING_STATUSES
+def is_about_money(failure: Failure) -> bool:
+    """Then only a lower cap can help."""
+    return failure.status == _PAYMENT_REQUIRED
 
 
 def complaint(message: str) -> str:
@@ -61,9 +64,14 @@ def complaint(message: str) -> str:
     return _ECHO.split(message, maxsplit=1)[0]
 
 
+def quoted(message: str) -> str:
+    """As much as is kept."""
+    return complaint(message)[:_QUOTED_CHARACTERS]
+
+
 def gist(message: str) -> str:
     """What stays the same when one fault is reported twice: no ids, counts or positions."""
-    return _VARYING.sub("", complaint(message)[:200])
+    return _VARYING.sub("", quoted(message))
 
 
 def blames_the_model(message: str) -> bool:
@@ -72,15 +80,13 @@ def blames_the_model(message: str) -> bool:
 
 
 def points_at_the_same(message: str, sent: Json, changed: Json) -> bool:
-    """Whether the error gives the path of one value, such as `tools[0].function.name`, that a change leaves alone."""
+    """Whether the error points at a name or id, such as `tools[0].function.name`, that a change leaves alone."""
     pointer = _POINTER.search(message)
     if pointer is None:
         return False
     path = re.findall(r"\w+", pointer[0])
-    value = value_at(sent, path)
-    if isinstance(value, dict | list) or path[-1] not in ("name", "id", "call_id", "tool_call_id", "tool_use_id"):
-        return False
-    return bool(value == value_at(changed, path))
+    is_name_or_id = path[-1] in ("name", "id") or path[-1].endswith("_id")
+    return is_name_or_id and bool(value_at(sent, path) == value_at(changed, path))
 
 
 def value_at(doc: Any, path: list[str] | tuple[str, ...]) -> Any:

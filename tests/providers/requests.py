@@ -1,6 +1,6 @@
 """Requests with everything in them that an upstream could take offence at."""
 
-from tests.harness import Fail
+from tests.harness import Fail, Upstream, house_rules
 from tests.shims.conversations import PNG
 
 SCHEMA = {
@@ -38,6 +38,15 @@ def agentlike(turns=0, question="Read a.txt.", schema=SCHEMA, seen=(), **fields)
 
 def refusing(is_offended, words="Fehler 7731: die Anfrage gefaellt uns nicht", status=400):
     return lambda seen: Fail(status, words) if is_offended(seen) else "Hi"
+
+
+def openai_with_both_dialects(script):
+    """The server, and the vendor behind each of its two endpoints."""
+    rules = [house_rules.openai_reasoning_model, house_rules.openai_schemas]
+    on_chat, on_responses = (Upstream(dialect, script, house_rules=rules) for dialect in ("chat", "responses"))
+    server = Upstream("chat")
+    server.answer = lambda seen: (on_responses if seen.path.endswith("/responses") else on_chat).answer(seen)
+    return server, on_chat, on_responses
 
 
 def attempts_of(lab, vendor, client, **fields):

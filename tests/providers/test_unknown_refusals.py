@@ -83,6 +83,15 @@ def test_every_dialect_has_a_plainest_form(lab, upstream, offence):
     assert (len(calls[0]), len(calls[-1]), calls[-1][0].sampling["temperature"]) == (2, 1, 0)
 
 
+@pytest.mark.parametrize("words", ["The vision tier refuses this", "Bad strict schema image", "seed-oss-36b says no"])
+def test_words_that_only_seem_to_name_something_do_not_cost_it(lab, words):
+    vendor = lab.script("chat", refusing(TRAITS["temperature"], words))
+    lab.session = f"seed-oss-36b-{lab.session}"
+    calls = converse(lab, vendor, 7)
+    assert all(attempts[-1].images for attempts in calls)
+    assert [traits_of(seen) for seen in calls[-1]] == [set(TRAITS) - {"temperature"}]
+
+
 def test_one_shot_calls_narrow_it_down_between_them(lab):
     vendor = lab.script("chat", refusing(TRAITS["seed"]))
     calls = [attempts_of(lab, vendor, "messages", **agentlike(question=f"Task {n}")) for n in range(6)]
@@ -206,6 +215,12 @@ def test_an_overflow_in_new_words_is_told_by_the_requests_size(lab, words, attem
     attempts_of(lab, vendor, "messages")
     answer = lab.post("messages", "chat", messages=[{"role": "user", "content": "word " * 45_000}])
     assert "prompt is too long" in answer.json()["error"]["message"] and len(vendor.requests) == 1 + attempts
+
+
+def test_words_of_excess_need_no_great_size(lab):
+    lab.script("chat", refusing(lambda seen: len(seen.raw) > 20_000, "E2: payload oversized"))
+    answer = lab.post("chat", "chat", messages=[{"role": "user", "content": "word " * 5000}])
+    assert answer.json()["error"]["code"] == "context_length_exceeded"
 
 
 def test_size_is_not_blamed_if_a_larger_request_was_taken(lab):
