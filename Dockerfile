@@ -5,6 +5,7 @@ RUN python -m venv /opt/shimtap && /opt/shimtap/bin/pip install --no-cache-dir -
 COPY pyproject.toml README.md LICENSE ./
 COPY shims shims
 COPY proxy proxy
+COPY shimtap shimtap
 RUN /opt/shimtap/bin/pip install --no-cache-dir --no-deps . && /opt/shimtap/bin/pip check
 
 FROM python:3.11-slim-bookworm

@@ -28,6 +28,7 @@ from proxy.settings import Settings
 from proxy.sources.adapting import Adapting
 from proxy.sources.budget import Budget, has_limits
 from proxy.sources.fallback import Fallback
+from proxy.sources.faults import Faults
 from proxy.sources.lesson_book import LessonBook
 from proxy.sources.live import Live
 from proxy.sources.login_tap import LoginTap
@@ -122,6 +123,8 @@ class Service:
             self.observers.append(source.observe)
         if self.player:
             source = Replay(self.player, otherwise=source)
+        if self.settings.faults:
+            source = Faults(self.settings.faults, source)
         return source
 
     def _build_relay(self) -> Relay:

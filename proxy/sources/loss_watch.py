@@ -10,7 +10,7 @@ from proxy.call.record import CallRecord
 from proxy.sources.source import Source, SourceResponse
 from proxy.terminal import one_line
 from proxy.upstreams.probing import Servers
-from proxy.upstreams.server_facts import OLLAMA, WINDOW_SETTINGS
+from proxy.upstreams.server_facts import how_to_enlarge
 from shims.lost_input import cut_the_prompt, dropped_the_tools
 from shims.model import Reply, Request
 from shims.notes import CautionKind, Notes
@@ -43,9 +43,8 @@ class LossWatch:
             cure = "Use --tool-calls prompted, or a chat template that takes tools (llama-server needs --jinja)"
             self._caution(call, record, "tools_dropped", f"{counted}, so it left the tools out. {cure}")
         elif sent := cut_the_prompt(request, len(call.inbound.body), reply):
-            setting = WINDOW_SETTINGS[self._servers.known(call.destination).server or OLLAMA]
-            cure = f"Load the model with a larger window, as with {setting}"
-            self._caution(call, record, "input_lost", f"{counted} of about {sent:,} sent, so it cut the prompt. {cure}")
+            cure = how_to_enlarge(self._servers.known(call.destination))
+            self._caution(call, record, "input_lost", f"{counted} of about {sent:,} sent, so it cut the prompt: {cure}")
 
     def _caution(self, call: ModelCall, record: CallRecord, kind: CautionKind, text: str) -> None:
         record.notes.caution(kind, text)

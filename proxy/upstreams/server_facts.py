@@ -32,12 +32,17 @@ class ServerFacts:
 
 OLLAMA, LLAMA_CPP, VLLM, LM_STUDIO = "Ollama", "llama.cpp", "vLLM", "LM Studio"
 
-WINDOW_SETTINGS = {
+_WINDOW_SETTINGS = {
     OLLAMA: "OLLAMA_CONTEXT_LENGTH=65536 for `ollama serve`",
     LLAMA_CPP: "llama-server -c 65536",
     VLLM: "vllm serve --max-model-len 65536",
     LM_STUDIO: "lms load --context-length 65536",
 }
+
+
+def how_to_enlarge(facts: ServerFacts) -> str:
+    """Ollama is the one that cuts prompts in silence, so it is the example if the server's kind is unknown."""
+    return f"load the model with a larger window, as with {_WINDOW_SETTINGS[facts.server or OLLAMA]}"
 
 
 def from_listing(doc: Json, model: str, window_fields: tuple[str, str]) -> ServerFacts:

@@ -9,6 +9,8 @@ from shims.jsonio import dumps_text
 from shims.model import Message, Part, Request, Text, Tool, ToolCall, ToolResult
 from shims.notes import Notes
 
+CALL_TAG = "<tool_call>"
+
 _RESULT_TAG = "<tool_response>"
 _INSTRUCTIONS = """# Tools
 
@@ -94,7 +96,7 @@ def _other_turns(turns: list[Message], calls: list[ToolCall]) -> list[Message]:
 def _call_text(call: ToolCall, notes: Notes, *, after_text: bool) -> Text:
     gap = "\n" if after_text else ""
     body = f'{{"name": {dumps_text(call.name)}, "arguments": {dumps_text(arguments_object(call, notes))}}}'
-    return Text(f"{gap}<tool_call>\n{body}\n</tool_call>")
+    return Text(f"{gap}{CALL_TAG}\n{body}\n</tool_call>")
 
 
 def _result_text(result: ToolResult) -> Text:
