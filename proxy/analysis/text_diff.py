@@ -3,16 +3,19 @@
 import json
 import re
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from os.path import commonprefix
 from typing import Literal
 
+from proxy.analysis.alignment import changes_between
 from shims.model import Json, Message, ToolCall
 
 _CONTEXT = 2
-_MAX_WORDS = 1500  # matching words takes quadratic time
+_LONGEST_MARKED = 20_000  # characters; nobody reads a longer line word by word
+_ALIKE = 0.6  # where fewer words than this are kept, marking the rest tells nothing
 _WORD = re.compile(r"\w+|\W")
+
+Runs = list[tuple[str, bool]]  # pieces of a line, and whether the other side lacks each
 
 
 @dataclass
@@ -23,33 +26,51 @@ class Row:
     old: str | None = None
     new: str | None = None
 
-    def marked(self) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
-        """Each side as runs of text, and whether the other side lacks the run."""
-        old, new = _WORD.findall(self.old or ""), _WORD.findall(self.new or "")
-        if self.kind == "changed" and old and new and max(len(old), len(new)) <= _MAX_WORDS:
-            matcher = SequenceMatcher(None, old, new, autojunk=len(new) > _MAX_WORDS // 3)
-            if matcher.ratio() > 0.6:
-                codes = matcher.get_opcodes()
-                return (
-                    [("".join(old[start:end]), tag != "equal") for tag, start, end, _, _ in codes if end > start],
-                    [("".join(new[start:end]), tag != "equal") for tag, _, _, start, end in codes if end > start],
-                )
-        return [(self.old or "", False)], [(self.new or "", False)]
+    def marked(self) -> tuple[Runs, Runs]:
+        old, new = self.old or "", self.new or ""
+        if self.kind == "changed" and old and new and max(len(old), len(new)) <= _LONGEST_MARKED:
+            old_words, new_words = _WORD.findall(old), _WORD.findall(new)
+            changes = list(changes_between(old_words, new_words))
+            changed = sum(len(change.old) + len(change.new) for change in changes)
+            if changed / (len(old_words) + len(new_words)) < 1 - _ALIKE:
+                return _runs(old_words, [c.old for c in changes]), _runs(new_words, [c.new for c in changes])
+        return [(old, False)], [(new, False)]
 
 
 def diff_rows(old: str, new: str) -> list[Row]:
-    """Empty if the texts are the same."""
+    """Each change with a little context. Empty if the texts are the same."""
     if old == new:
         return []
     before, after = _lines(old), _lines(new)
     rows: list[Row] = []
-    for hunk in SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT):
-        if rows:
-            rows.append(Row("gap"))
-        for tag, old_start, old_end, new_start, new_end in hunk:
-            pairs = zip_longest(before[old_start:old_end], after[new_start:new_end])
-            rows += [Row("same" if tag == "equal" else "changed", *pair) for pair in pairs]
-    return rows
+    done = 0
+    for change in changes_between(before, after):
+        same = before[done : change.old.start]
+        rows += _shortened(same) if rows else _unchanged(same[-_CONTEXT:])
+        pairs = zip_longest(before[change.old.start : change.old.stop], after[change.new.start : change.new.stop])
+        rows += [Row("changed", *pair) for pair in pairs]
+        done = change.old.stop
+    return rows + _unchanged(before[done : done + _CONTEXT])
+
+
+def _shortened(same: list[str]) -> list[Row]:
+    if len(same) <= 2 * _CONTEXT:
+        return _unchanged(same)
+    return [*_unchanged(same[:_CONTEXT]), Row("gap"), *_unchanged(same[-_CONTEXT:])]
+
+
+def _unchanged(lines: list[str]) -> list[Row]:
+    return [Row("same", line, line) for line in lines]
+
+
+def _runs(words: list[str], changed: list[range]) -> Runs:
+    runs = []
+    done = 0
+    for span in changed:
+        runs += [("".join(words[done : span.start]), False), ("".join(words[span.start : span.stop]), True)]
+        done = span.stop
+    runs.append(("".join(words[done:]), False))
+    return [run for run in runs if run[0]]
 
 
 def _lines(text: str) -> list[str]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 
+from proxy.analysis.alignment import changes_between
 from proxy.analysis.call.declared import read_declared
 from proxy.analysis.prompts.diff import Changes, changes
 from proxy.analysis.prompts.text import PromptText, prompt_text
@@ -79,15 +79,13 @@ def _setting_lines(settings: Json, prefix: str = "") -> Iterator[str]:
 
 
 def _compare_messages(found: CallChanges, old: list[Turn], new: list[Turn]) -> None:
-    for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        if tag == "equal":
-            continue
-        replaced_until = new_end
-        if new_end == len(new):  # at the end, only as many messages as went away can have replaced them
-            replaced_until = min(new_start + end - start, new_end)
-        if rows := diff_rows(_text(old[start:end]), _text(new[new_start:replaced_until])):
-            found.rewritten.append(Rewrite(found.kept + start + 1, rows))
-        found.added += _said(new[replaced_until:new_end])
+    for change in changes_between(old, new):
+        gone, come = old[change.old.start : change.old.stop], new[change.new.start : change.new.stop]
+        # At the end, only as many messages as went away can have replaced them; the rest are new.
+        replacing = len(gone) if change.new.stop == len(new) else len(come)
+        if rows := diff_rows(_text(gone), _text(come[:replacing])):
+            found.rewritten.append(Rewrite(found.kept + change.old.start + 1, rows))
+        found.added += _said(come[replacing:])
 
 
 def _said(turns: list[Turn]) -> list[Said]:
