@@ -134,7 +134,7 @@ def chosen_sessions(archive: Archive, references: list[str], agents: list[str], 
         matching = [session for session in tagged if not agents or agent_of(session) in agents]
         if not matching:
             raise NotFound(f"no session matches {' and '.join([*tags, *agents])}; `shimtap sessions` lists them")
-        sessions += sorted(matching, key=lambda session: session.started_at)
+        sessions += sorted(matching, key=lambda session: (session.started_at, session.id))
     return sessions
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 PriceAs = Annotated[str | None, options.option("MODEL", "Price every call as if this model had served it.")]
 
-_SESSIONS = typer.Argument(metavar="[SESSION]...", help="Names, unique prefixes or 'last'.", show_default=False)
+_SESSIONS = typer.Argument(metavar="SESSION", help="Names, unique prefixes or 'last'.", show_default=False)
 _BY = "Like --group, but by this tag's value, or by 'agent' or 'model'. Repeatable."
 
 

@@ -65,13 +65,15 @@ def list_versions(
 def show(
     context: typer.Context,
     reference: Annotated[str, typer.Argument(metavar="PROMPT", help=_NAMING)] = "last",
-    variant: Annotated[int | None, options.option("N", "Which of the texts really sent. Default: the latest.")] = None,
+    variant: Annotated[
+        int | None, options.option("N", "Which of the version's texts, from 1. Default: the latest.")
+    ] = None,
     raw: Annotated[bool, options.switch("--raw", _RAW)] = False,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
-    """Print a prompt as it was sent, with its tools and the context that the agent added."""
+    """Print a prompt as it was sent. Its tools follow, and the context that the agent added."""
     from proxy.analysis.prompts.lookup import find, prompt_at
     from proxy.rendering.prompts import prompt_lines
 
@@ -116,13 +118,13 @@ def diff(
 @app.command()
 def export(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Gets a folder for each agent.")],
     agent: Annotated[str | None, options.option("NAME", "Only this agent's.")] = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
-    """Write each version as Markdown that stays the same from run to run, to keep in git."""
+    """Write each version as a Markdown file. They stay the same from run to run, to keep in git."""
     from proxy.recording.masking import mask_text
     from proxy.rendering.prompt_files import export_prompts
 

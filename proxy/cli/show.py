@@ -12,7 +12,7 @@ _LEGS = "client-request, upstream-request, upstream-response or client-response"
 def show(
     context: typer.Context,
     reference: options.SessionArgument = "last",
-    call: Annotated[str | None, options.option("N|ID|last", "One call, as JSON in normalized chat form.")] = None,
+    call: Annotated[str | None, options.option("N|ID|last", "One call, as JSON in OpenAI's chat form.")] = None,
     raw: Annotated[str | None, options.option("LEG", f"That call's exact bytes: {_LEGS}.")] = None,
     attempt: Annotated[int | None, options.option("N", "Which upstream attempt, for --raw. Default: the last.")] = None,
     full: Annotated[bool, options.switch("--full", "Fold nothing: all text, reasoning, context and results.")] = False,
@@ -21,7 +21,7 @@ def show(
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
-    """Read a session as a conversation, or one of its calls."""
+    """Read a session: the conversation, where its tokens went, and what was wasted."""
     from proxy.analysis.call.report import call_report, leg_bytes, pick_call
     from proxy.analysis.session.report import session_report
     from proxy.analysis.timeline import read_timeline

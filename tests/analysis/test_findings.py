@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.analysis.stored import copy_session, with_facts
 from tests.analysis.toy_agent import tool
 from tests.harness import Cut, Fail, Say, Usage
 
@@ -134,3 +135,36 @@ def test_cut_streams(agent, cut):
     reply = Say("A long answer in many pieces.", stop="length")
     agent.send(Cut(reply) if cut else reply)
     assert [finding["calls"] for finding in found(agent, "cut_streams")] == [[1]] * cut
+
+
+@pytest.mark.parametrize(("asked", "advised"), [({}, True), ({"temperature": 0, "top_p": 1, "seed": 7}, False)])
+def test_a_loop_mentions_the_decoding_if_it_was_forced(agent, asked, advised):
+    agent.options = asked
+    for _ in range(3):
+        read(agent, "a")
+    assert ["--decoding off" in finding["text"] for finding in found(agent, "loop")] == [advised]
+
+
+def test_a_result_has_one_size_in_the_conversation_and_the_finding(agent):
+    read(agent, "big.log", WORDS * 1200, usage=Usage(50, 5))
+    agent.answer(usage=Usage(9600, 5))
+    size = agent.lab.report(agent.session)["calls"][0]["tools"][0]["result_tokens"]
+    assert 9400 < size < 9600
+    assert f"returned {size:,} tokens" in found(agent, "outsized_result")[0]["text"]
+
+
+def test_an_offline_capture_gave_no_model_the_chance_to_call_a_tool(agent):
+    agent.tools.append(tool("deploy", WORDS * 100))
+    agent.answer()
+    copy_session(agent.lab, agent.session, "capture", with_facts(source="offline"))
+    assert len(found(agent, "unused_tools")) == 1
+    assert agent.lab.report("capture")["findings"] == []
+
+
+def test_a_trim_is_named_as_what_broke_the_prefix(agent):
+    read(agent, "a", usage=Usage(2000, 5, cached=1800))
+    agent.answer(usage=Usage(1100, 5, cached=0))
+    copy_session(agent.lab, agent.session, "trimmed", lambda records: with_facts(trimmed=1)(records[1:]))
+    trim, broken = agent.lab.report("trimmed")["findings"]
+    assert (trim["kind"], trim["calls"], broken["kind"]) == ("trimmed", [2], "cache_break")
+    assert "trimmed" in broken["text"]

@@ -113,3 +113,45 @@ def test_a_global_gemini_md_in_the_system_prompt_is_shown_apart(lab):
     [version] = lab.proxy.json("prompts", "gemini")
     assert version["characters"] == len("You are a toy.\n\n")
     assert "Use tabs." in lab.proxy.json("prompts", "show", "tabs")["injected"][0]
+
+
+def test_each_session_shows_its_own_variant(lab):
+    for name, folder in (("mon", "alpha"), ("tue", "beta"), ("wed", "alpha")):
+        agent = lab.agent(name, system=prompt(folder=f"/srv/{folder}"), user_agent="again/1")
+        agent.user(f"<system-reminder>It is {name}.</system-reminder>").user("Hi").answer()
+    for reference, session, folder in [("tue", "tue", "beta"), *((r, "wed", "alpha") for r in ("wed", "we", "again"))]:
+        shown = lab.get(f"/api/prompts/{reference}").json()
+        assert shown["text"]["system"] == [prompt(folder=f"/srv/{folder}")]
+        assert shown["injected"] == [f"<system-reminder>It is {session}.</system-reminder>"]
+    assert lab.proxy.cli("prompts", "show", "last", "--raw").stdout == prompt(folder="/srv/alpha")
+
+
+def test_a_session_is_not_given_another_sessions_latest_version(lab):
+    agent = lab.agent("grew", system="Old.", user_agent="grower/1").user("Hi")
+    agent.answer()
+    agent.system = "New."
+    agent.user("More").answer()
+    lab.agent("stayed", system="Old.", user_agent="grower/1").user("Hello").answer()
+    assert lab.get("/api/prompts/grew").json()["text"]["system"] == ["New."]
+
+
+def test_a_compaction_makes_a_variant_and_no_second_version(lab):
+    claude = {"user_agent": "claude-cli/9.9", "system": "You are a coder."}
+    lab.agent("long", **claude).user("Hi").user("# Environment\nLinux.\n# Skills\nNone.", role="system").answer()
+    summary = "This session is being continued from a previous conversation that ran out of context."
+    for name in ("long", "resumed"):
+        lab.agent(name, **claude).user(summary).user("# Environment\nLinux.", role="system").answer()
+    [version] = lab.get("/api/prompts", agent="claude").json()
+    assert [variant["after_compaction"] for variant in version["variants"]] == [False, True]
+    for reference, whole in (("claude", True), ("long", True), ("resumed", False)):
+        assert ("# Skills" in lab.get(f"/api/prompts/{reference}").json()["text"]["in_conversation"][0]) == whole
+
+
+def test_the_diff_can_be_unmasked_or_between_two_variants(lab):
+    masked = lab.proxy.cli("prompts", "diff", "first", "second")
+    assert (masked.returncode, "--unmasked" in masked.stderr) == (0, True)
+    for arguments in (["first", "second", "--unmasked"], ["toy@1.0:1", "toy@1.0:2"]):
+        done = lab.proxy.cli("prompts", "diff", *arguments)
+        assert done.returncode == 1
+        assert {"+Working directory: /srv/other place", "@@ order of the tools @@"} < {*done.stdout.splitlines()}
+    assert lab.get("/api/prompts/diff", a="first", b="first", unmasked=True).json()["same"]

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.harness import AGENTS, EditTask, Proxy, Say, Upstream, run_agent, side_reply
+from tests.commands import User
+from tests.harness import AGENTS, EditTask, Proxy, Say, Upstream, agent_argv, run_agent, side_reply
 from tests.harness.tasks import shell
 
 
@@ -58,3 +59,39 @@ def test_the_breaker_stops_a_runaway(agent, tmp_path):
         assert len(upstream.model_calls) == 4
         [session] = proxy.json("sessions")
         assert 1 <= session["outcomes"]["error"] <= (4 if agent == "claude" else 1)  # it drops betas and asks again
+
+
+@pytest.mark.parametrize("agent", ["gemini", "claude", "codex"])
+def test_a_failed_command_is_marked_and_one_that_only_speaks_of_failure_is_not(agent, tmp_path):
+    commands = ["exit 3", "echo 'Exit Code: 9'; echo 'Process exited with code 9'"]
+
+    def script(seen):
+        return side_reply(seen) or Say("Next.", [shell(seen, command) for command in commands[len(seen.calls) :][:1]])
+
+    user = User(tmp_path, agent)
+    with Upstream("chat", script) as upstream:
+        assert user.run_agent("Run them.", "--upstream", upstream.url).returncode == 0
+    assert [tool["is_error"] for call in user.json("show")["calls"] for tool in call["tools"]] == [True, False]
+
+
+def test_claude_codes_commands_compaction_and_resumption(tmp_path):
+    user = User(tmp_path, "claude")
+    prompts = {"chat": ["Hi", "/context", "What is next?", "/compact", "And now?"], "resumed": ["Go on."]}
+    with Upstream("chat", lambda seen: Say("<summary>We said hello.</summary>")) as upstream:
+        for session, typed in prompts.items():
+            for prompt in typed:
+                command = agent_argv("claude", prompt, args=[] if prompt == "Hi" else ["--continue"])
+                user.ok("run", "--upstream", upstream.url, "--session", session, "--", *command)
+    lines = user.ok("show", "chat").stdout.splitlines()
+    assert [line for line in lines if line.startswith("user:")] == ["user: Hi", "user: What is next?", "user: And now?"]
+    assert [line.split()[1] for line in lines if line.startswith(("command:", "summary:"))] == [
+        "/context",
+        "This",
+        "/compact",
+    ]
+    assert sum("token count" in line for line in lines) == 1
+    assert [version["purpose"] for version in user.json("prompts")] == ["main", "compaction"]
+    assert [(row["first_prompt"], row["continues"]) for row in user.json("sessions")] == [
+        ("Go on.", "chat"),
+        ("Hi", None),
+    ]

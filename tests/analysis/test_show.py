@@ -1,11 +1,14 @@
 import base64
+import json
 
 import pytest
 
 from proxy.agents import mcp_server
+from proxy.analysis.session.actions import action
 from proxy.analysis.timeline import read_timeline
 from proxy.store.archive import Archive
 from proxy.store.database import Database
+from shims.model import ToolCall
 from tests.analysis.toy_agent import tool
 from tests.harness import Fail, Usage
 from tests.web.example import record_example
@@ -177,3 +180,61 @@ def test_a_result_that_only_the_compaction_carried_is_shown(lab, agent):
     agent.answer()
     [run] = lab.report(agent.session)["calls"][0]["tools"]
     assert (run["result"], run["result_call"]) == ("the last straw", 2)
+
+
+def test_a_command_and_its_token_counts_do_not_hide_what_the_user_typed(lab, agent):
+    agent.user_agent = "claude-cli/2.1.0"
+    agent.answer()
+    for _ in range(28):
+        body = {"model": "m", "messages": [{"role": "user", "content": "a"}]}
+        lab.http.post(f"{lab.proxy.url}/s/{agent.session}/v1/messages/count_tokens", json=body)
+    output = "<local-command-stdout>" + "| a row |\n" * 60 + "</local-command-stdout>"
+    parts = ["<command-name>/context</command-name>\n<command-args></command-args>", output, "What is next?"]
+    agent.user([{"type": "text", "text": text} for text in parts]).answer()
+    lines = lab.proxy.cli("show", agent.session).stdout.splitlines()
+    assert [line for line in lines if "token count" in line] == ["[2-29] 28 token counts"]
+    assert [line for line in lines if line.startswith("user:")][1:] == ["user: What is next?"]
+    assert sum(line.startswith("command: /context") for line in lines) == 1
+
+
+@pytest.mark.parametrize(
+    ("summary", "wrapped"), [("So far.", "{}"), ("We read a, and b is left. " * 2, "Earlier:\n{}")]
+)
+def test_a_summary_is_not_the_users(lab, agent, summary, wrapped):
+    agent.answer()
+    agent.compact(summary)
+    agent.messages = []
+    agent.user(wrapped.format(summary)).user("So far. So good?").answer()
+    assert [said["by"] for said in lab.report(agent.session)["calls"][-1]["said"]] == ["summary", "user"]
+
+
+@pytest.mark.parametrize(
+    ("user_agent", "result", "code"),
+    [
+        ("GeminiCLI/0.72.0", "Output: no\nExit Code: 3\nProcess Group PGID: 20", 3),
+        ("GeminiCLI/0.72.0", "Output: fine\nProcess Group PGID: 20", None),
+        ("codex_exec/0.177.3", 'Output:\n\n{"chunk_id":"9","wall_time_seconds":0.1,"exit_code":2,"output":""}', 2),
+        ("codex_exec/0.177.3", 'Output:\n\n{"chunk_id":"9","wall_time_seconds":0.1,"exit_code":0,"output":""}', None),
+        ("toy/1.0", "Output: no\nExit Code: 3\nProcess Group PGID: 20", None),
+    ],
+)
+def test_a_failed_command_is_told_by_its_exit_code(lab, user_agent, result, code):
+    agent = lab.agent(f"exit {user_agent} {code}", user_agent=user_agent).user("Run it.")
+    agent.use("read_file", {"command": "make"}, result)
+    agent.answer()
+    [run] = lab.report(agent.session)["calls"][0]["tools"]
+    assert (run["is_error"], run["exit_code"]) == (code is not None, code)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("cat /home/me/shop/a.txt /etc/hosts", "cat a.txt /etc/hosts"),
+        ('open("/home/me/shop/a.txt") --in=/a/b/c/', 'open("a.txt") --in=c/'),
+        ("curl https://a.invalid/b/c/d", "curl https://a.invalid/b/c/d"),
+        ("(/" * 15_000, "(/" * 43 + "…"),
+    ],
+    ids=["paths", "in code", "a URL", "endless"],
+)
+def test_an_action_leaves_out_long_folders(command, words):
+    assert action(None, ToolCall("1", "sh", json.dumps({"command": command}))) == f"sh {words}"

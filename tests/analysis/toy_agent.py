@@ -33,6 +33,12 @@ class Lab:
         assert response.status_code == 200, response.text
         return response.json()
 
+    def get(self, path, **params):
+        return self.http.get(self.proxy.url + path, params=params or None).raise_for_status()
+
+    def call_id(self, session, number):
+        return self.report(session)["calls"][number - 1]["id"]
+
 
 @contextmanager
 def laboratory(*serve_args, **proxy_options):

@@ -7,6 +7,9 @@ from tests.harness import need
 
 expect.set_options(timeout=30_000)
 
+LAPTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 390, "height": 844}
+
 
 @contextmanager
 def chromium():
@@ -17,7 +20,7 @@ def chromium():
 
 
 def visit_every_page(page, url, http, check=lambda: None):
-    """Each page of each session, call and prompt in the store. None may fail, or be wider than a laptop's window."""
+    """Each page of each session, call and prompt in the store. None may fail, or be wider than a laptop or a phone."""
     sessions = [summary["id"] for summary in http.get(f"{url}/api/sessions").json()]
     calls = [call["id"] for each in sessions for call in http.get(f"{url}/api/sessions/{each}").json()["calls"]]
     prompts = [version["id"] for version in http.get(f"{url}/api/prompts").json()]
@@ -31,5 +34,7 @@ def visit_every_page(page, url, http, check=lambda: None):
     for path in paths:
         assert page.goto(url + path).status == 200, path
         page.keyboard.press("e")  # unfolds everything
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
+        for size in (PHONE, LAPTOP):
+            page.set_viewport_size(size)
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (path, size)
         check()

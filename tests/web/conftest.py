@@ -1,7 +1,7 @@
 import pytest
 
 from tests.analysis.toy_agent import laboratory
-from tests.web.browser import chromium
+from tests.web.browser import LAPTOP, chromium
 from tests.web.example import record_example
 
 
@@ -21,9 +21,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Fails the test if the page had an error, broke its policy, opened a dialog or asked another host."""
-    context = browser.new_context(
-        viewport={"width": 1280, "height": 800}, permissions=["clipboard-read", "clipboard-write"]
-    )
+    context = browser.new_context(viewport=LAPTOP, permissions=["clipboard-read", "clipboard-write"])
     context.set_default_timeout(30_000)
     page, troubles = context.new_page(), []
     page.on("console", lambda message: message.type == "error" and troubles.append(message.text))

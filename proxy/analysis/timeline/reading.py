@@ -7,10 +7,10 @@ preamble; the others are prefixes.
 from xxhash import xxh3_128_digest
 
 from proxy.analysis.timeline.contents import Preamble, Transcript, Turn
-from proxy.analysis.timeline.steps import DAMAGED, Step, Timeline
+from proxy.analysis.timeline.steps import Step, Timeline
 from proxy.analysis.timeline.threads import link
 from proxy.errors import DamagedBody, NotFound
-from proxy.records import Call, Caution, Session
+from proxy.records import DAMAGED, Call, Caution, Session
 from proxy.store.archive import Archive
 from proxy.store.overview import continued_sessions
 from shims.jsonio import dumps

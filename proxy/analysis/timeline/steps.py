@@ -4,10 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from proxy.analysis.timeline.contents import CATEGORIES, Category, Preamble, Transcript, Turn
-from proxy.records import Call, Detail, Session
+from proxy.records import DAMAGED, Call, Detail, Session
 from shims.model import Message, ToolCall, ToolResult
-
-DAMAGED = "damaged"  # the kind of caution on a call whose bytes cannot be read
 
 
 @dataclass(eq=False)
