@@ -11,6 +11,7 @@ import uvloop
 from bench.targets import KEY
 from bench.upstream import CHUNKS
 
+_RAMP_S = 0.33
 _HEADERS = {"content-type": "application/json", "x-goog-api-key": KEY, "authorization": f"Bearer {KEY}"}
 
 
@@ -47,12 +48,13 @@ def median_ms(url: str, bodies: list[bytes]) -> float:
     return statistics.median(timings(url, bodies)[0])
 
 
-def chunk_delays(url: str, body: bytes) -> list[float]:
-    """For a paced reply: milliseconds from the upstream's writing each chunk to the client's reading it."""
+def chunk_delays(url: str, bodies: list[bytes]) -> list[float]:
+    """For paced replies, all at once: ms from the upstream's writing each chunk to the client's reading it."""
 
-    async def read() -> list[float]:
+    async def read(session: aiohttp.ClientSession, number: int) -> list[float]:
+        await asyncio.sleep(_RAMP_S * number / len(bodies))  # real streams do not write in step
         delays = []
-        async with _session() as session, session.post(url, data=body) as response:
+        async with session.post(url, data=bodies[number]) as response:
             async for data in response.content.iter_any():
                 now = time.monotonic_ns() // 1000
                 delays += [(now - int(sent)) / 1000 for sent in re.findall(rb"@(\d{15})@", data)]
@@ -60,4 +62,9 @@ def chunk_delays(url: str, body: bytes) -> list[float]:
             raise RuntimeError(f"{url} passed on {len(delays)} of {CHUNKS - 1} chunks")
         return delays
 
-    return uvloop.run(read())
+    async def together() -> list[float]:
+        async with _session() as session:
+            each = await asyncio.gather(*(read(session, number) for number in range(len(bodies))))
+        return [delay for delays in each for delay in delays]
+
+    return uvloop.run(together())

@@ -1,4 +1,4 @@
-"""shimtap beside its peers, and against its own targets. Run it through scripts/bench; it prints Markdown."""
+"""shimtap beside its peers. Run it through scripts/bench; it prints Markdown."""
 
 import argparse
 import os
@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing
 import psutil
 
 from bench.load import chunk_delays, median_ms, timings
+from bench.tables import row, table
 from bench.targets import Target, running
 from bench.workload import PATHS, Workload
 
@@ -20,16 +21,7 @@ PEERS = ("llm-rosetta", "LiteLLM")
 CLIENTS = 16
 ROUNDS = 5
 PACE_MS = 20
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
-
-
-def table(title: str, *headings: str) -> None:
-    print(f"\n### {title}\n")
-    row(*headings)
-    row(*["---"] * len(headings))
+PACED_STREAMS = (16, 64, 128)
 
 
 def resident_mb(target: Target) -> float:
@@ -49,13 +41,13 @@ def side_by_side(upstream: Target, peers: tuple[str, ...]) -> None:
         targets = {name: stack.enter_context(running(name, upstream.url)) for name in names}
         for _ in range(1 + ROUNDS):  # the first warms up
             kinds = [work.calls(60), work.small_calls(40), work.calls(10, first_kb=2000, last_kb=2200)]
-            crowd, [paced] = work.conversations(CLIENTS, 20), work.small_calls(1, f"paced:{PACE_MS} ")
-            sent += sum(map(len, [*kinds, crowd, [paced]]))
+            crowd, slow = work.conversations(CLIENTS, 20), work.small_calls(1, f"paced:{PACE_MS} ")
+            sent += sum(map(len, [*kinds, crowd, slow]))
             for name, target in targets.items():
                 # The upstream and the bare relay translate nothing, so they give the chat stream that the others read.
                 url = target.url + PATHS["chat" if name in ("upstream", "bare relay") else "gemini"]
                 times = [median_ms(url, bodies) for bodies in kinds]
-                delays = chunk_delays(url, paced)
+                delays = chunk_delays(url, slow)
                 rounds[name].append([*times, statistics.median(delays), max(delays), timings(url, crowd, CLIENTS)[1]])
         if recorded(targets["shimtap"]) != sent:
             raise RuntimeError("shimtap did not record every call")
@@ -73,6 +65,22 @@ def side_by_side(upstream: Target, peers: tuple[str, ...]) -> None:
         latency = min(added[peer][0] for peer in peers) / added["shimtap"][0]
         rate = medians["shimtap"][-1] / max(medians[peer][-1] for peer in peers)
         print(f"\nAgainst the best peer: 1/{latency:.1f} of its added time, and {rate:.1f} times its calls/s.")
+
+
+def paced(upstream: Target, peers: tuple[str, ...]) -> None:
+    """As real models write: each chunk comes by itself, so none shares the cost of a read or a write."""
+    headings = ("streams", "chunk delay, ms", "99th percentile, ms", "processor time a chunk, µs")
+    table(f"Streams at once, with chunks {PACE_MS} ms apart", "", *headings)
+    work = Workload(6)
+    for name in ("bare relay", "shimtap", *peers):
+        with running(name, upstream.url) as target:
+            url, process = target.url + PATHS["chat" if name == "bare relay" else "gemini"], psutil.Process(target.pid)
+            chunk_delays(url, work.small_calls(1, "paced:1 "))  # warms up
+            for streams in PACED_STREAMS:
+                before = sum(process.cpu_times()[:2])
+                delays = chunk_delays(url, work.small_calls(streams, f"paced:{PACE_MS} "))
+                per_chunk = (sum(process.cpu_times()[:2]) - before) / len(delays) * 1e6
+                row(name, streams, statistics.median(delays), statistics.quantiles(delays, n=100)[-1], round(per_chunk))
 
 
 def routes(upstream: Target, peers: tuple[str, ...]) -> None:
@@ -134,7 +142,7 @@ def footprint(upstream: Target, peers: tuple[str, ...]) -> None:
         row("500 streams of 10 s at once", f"{outcome}; {resident_mb(target):.0f} MB")
 
 
-PARTS = {part.__name__: part for part in (side_by_side, routes, growth, unrelated, footprint)}
+PARTS = {part.__name__: part for part in (side_by_side, paced, routes, growth, unrelated, footprint)}
 
 
 def main() -> None:

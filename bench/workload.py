@@ -1,9 +1,10 @@
 """What agents send: a long system prompt, many tools, and a conversation that grows a turn at a time."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from proxy.store.rope import shared_length
 from shims.fit import fit
 from shims.jsonio import dumps, dumps_text
 from shims.model import Message, Request, Text, Tool, ToolCall, ToolResult
@@ -54,6 +55,22 @@ class Workload:
         while len(body := encoded(request, dialect)) < last_kb * 1000:
             yield body
             request.messages += self._turn()
+
+    def long_conversation(self, turns: int, dialects: Sequence[str]) -> Iterator[tuple[Message, list[bytes]]]:
+        """Each turn's answer, and its request in each dialect. Only the new turn is encoded, and then spliced in."""
+        opening = [Message("user", [Text(self._text(200))])]
+        request = Request(MODEL, [self._system], opening, self._tools, stream=True)
+        bare = [encoded(request, dialect) for dialect in dialects]
+        bodies = list(bare)
+        for _ in range(turns):
+            turn = self._turn()
+            yield turn[0], list(bodies)
+            request.messages = [*opening, *turn]
+            for n, dialect in enumerate(dialects):
+                longer = encoded(request, dialect)
+                head = shared_length(longer, bare[n], len(bare[n]))
+                tail = len(bare[n]) - head
+                bodies[n] = b"".join([memoryview(bodies[n])[:-tail], longer[head:]])
 
     def calls(self, count: int, dialect: str = "gemini", first_kb: int = 170, last_kb: int = 250) -> list[bytes]:
         """`count` requests, from one conversation after another."""

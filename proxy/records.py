@@ -68,6 +68,14 @@ def first_id_at(epoch_ms: int) -> str:
     return f"{epoch_ms * 1000:014x}"
 
 
+class Evidence(Struct, omit_defaults=True):
+    """What a run of a study left behind, each part cut to a stated size."""
+
+    output: str = ""  # the agent's
+    check_output: str = ""
+    diff: str = ""  # of the working folder
+
+
 class Run(Struct, omit_defaults=True):
     """What `shimtap run` knows of the command that it ran."""
 
@@ -85,6 +93,7 @@ class Run(Struct, omit_defaults=True):
     model: str | None = None
     window: int | None = None
     output_cap: int | None = None
+    evidence: Evidence | None = None
 
 
 class Session(Struct, kw_only=True):

@@ -13,7 +13,10 @@ from proxy.errors import ShimtapError
 from proxy.terminal import one_line, printable
 from proxy.wording import counted
 
-_FORMAT = "jsonl (a recording, to import or replay), atif or html. Default: html for a .html file, else jsonl."
+_FORMAT = (
+    "jsonl (a recording, to import or replay), atif, html or script (replies to edit and replay). "
+    "Default: html for a .html file, script for a .toml file, else jsonl."
+)
 
 
 def export(
@@ -28,11 +31,11 @@ def export(
     """Write a session to one file."""
     from proxy.export.exporter import Exporter
     from proxy.export.files import draft_of
-    from proxy.export.formats import format_named
+    from proxy.export.formats import format_named, usual_format
 
     archive = options.open_archive(context)
     session = archive.session(reference)
-    chosen = format_named(form or ("html" if output and output.suffix.lower() in (".html", ".htm") else "jsonl"))
+    chosen = format_named(form or usual_format(output))
     if output and archive.database.path and output.resolve() == archive.database.path.resolve():
         raise ShimtapError(f"{output} is the store itself")
     exporter = Exporter(

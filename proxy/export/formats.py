@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 from proxy.errors import ShimtapError
 from proxy.export import atif
@@ -44,11 +45,23 @@ def _page(session: Session, records: Iterable[RopeRecord], settings: Settings) -
         yield render(archive, archive.session(name), settings).encode(errors="replace")
 
 
+def _script(session: Session, records: Iterable[RopeRecord], settings: Settings) -> Iterator[bytes]:
+    from proxy.replay.script_writer import script_of
+
+    return script_of(session, records)
+
+
 FORMATS = {
     "jsonl": Format(_recording, has_checksums=True),
     "atif": Format(_trajectory),
     "html": Format(_page),
+    "script": Format(_script),
 }
+_BY_SUFFIX = {".html": "html", ".htm": "html", ".toml": "script"}
+
+
+def usual_format(output: Path | None) -> str:
+    return _BY_SUFFIX.get(output.suffix.lower(), "jsonl") if output else "jsonl"
 
 
 def format_named(name: str) -> Format:

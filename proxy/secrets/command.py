@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from proxy.records import Run, Session
+from proxy.records import Evidence, Run, Session
 from proxy.secrets.configured import Secret
 from proxy.secrets.names import ends_in_secret
 from proxy.secrets.scrubber import REMOVED, Scrubber, is_no_word
@@ -39,7 +39,12 @@ def scrubbed_session(session: Session, known: Iterable[Secret] = ()) -> Session:
 
     def clean_run(run: Run) -> Run:
         later = [REMOVED if _flag_takes_secret(flag, word) else clean(word) for flag, word in pairwise(run.command)]
-        return replace(run, command=[*map(clean, run.command[:1]), *later], check=run.check and clean(run.check))
+        command, check = [*map(clean, run.command[:1]), *later], run.check and clean(run.check)
+        return replace(run, command=command, check=check, evidence=run.evidence and clean_evidence(run.evidence))
+
+    def clean_evidence(evidence: Evidence) -> Evidence:
+        """Not by names: in source code, `token=token` is no secret."""
+        return Evidence(*(_without_shapes(scrubber.text(text)) for text in astuple(evidence)))
 
     tags = {clean(name): REMOVED if value in in_tags else clean(value) for name, value in session.tags.items()}
     return replace(session, tags=tags, run=run and clean_run(run))

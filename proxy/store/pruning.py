@@ -15,7 +15,7 @@ from proxy.store.archive import Archive
 from proxy.store.database import Database
 
 _CALL_ROW_BYTES, _BODY_ROW_BYTES = 800, 180  # with their index entries, apart from the packed bytes
-_EMPTY_FILE_BYTES = 20 * 4096
+_EMPTY_FILE_BYTES = 24 * 4096
 _PAGES_AT_ONCE = 2048
 
 _calls, _sessions, _bodies = tables.calls.c, tables.sessions.c, tables.bodies.c

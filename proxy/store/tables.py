@@ -115,7 +115,37 @@ class WorkaroundRow(_Row, table=True):
     expires_at: int = Field(sa_type=BigInteger)
 
 
+class StudyRow(_Row, table=True):
+    """A study and its trials belong to no session, so they are neither exported nor pruned."""
+
+    __tablename__ = "studies"
+
+    name: str = Field(primary_key=True)
+    started_at: int = Field(sa_type=BigInteger)
+    terms: str  # JSON
+
+
+class TrialRow(_Row, table=True):
+    __tablename__ = "trials"
+
+    study: str = Field(primary_key=True, foreign_key="studies.name", ondelete="CASCADE")
+    task: str = Field(primary_key=True)
+    agent: str = Field(primary_key=True)
+    model: str = Field(primary_key=True)
+    repeat: int = Field(primary_key=True)
+    attempt: int = Field(primary_key=True)
+    state: str
+    reason: str
+    session: str | None
+    owner: str | None
+    seen_at: int | None = Field(sa_type=BigInteger)
+    version: str | None
+    install_bytes: int | None = Field(sa_type=BigInteger)
+
+
 sessions: Table = metadata.tables["sessions"]
 calls: Table = metadata.tables["calls"]
 bodies: Table = metadata.tables["bodies"]
 workarounds: Table = metadata.tables["workarounds"]
+studies: Table = metadata.tables["studies"]
+trials: Table = metadata.tables["trials"]

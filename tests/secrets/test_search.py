@@ -7,7 +7,7 @@ import random
 import pytest
 
 from proxy.recording.masking import Masking, mask_text
-from proxy.records import Run, Session
+from proxy.records import Evidence, Run, Session
 from proxy.secrets.command import scrubbed_session, secrets_in_environment
 from tests.harness.environment import ROOT
 from tests.secrets.planting import planted, readable
@@ -112,3 +112,10 @@ def test_a_secret_in_a_tag_is_removed_by_its_name_its_shape_or_its_value():
     plain = {"key": "b", "author": "somebody", "commit": HEX}
     session = after_scrubbing(["agent", "--api-key", "from-the-command"], tags=tags | plain, known=known)
     assert session.tags == dict.fromkeys(tags, "[removed]") | plain
+
+
+def test_what_a_run_left_behind_loses_its_secrets_and_keeps_its_code():
+    session = after_scrubbing()
+    session.run.evidence = Evidence("sent known-value-1", f"ghp_{HEX}", "+connect(token=token)")
+    kept = scrubbed_session(session, ["known-value-1"]).run.evidence
+    assert kept == Evidence("sent [removed]", "[removed]", "+connect(token=token)")

@@ -1,4 +1,4 @@
-"""What the proxy did to a call, its login and one-hour cache writes; bytes that two legs share; workarounds."""
+"""More about each call, bytes that its two legs share, learned workarounds, and studies."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -22,4 +22,19 @@ def upgrade() -> None:
         *(sa.Column(name, sa.String, primary_key=True) for name in ("upstream", "model", "situation")),
         sa.Column("learnt", sa.String, nullable=False),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("learnt_at", "expires_at")),
+    )
+    op.create_table(
+        "studies",
+        sa.Column("name", sa.String, primary_key=True),
+        sa.Column("started_at", sa.BigInteger, nullable=False),
+        sa.Column("terms", sa.String, nullable=False),
+    )
+    op.create_table(
+        "trials",
+        sa.Column("study", sa.String, sa.ForeignKey("studies.name", ondelete="CASCADE"), primary_key=True),
+        *(sa.Column(name, sa.String, primary_key=True) for name in ("task", "agent", "model")),
+        *(sa.Column(name, sa.Integer, primary_key=True) for name in ("repeat", "attempt")),
+        *(sa.Column(name, sa.String, nullable=False) for name in ("state", "reason")),
+        *(sa.Column(name, sa.String) for name in ("session", "owner", "version")),
+        *(sa.Column(name, sa.BigInteger) for name in ("seen_at", "install_bytes")),
     )
