@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from proxy.store.rope import shared_length
+from proxy.store.rope import shared_start
 from shims.fit import fit
 from shims.jsonio import dumps, dumps_text
 from shims.model import Message, Request, Text, Tool, ToolCall, ToolResult
@@ -68,7 +68,7 @@ class Workload:
             request.messages = [*opening, *turn]
             for n, dialect in enumerate(dialects):
                 longer = encoded(request, dialect)
-                head = shared_length(longer, bare[n], len(bare[n]))
+                head = shared_start(longer, bare[n])
                 tail = len(bare[n]) - head
                 bodies[n] = b"".join([memoryview(bodies[n])[:-tail], longer[head:]])
 

@@ -17,13 +17,13 @@ def import_(
     db: options.Db = None,
 ) -> None:
     """Add an exported session to the store."""
-    from proxy.recording.file import read_recording, read_ropes
+    from proxy.recording.file import read_ropes
     from proxy.store.importing import import_session
 
     calls = None
     if file.is_file() or not file.exists():  # a pipe can be read only once
         calls = sum(1 for _ in read_ropes(file)[1])  # finds any damage before the store is made or changed
-    session, records = read_recording(file)
+    session, records = read_ropes(file)
     archive = options.open_archive(context, create=True)
     done = import_session(archive, session, with_progress("Importing", records, calls))
     if as_json:

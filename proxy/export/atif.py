@@ -5,12 +5,12 @@ trajectories. Side calls, such as titles and routing, are no part of the story a
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from proxy.export.requests import requests_of
 from proxy.records import CLIENT_REQUEST, Call, Session
-from proxy.store.archive import decode_request
-from proxy.store.rope import RopeRecord
+from proxy.store.rope import Rope, RopeRecord
 from shims.fields import present
 from shims.jsonio import parse_object
 from shims.model import Json, Media, Message, Reasoning, Reply, Request, Text, Tool
@@ -52,10 +52,10 @@ def trajectory(session: Session, records: Iterable[RopeRecord]) -> Json | None:
     told: dict[str, tuple[_Trajectory, int, Json]] = {}  # by call: where it went, its request's length, and its step
     by_thread: dict[str | None, str] = {}
     threads: dict[str, str | None] = {}
-    for record in records:
+    records = [replace(record, bodies=_request_only(record)) for record in records]
+    for record, request in zip(records, requests_of(records), strict=True):
         call, reply = record.call, record.detail.reply
         threads[call.id] = call.thread
-        request = decode_request(call, bytes(record.bodies.get(CLIENT_REQUEST, b"")))
         if not (request and reply and call.outcome == "ok"):
             continue
         if call.purpose not in ("main", "subagent"):
@@ -75,6 +75,10 @@ def trajectory(session: Session, records: Iterable[RopeRecord]) -> Json | None:
     extra = {"side_calls": {"count": len(side_calls), **_tokens(side_calls)}} if side_calls else None
     embedded = [subagent.to_json(session) for subagent in subagents]
     return main.to_json(session) | present(subagent_trajectories=embedded, extra=extra)
+
+
+def _request_only(record: RopeRecord) -> dict[str, Rope]:
+    return {slot: body for slot, body in record.bodies.items() if slot == CLIENT_REQUEST}
 
 
 def _add_inputs(target: _Trajectory, request: Request, news: list[Message], last_step: Json | None) -> None:

@@ -41,7 +41,7 @@ def _page(session: Session, records: Iterable[RopeRecord], settings: Settings) -
 
     with tempfile.TemporaryDirectory() as folder, closing(Database(f"{folder}/export.db", create=True)) as database:
         archive = Archive(database)
-        name = import_session(archive, session, map(RopeRecord.whole, records)).session
+        name = import_session(archive, session, records).session
         yield render(archive, archive.session(name), settings).encode(errors="replace")
 
 

@@ -32,7 +32,7 @@ class MaskedBodies:
 
     def _masked(self, slot: str, body: Rope, overlap: Overlap[_Masked]) -> _Masked:
         head, tail, earlier = overlap.head, overlap.tail, overlap.about
-        middle = body.slice(head, len(body) - tail)
+        middle = body[head : len(body) - tail]
         marks = self._marks_by_piece(middle) if is_request(slot) else self._find_marks(middle)
 
         growth = len(body) - len(overlap.base)

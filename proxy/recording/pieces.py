@@ -49,11 +49,11 @@ class Splitter(_Window):
         overlap = self._recent.nearest(slot, body, self._bodies.__contains__)
         pieces = _Pieces()
         head, tail = (overlap.head, overlap.tail) if overlap else (0, 0)
-        middle = body.slice(head, len(body) - tail)
+        middle = body[head : len(body) - tail]
         if overlap and head >= _MIN_PIECE:
             pieces.quote(overlap.about, 0, head)
         else:
-            pieces.spell(body.slice(0, head))
+            pieces.spell(body[0:head])
         if is_request(slot):
             self._split_middle(middle, head, overlap, pieces)
         else:
@@ -61,21 +61,21 @@ class Splitter(_Window):
         if overlap and tail >= _MIN_PIECE:
             pieces.quote(overlap.about, len(overlap.base) - tail, tail)
         else:
-            pieces.spell(body.slice(len(body) - tail, len(body)))
+            pieces.spell(body[len(body) - tail : len(body)])
         self._recent.add(slot, body, self._next, overlap)
         self._keep(body)
         return pieces.finished()
 
     def _split_middle(self, middle: bytes, head: int, overlap: Overlap[int] | None, pieces: "_Pieces") -> None:
         if overlap:
-            left_out = overlap.base.slice(head, len(overlap.base) - overlap.tail)
+            left_out = overlap.base[head : len(overlap.base) - overlap.tail]
             self._places |= {xxh3_128_intdigest(text): (overlap.about, head + at) for at, text in _cut(left_out)}
         places = {}
         for at, text in _cut(middle):
             digest = xxh3_128_intdigest(text)
             place = self._places.get(digest) if len(text) >= _MIN_PIECE else None
             following = pieces.quote_goes_on_at()
-            if following and self._bodies[following[0]].slice(following[1], following[1] + len(text)) == text:
+            if following and self._bodies[following[0]][following[1] : following[1] + len(text)] == text:
                 pieces.quote(*following, len(text))
             elif place and place[0] in self._bodies:
                 pieces.quote(*place, len(text))

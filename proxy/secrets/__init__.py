@@ -6,6 +6,15 @@ finds the ones that are not, by their `shapes`, under any layers of `escapes`. `
 
 from proxy.secrets.configured import Secret, configured_secrets
 from proxy.secrets.names import is_secret_name
-from proxy.secrets.scrubber import REMOVED, Scrubber, bare_url, secrets_in_headers
+from proxy.secrets.scrubber import REMOVED, Scrubber, bare_url, secrets_in_headers, secrets_in_query
 
-__all__ = ["REMOVED", "Scrubber", "Secret", "bare_url", "configured_secrets", "is_secret_name", "secrets_in_headers"]
+__all__ = [
+    "REMOVED",
+    "Scrubber",
+    "Secret",
+    "bare_url",
+    "configured_secrets",
+    "is_secret_name",
+    "secrets_in_headers",
+    "secrets_in_query",
+]

@@ -114,6 +114,10 @@ def secrets_in_headers(headers: Headers) -> list[Secret]:
     return [value for name, joined in headers.items() if is_secret_name(name) for value in joined.split(", ")]
 
 
+def secrets_in_query(query: Iterable[tuple[str, str]]) -> list[Secret]:
+    return [Placed("query", name, value) for name, value in query if value and is_secret_name(name)]
+
+
 def _without(body: bytes, spellings: list[_Spelling]) -> bytes:
     if len(spellings) > _MANY_SPELLINGS and len(spellings) * len(body) > _MAX_SEARCHED_BYTES:
         return b'{"removed":"this call has too many credentials to look for them in so large a body"}'

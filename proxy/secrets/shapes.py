@@ -23,9 +23,9 @@ class Found:
 
 # The prefix, of three or four bytes, is not the end of a word, as `sk-` is in `task-`. A colour code is no word.
 _WORD_3, _WORD_4 = (rf"(?:(?<![A-Za-z0-9].{{{n}}})|(?<=[0-9\[][mK].{{{n}}}))" for n in (3, 4))
-_HAS_DIGIT = r"(?=[\w-]{0,200}[0-9])"
-_HAS_CAPITAL = r"(?=[\w-]{0,200}[A-Z])"
-_UNBROKEN = r"(?=[\w-]{0,200}?[A-Za-z0-9]{12})"
+_HAS_DIGIT = r"(?=[A-Za-z_-]{0,100}+[0-9])"
+_HAS_CAPITAL = r"(?=[a-z0-9_-]{0,100}+[A-Z])"
+_UNBROKEN = r"(?=[\w-]{0,40}?[A-Za-z0-9]{12})"
 _PEM_NAME = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 
 _IS = r"""["']?[ ]{0,4}(?::-|:=|=>|[=:])[ ]{0,4}["']?"""
@@ -73,7 +73,7 @@ _SHAPES: dict[str, list[tuple[str, str]]] = {
         ("hvs. hvb. ATATT3", r"[\w=-]{60,}"),  # Vault and Atlassian
         ("SG.", r"[\w-]{22}\.[\w-]{43}"),  # SendGrid
     ],
-    "jwt": [("eyJ", r"[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]{8,}")],
+    "jwt": [("eyJ", r"[\w-]{8,600}+\.eyJ[\w-]{8,}+\.[\w-]{8,}")],
     "private-key": [
         ("-----BEGIN", rf" {_PEM_NAME}[\sA-Za-z0-9+/=]{{40,20000}}+-----END {_PEM_NAME}"),
         ("AGE-SECRET-KEY-1", r"[A-Z0-9]{58}"),

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import zstandard
 from cachetools import LRUCache
-from xxhash import xxh3_64_hexdigest
 
 from proxy.store import tables
 from proxy.store.bodies import BodyReader, Unreadable
 from proxy.store.database import Database
 from proxy.store.deltas import BodyKey
+from proxy.store.rope import Body, checksum
 from proxy.store.rows import Packed
 
 log = logging.getLogger("shimtap")
@@ -32,7 +32,7 @@ _bodies = tables.bodies.c
 @dataclass(frozen=True, slots=True)
 class _Unchecked:
     key: BodyKey
-    body: bytes
+    body: Body
     base: BodyKey
 
 
@@ -72,8 +72,10 @@ class Audit:
     def _store_whole(self, request: _Unchecked) -> None:
         call_id, slot = request.key
         whole = dict.fromkeys(("base_call_id", "base_slot", "twin_start", "twin_end"), None)
-        statement = tables.bodies.update().values(head=0, tail=0, data=zstandard.compress(request.body, 1), **whole)
-        is_same = _bodies.checksum == xxh3_64_hexdigest(request.body)
+        statement = tables.bodies.update().values(
+            head=0, tail=0, data=zstandard.compress(bytes(request.body), 1), **whole
+        )
+        is_same = _bodies.checksum == checksum(request.body)
         with self._database.explained(), self._database.writing() as connection:
             changed = connection.execute(statement.where(_bodies.call_id == call_id, _bodies.slot == slot, is_same))
         if changed.rowcount:  # or else its session has been pruned

@@ -71,7 +71,7 @@ class BodyReader:
             return b""
         if row.slot == CLIENT_REQUEST:
             raise Unreadable
-        return self.read((row.call_id, CLIENT_REQUEST)).body.slice(row.twin_start, row.twin_end)
+        return self.read((row.call_id, CLIENT_REQUEST)).body[row.twin_start : row.twin_end]
 
     def _chain(self, row: BodyRow) -> tuple[Unpacked, list[BodyRow]]:
         """The nearest base that is at hand, and the rows from `row` back to it."""

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import zstandard
 from cachetools import LRUCache
 
-from proxy.store.rope import Rope, shared_length
+from proxy.store.rope import Body, Rope, shared_end, shared_start
 
 BodyKey = tuple[str, str]  # call id and slot
 Lane = tuple[str, str]  # session id and leg
@@ -34,13 +34,13 @@ class Delta:
     tail: int
     data: bytes
     twin: tuple[int, int] | None = None  # the start and end of the twin's bytes in the dictionary
-    base_body: bytes = b""  # known only when packing
+    base_body: Body = b""  # known only when packing
 
 
 @dataclass(frozen=True, slots=True)
 class Base:
     key: BodyKey
-    body: bytes
+    body: Body
     depth: int = 0
     middle: tuple[int, int] = (0, 0)  # the start and end of what was new in it
 
@@ -59,7 +59,7 @@ def apply(base: Rope, delta: Delta, of_twin: bytes = b"") -> Rope:
     """The body that a delta stands for. Its base is empty if it has none. Raises ValueError if it makes no sense."""
     if min(delta.head, delta.tail) < 0 or delta.head + delta.tail > len(base):
         raise ValueError("it keeps more than its base has")
-    dictionary = _dictionary(base.slice(delta.head, len(base) - delta.tail) + of_twin)
+    dictionary = _dictionary(base[delta.head : len(base) - delta.tail] + of_twin)
     try:
         if zstandard.frame_content_size(delta.data) > _MAX_MIDDLE:
             raise ValueError("it is too large")
@@ -91,14 +91,14 @@ class Packer:
     def hold(self, lane: Lane, base: Base) -> None:
         self._recent[lane] = [base, *self.held(lane)]
 
-    def alone(self, body: bytes) -> Delta:
-        return Delta(None, 0, 0, self._plain.compress(body))
+    def alone(self, body: Body) -> Delta:
+        return Delta(None, 0, 0, self._plain.compress(bytes(body)))
 
-    def in_lane(self, lane: Lane, key: BodyKey, body: bytes, twin: Base | None) -> tuple[Delta, Base]:
+    def in_lane(self, lane: Lane, key: BodyKey, body: Body, twin: Base | None) -> tuple[Delta, Base]:
         """Pack a request against the nearest in its lane, or against its twin if the lane has none."""
         recent = [base for base in self.held(lane) if base.has_room]
         usable = recent or ([twin] if twin else [])
-        heads = [shared_length(body, base.body, min(len(body), len(base.body))) for base in usable]
+        heads = [shared_start(body, base.body) for base in usable]
         if usable:
             base = usable[heads.index(max(heads))]
             delta = self.against(base, body, max(heads), None if base is twin else twin)
@@ -112,8 +112,8 @@ class Packer:
         self._recent[lane] = [packed, *others][:room]
         return delta, packed
 
-    def against(self, base: Base, body: bytes, head: int, twin: Base | None = None) -> Delta:
-        tail = shared_length(body, base.body, min(len(body), len(base.body)) - head, from_end=True)
+    def against(self, base: Base, body: Body, head: int, twin: Base | None = None) -> Delta:
+        tail = shared_end(body, base.body, min(len(body), len(base.body)) - head)
         old, new = base.body[head : len(base.body) - tail], body[head : len(body) - tail]
         twin_span = None
         if twin and len(new) >= _MIN_FOR_TWIN:

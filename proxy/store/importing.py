@@ -14,10 +14,11 @@ from proxy.records import Record, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
+from proxy.store.rope import Rope, RopeRecord
 from proxy.store.rows import RowWriter, session_name
 
 _BATCH_CALLS = 100
-_BATCH_BYTES = 16 * 2**20
+_BATCH_BYTES = 8 * 2**20
 
 _calls, _sessions = tables.calls.c, tables.sessions.c
 
@@ -29,7 +30,7 @@ class Imported:
     already_there: int
 
 
-def import_session(archive: Archive, session: Session, records: Iterable[Record]) -> Imported:
+def import_session(archive: Archive, session: Session, records: Iterable[Record | RopeRecord]) -> Imported:
     """Calls that the store has already are left as they are, so importing twice changes nothing."""
     database, rows = archive.database, RowWriter(archive.database)
     present = archive.session_with_id(session.id)
@@ -59,12 +60,12 @@ def _free_name(archive: Archive, session: Session) -> str:
     return f"{name[:180]}-{session.id[-6:]}" if archive.session_named(name) else name
 
 
-def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
-    batch: list[Record] = []
+def _batches(records: Iterable[Record | RopeRecord]) -> Iterator[list[Record | RopeRecord]]:
+    batch: list[Record | RopeRecord] = []
     size = 0
     for record in records:
         batch.append(record)
-        size += sum(map(len, record.bodies.values()))
+        size += sum(body.own_size if isinstance(body, Rope) else len(body) for body in record.bodies.values())
         if len(batch) == _BATCH_CALLS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -72,7 +73,7 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield batch
 
 
-def _write(database: Database, rows: RowWriter, session: Session, records: list[Record]) -> None:
+def _write(database: Database, rows: RowWriter, session: Session, records: list[Record | RopeRecord]) -> None:
     with database.in_turn() as connection:
         session_id = rows.join(connection, session)
         for record in records:

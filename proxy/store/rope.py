@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from proxy.records import Call, Detail, Record
 
@@ -38,17 +38,18 @@ class Span(NamedTuple):
 class Rope:
     """Never changes. `bytes(rope)` copies it out."""
 
-    __slots__ = ("_links",)
+    __slots__ = ("_links", "own_size")
 
     def __init__(self, *parts: bytes | Span) -> None:
         self._links: list[_Link] = []
         if parts and isinstance(first := parts[0], Span) and first.start == 0:
             self._links = first.rope._links[: bisect_right(first.rope._links, first.end, key=_end_of)]
             parts = (first._replace(start=len(self)), *parts[1:])
-        end = len(self)
+        end = shared = len(self)
         for data in _in_link_sizes(parts):
             end += len(data)
             self._links.append(_Link(data, end))
+        self.own_size = end - shared  # all but the start that it shares
 
     def __len__(self) -> int:
         return self._links[-1].end if self._links else 0
@@ -56,7 +57,8 @@ class Rope:
     def __bytes__(self) -> bytes:
         return b"".join([link.data for link in self._links])
 
-    def slice(self, start: int, end: int) -> bytes:
+    def __getitem__(self, span: slice) -> bytes:
+        start, end, _ = span.indices(len(self))
         return b"".join(self._views(start, end))
 
     def with_middle(self, head: int, middle: bytes, tail: int) -> "Rope":
@@ -81,7 +83,7 @@ class Rope:
         same_links = bisect_left(range(min(len(mine), len(theirs))), True, key=lambda n: mine[n] is not theirs[n])
         shared = mine[same_links - 1].end if same_links else 0
         for size in _growing_sizes(min(len(self), len(other)) - shared):
-            more = shared_length(self.slice(shared, shared + size), other.slice(shared, shared + size), size)
+            more = _shared_length(self[shared : shared + size], other[shared : shared + size], size)
             shared += more
             if more < size:
                 break
@@ -90,8 +92,8 @@ class Rope:
     def shared_end(self, other: "Rope", limit: int) -> int:
         shared = 0
         for size in _growing_sizes(limit):
-            mine, theirs = (rope.slice(len(rope) - shared - size, len(rope) - shared) for rope in (self, other))
-            more = shared_length(mine, theirs, size, from_end=True)
+            mine, theirs = (rope[len(rope) - shared - size : len(rope) - shared] for rope in (self, other))
+            more = _shared_length(mine, theirs, size, from_end=True)
             shared += more
             if more < size:
                 break
@@ -100,7 +102,7 @@ class Rope:
     def find(self, byte: bytes, start: int) -> int:
         """The first such byte from `start` on, or -1."""
         for size in _growing_sizes(len(self) - start):
-            if (place := self.slice(start, start + size).find(byte)) >= 0:
+            if (place := self[start : start + size].find(byte)) >= 0:
                 return start + place
             start += size
         return -1
@@ -109,12 +111,12 @@ class Rope:
         """The last such byte before `end`, or -1."""
         for size in _growing_sizes(end):
             end -= size
-            if (place := self.slice(end, end + size).rfind(byte)) >= 0:
+            if (place := self[end : end + size].rfind(byte)) >= 0:
                 return end + place
         return -1
 
     def _views(self, start: int, end: int) -> Iterator[memoryview]:
-        number, end = bisect_right(self._links, start, key=_end_of), min(end, len(self))
+        number = bisect_right(self._links, start, key=_end_of)
         while start < end:
             link = self._links[number]
             begins = link.end - len(link.data)
@@ -138,7 +140,30 @@ class RopeRecord:
         return Record(self.call, self.detail, {slot: bytes(body) for slot, body in self.bodies.items()})
 
 
-def shared_length(a: bytes, b: bytes, limit: int, *, from_end: bool = False) -> int:
+Body = bytes | Rope  # a call that has just been made has bytes, and one that is read back has ropes
+
+
+def checksum(body: Body) -> str:
+    return body.checksum if isinstance(body, Rope) else xxh3_64_hexdigest(body)
+
+
+def shared_start(a: Body, b: Body) -> int:
+    if isinstance(a, bytes) and isinstance(b, bytes):
+        return _shared_length(a, b, min(len(a), len(b)))
+    return _as_rope(a).shared_start(_as_rope(b))
+
+
+def shared_end(a: Body, b: Body, limit: int) -> int:
+    if isinstance(a, bytes) and isinstance(b, bytes):
+        return _shared_length(a, b, limit, from_end=True)
+    return _as_rope(a).shared_end(_as_rope(b), limit)
+
+
+def _as_rope(body: Body) -> Rope:
+    return body if isinstance(body, Rope) else Rope(body)
+
+
+def _shared_length(a: bytes, b: bytes, limit: int, *, from_end: bool = False) -> int:
     """Bisects with memcmp, which is far faster than any loop over bytes."""
     if a == b:
         return limit

@@ -7,19 +7,20 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, select
-from xxhash import xxh3_64_hexdigest
 
 from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from proxy.store import tables
 from proxy.store.bodies import BodyReader, Unreadable
 from proxy.store.database import Database
 from proxy.store.deltas import Base, BodyKey, Delta, Lane, Packer
+from proxy.store.rope import Body, RopeRecord, checksum, shared_start
 from proxy.store.statements import Statements
 from shims.jsonio import Malformed, dumps, dumps_text, loads_as
 from shims.model import Usage
 
 Row = dict[str, Any]
-Packed = tuple[BodyKey, bytes, Delta]
+Packed = tuple[BodyKey, Body, Delta]
+Unwritten = tuple[Record | RopeRecord, Collection[str]]  # with the slots that were stored earlier
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id", "login")
@@ -81,8 +82,8 @@ class RowWriter:
         session_id, known = self.join(connection, session), {"tags": row["tags"], "run": row["run"]}
         connection.execute(tables.sessions.update().where(tables.sessions.c.id == session_id).values(known))
 
-    def put(self, connection: Connection, records: list[tuple[Record, Collection[str]]]) -> list[Packed]:
-        """Each record comes with the slots that were stored earlier. Returns the bodies that were written."""
+    def put(self, connection: Connection, records: list[Unwritten]) -> list[Packed]:
+        """Returns the bodies that were written."""
         packed = [body for record, done in records for body in self._pack(record, done)]
         if not self._stands(connection, packed, records):  # pruned, replaced by an import, or lost in a failover
             self.forget()
@@ -91,9 +92,7 @@ class RowWriter:
         connection.exec_driver_sql(self._sql.put_body, [_body_row(*body) for body in packed])
         return packed
 
-    def _stands(
-        self, connection: Connection, packed: list[Packed], records: list[tuple[Record, Collection[str]]]
-    ) -> bool:
+    def _stands(self, connection: Connection, packed: list[Packed], records: list[Unwritten]) -> bool:
         """Whether the store still has every earlier body that these rest on or leave out."""
         needed = {delta.base: delta.base_body for _, _, delta in packed if delta.base}
         needed |= {(r.call.id, slot): body for r, done in records for slot, body in r.bodies.items() if slot in done}
@@ -103,19 +102,19 @@ class RowWriter:
             return True
         ids = {f"id{n}": call_id for n, call_id in enumerate({call_id for call_id, _ in needed})}
         rows = connection.exec_driver_sql(self._sql.checksums(len(ids)), ids)
-        found = {(call_id, slot): checksum for call_id, slot, checksum in rows}
-        return all(found.get(key) == xxh3_64_hexdigest(body) for key, body in needed.items())
+        found = {(call_id, slot): stored for call_id, slot, stored in rows}
+        return all(found.get(key) == checksum(body) for key, body in needed.items())
 
-    def _pack(self, record: Record, done: Collection[str]) -> list[Packed]:
+    def _pack(self, record: Record | RopeRecord, done: Collection[str]) -> list[Packed]:
         call, detail = record.call, dumps(record.detail)
-        packed = [((call.id, DETAIL), detail, self._packer.alone(detail))]
+        packed: list[Packed] = [((call.id, DETAIL), detail, self._packer.alone(detail))]
         for slot, body in record.bodies.items():
             if slot in done:
                 continue
             key, leg = (call.id, slot), slot.partition(".")[0]
             if leg.endswith("request"):
                 delta = self._pack_request(call, (call.session_id, leg), key, body)
-            elif slot != CLIENT_RESPONSE and body == record.bodies.get(CLIENT_RESPONSE):
+            elif slot != CLIENT_RESPONSE and _is_same(body, record.bodies.get(CLIENT_RESPONSE)):
                 delta = self._packer.against(Base((call.id, CLIENT_RESPONSE), body), body, len(body))
             elif record.detail.reply:  # the detail has the same text, and is final once it has a reply
                 delta = self._packer.against(Base((call.id, DETAIL), detail), body, 0)
@@ -124,7 +123,7 @@ class RowWriter:
             packed.append((key, body, delta))
         return packed
 
-    def _pack_request(self, call: Call, lane: Lane, key: BodyKey, body: bytes) -> Delta:
+    def _pack_request(self, call: Call, lane: Lane, key: BodyKey, body: Body) -> Delta:
         if call.parent_id and len(body) >= _WORTH_FETCHING:
             self._fetch_base(lane, (call.parent_id, key[1]), len(body))
         from_clients = self._packer.held((call.session_id, CLIENT_REQUEST)) if key[1] != CLIENT_REQUEST else []
@@ -140,10 +139,14 @@ class RowWriter:
         if session_id == lane[0]:  # no body may rest on one of another session
             with suppress(Unreadable):
                 stored = BodyReader(self._database).read(parent)
-                self._packer.hold(lane, Base(parent, bytes(stored.body), stored.depth))
+                self._packer.hold(lane, Base(parent, stored.body, stored.depth))
 
 
-def _body_row(key: BodyKey, body: bytes, delta: Delta) -> Row:
+def _is_same(body: Body, other: Body | None) -> bool:
+    return other is not None and len(body) == len(other) == shared_start(body, other)
+
+
+def _body_row(key: BodyKey, body: Body, delta: Delta) -> Row:
     (call_id, slot), (base_call_id, base_slot) = key, delta.base or (None, None)
     return {
         "call_id": call_id,
@@ -154,6 +157,6 @@ def _body_row(key: BodyKey, body: bytes, delta: Delta) -> Row:
         "tail": delta.tail,
         "twin_start": delta.twin and delta.twin[0],
         "twin_end": delta.twin and delta.twin[1],
-        "checksum": xxh3_64_hexdigest(body),
+        "checksum": checksum(body),
         "data": delta.data,
     }
