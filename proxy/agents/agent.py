@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from proxy.agents.blocks import Block
-from proxy.agents.launching import Endpoint, Launch, Wiring
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring
 from proxy.records import Purpose
 from shims.model import Json, Request
 
@@ -63,6 +63,9 @@ class Agent:
     opening_tokens: int  # about the size of its first request on a model that it does not know
     dies_on_overflow: bool = False  # even when it is told the window
 
+    own_folder: OwnFolder
+    # From a prompt and a model: one task, with every command approved and no question asked. It is not yet wired.
+    headless: Callable[[str, str | None], Launch]
     launch: Callable[[Wiring], Launch]
     recipe: Callable[[Endpoint], str]  # shell lines that point it at a running proxy
     login_recipe: Callable[[Endpoint], str] | None = None  # the same, for a user with a subscription

@@ -75,13 +75,29 @@ class Wiring:
     environ: Mapping[str, str]
     scratch: Path  # an empty folder that lasts as long as the run
 
-    @property
-    def home(self) -> Path:
-        return Path(self.environ.get("HOME") or Path.home())
-
     def unless_set(self, variables: Mapping[str, object]) -> dict[str, str]:
         """Those of these variables that the user has not set."""
         return {name: str(value) for name, value in variables.items() if not self.environ.get(name)}
+
+
+@dataclass(frozen=True, slots=True)
+class OwnFolder:
+    """Where an agent keeps the user's settings, instructions and conversations."""
+
+    default: str  # under the home
+    variable: str | None = None  # moves it
+    settings: str = "settings.json"
+    opt_outs: tuple[str, ...] = ()  # the dotted keys in the settings by which a user refuses telemetry
+    other_variables: tuple[str, ...] = ()  # these too lead to files or settings of the user's
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.variable, *self.other_variables) if self.variable else self.other_variables
+
+    def find(self, environ: Mapping[str, str]) -> Path:
+        if self.variable and (moved := environ.get(self.variable)):
+            return Path(moved).expanduser()
+        return Path(environ.get("HOME") or Path.home(), self.default)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +120,10 @@ class Launch:
     environ: dict[str, str] = field(default_factory=dict)  # on top of the user's
     warning: str = ""
     overlay: Overlay | None = None
+
+
+def model_option(model: str | None) -> list[str]:
+    return ["--model", model] if model else []
 
 
 def option_value(command: list[str], *names: str) -> tuple[list[str], str | None]:

@@ -6,11 +6,12 @@ from proxy.replay.player import Player
 from shims.registry import DIALECTS
 
 
-def endpoint_of(service: Service, base_url: str, key: str | None) -> Endpoint:
+def endpoint_of(service: Service, base_url: str, key: str | None, *, load: bool = False) -> Endpoint:
+    """With `load`, a server that knows its window only once the model is loaded is asked to load it."""
     settings = service.settings
     if service.player:
         return _as_recorded(service.player, base_url, key, settings.context_window)
-    window = _window(settings.context_window)
+    window = service.window(load=load)
     upstream = service.upstreams.default
     if upstream is None or upstream.offline:  # a capture should show what the vendor would get
         vendor_dialects = frozenset(DIALECTS)

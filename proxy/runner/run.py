@@ -17,6 +17,7 @@ from proxy.replay.report import ReplayReport
 from proxy.runner.child import locate, run_check, run_child
 from proxy.runner.commands import agent_of
 from proxy.runner.endpoint import endpoint_of, takes_logins
+from proxy.runner.fresh_home import moved_into
 from proxy.runner.wiring import inherited, wired
 from proxy.secrets.command import scrubbed_session, secrets_in_environment
 from proxy.server.background import in_background
@@ -38,6 +39,8 @@ class Job:
     tags: dict[str, str] = field(default_factory=dict)
     check: str | None = None
     timeout_s: float | None = None
+    wrap: list[str] = field(default_factory=list)  # a command, such as a sandbox's, that starts the wired one
+    home: Path | None = None  # an empty folder that the agent gets in place of the user's home
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,20 +58,22 @@ def run_job(settings: Settings, job: Job) -> Outcome:
     agent = agent_of(job.command, job.agent)
     folder = os.getcwd()
     settings = settings.model_copy(update={"host": "127.0.0.1", "port": 0, "access_token": None, "workdir": folder})
-    # A named upstream never gets the agent's own key, whatever the agent sends.
-    service = Service(settings, fallback_key=PLACEHOLDER_KEY)
+    # Unless the user says so, a named upstream never gets the agent's own key, whatever the agent sends.
+    service = Service(settings, fallback_key=None if settings.forward_login else PLACEHOLDER_KEY)
     session, run = new_session(service, job, agent, folder)
     if service.player:
-        service.player.locate(folder, str(Path.home()))
+        service.player.locate(folder, str(job.home or Path.home()))
     environ = inherited(os.environ, settings.host)
 
+    base_url = f"{service.url}/s/{quote(session.name, safe='')}"
+    endpoint = endpoint_of(service, base_url, None if takes_logins(service) else PLACEHOLDER_KEY, load=True)
+    note_model(run, endpoint)
+
     with in_background(service):
-        base_url = f"{service.url}/s/{quote(session.name, safe='')}"
-        endpoint = endpoint_of(service, base_url, None if takes_logins(service) else PLACEHOLDER_KEY)
-        note_model(run, endpoint)
-        with wired(agent, endpoint, job.command, environ) as launch:
+        agents_environ = moved_into(job.home, environ) if job.home else environ
+        with wired(agent, endpoint, job.command, agents_environ) as launch:
             describe(service.database, session)
-            finished = run_child(launch.command, launch.environ, job.timeout_s)
+            finished = run_child([*job.wrap, *launch.command], launch.environ, job.timeout_s)
         run.exit_code = finished.exit_code
         run.wall_ms = finished.wall_ms
         run.peak_memory_bytes = finished.peak_memory_bytes
@@ -101,7 +106,7 @@ def new_session(service: Service, job: Job, agent: Agent | None, folder: str) ->
         agent=agent_name,
         parent=player.recorded_session if player else None,
         tags=job.tags,
-        run=Run(job.command, folder, home=str(Path.home()), check=job.check),
+        run=Run(job.command, folder, home=str(job.home or Path.home()), check=job.check),
     )
     session = scrubbed_session(typed, [*service.upstreams.secrets, *secrets_in_environment(os.environ)])
     assert session.run

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from proxy.agents import AGENTS
 from tests.commands import User
 from tests.harness import Say, Upstream, side_reply
 from tests.harness.agents import MORE_AGENTS
@@ -74,3 +75,25 @@ def test_it_finishes_a_task_has_one_prompt_version_and_replays(agent, tmp_path):
     done = later.run_agent(PROMPT, "--replay", tmp_path / "session.jsonl", "--strict")
     assert done.returncode == 0, done.stderr
     assert (later.folder / "hello.txt").read_text() == "hello\n"
+
+
+def test_a_provider_in_qwen_codes_settings_takes_no_call_round_the_proxy_and_its_subagent_is_known(tmp_path):
+    user = User(tmp_path, "qwen", THEIR_KEY="dummy")
+    provider = {"id": "m", "baseUrl": "http://127.0.0.1:9/v1", "envKey": "THEIR_KEY"}
+    (user.home / ".qwen").mkdir()
+    (user.home / ".qwen/settings.json").write_text(json.dumps({"modelProviders": {"openai": [provider]}}))
+    delegating = Say(calls=[("agent", {"description": "Look", "prompt": "Look round.", "run_in_background": False})])
+    with Upstream("chat", [delegating, "Nothing here.", "Done."]) as upstream:
+        assert user.run_agent(PROMPT, "--upstream", upstream.url, "--model", "m").returncode == 0
+    assert [call["purpose"] for call in user.json("show", "last")["calls"]] == ["main", "subagent", "main"]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_headless_takes_a_prompt_that_looks_like_an_option_and_approves_a_command(agent, tmp_path):
+    prompt = "- First this.\n- Then that."
+    launch, user = AGENTS[agent].headless(prompt, "m"), User(tmp_path, agent)
+    whole_file = "hello.txt\n```\nhello\n```\n"
+    with Upstream("chat", (lambda seen: whole_file) if agent == "aider" else script_for(agent)) as upstream:
+        user.ok("run", "--upstream", upstream.url, "--model", "m", "--", *launch.command, **launch.environ)
+    assert any(prompt in text for text in upstream.model_calls[-1].user_texts)
+    assert (user.folder / "hello.txt").read_text() == "hello\n"

@@ -9,6 +9,7 @@ from proxy.agents import AGENTS
 from proxy.agents.launching import Endpoint, Recorded, Window, Wiring
 from proxy.agents.transcript import allowance_used
 from proxy.runner.commands import agent_of, launch_in
+from proxy.runner.fresh_home import moved_into
 
 SMALL = Endpoint(base_url="http://127.0.0.1:1/s/x", key="shimtap", model="small", window=Window(32_768))
 TAP = Endpoint(base_url=SMALL.base_url, vendor_dialects=frozenset({"responses", "messages"}))
@@ -144,3 +145,17 @@ def test_no_launcher_on_a_tap_replaces_the_users_key(launch, agent):
 )
 def test_the_allowance_is_read_from_the_vendors_headers(agent, headers, used):
     assert allowance_used(agent, headers) == used
+
+
+def test_a_fresh_home_gets_the_refusal_of_telemetry_and_nothing_else(tmp_path):
+    real, moved, fresh = tmp_path / "real", tmp_path / "moved", tmp_path / "fresh"
+    (real / ".gemini").mkdir(parents=True)
+    (real / ".gemini/settings.json").write_text('{"privacy": {"usageStatisticsEnabled": false}, "mcpServers": {}}')
+    moved.mkdir()
+    (moved / "config.toml").write_text('model = "mine"\n[analytics]\nenabled = false\n')
+    environ = {"HOME": str(real), "CODEX_HOME": str(moved), "XDG_CONFIG_HOME": str(real), "LANG": "C"}
+    assert moved_into(fresh, environ) == {"HOME": str(fresh), "LANG": "C"}
+    assert {str(path.relative_to(fresh)): path.read_text() for path in fresh.rglob("*") if path.is_file()} == {
+        ".gemini/settings.json": '{"privacy": {"usageStatisticsEnabled": false}}',
+        ".codex/config.toml": "analytics.enabled = false\n",
+    }

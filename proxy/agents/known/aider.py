@@ -9,7 +9,7 @@ from pathlib import Path
 from proxy.agents import jsonc, litellm
 from proxy.agents.agent import Agent, Habits, masks
 from proxy.agents.blocks import Block
-from proxy.agents.launching import Endpoint, Launch, Wiring
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring, model_option
 from proxy.records import Purpose
 from shims.jsonio import dumps
 from shims.model import Request
@@ -37,6 +37,7 @@ _WHOLE_MESSAGES = (
     r"Replace is_prime with a call to sympy\.\Z",
 )
 _REMINDER = r"\n\n(?:To suggest changes to a file you MUST|# \*SEARCH/REPLACE block\* Rules:|# File editing rules:)"
+_OWN_FOLDER = OwnFolder("", other_variables=("AIDER_ENV_FILE", "AIDER_READ", "AIDER_MODEL_SETTINGS_FILE"))
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -44,6 +45,12 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
     if re.search(_COMMIT_MESSAGE, prompt):
         return "commit_message"
     return "compaction" if re.match(_SUMMARY, prompt) else "main"
+
+
+def _headless(prompt: str, model: str | None) -> Launch:
+    approving = ["--yes-always", "--no-analytics"]  # or the yes would answer its question about analytics too
+    named = model_option(model and litellm.model_name(model))
+    return Launch(["aider", *approving, "--no-pretty", "--no-gitignore", *named, f"--message={prompt}"])
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -66,7 +73,7 @@ def _launch(wiring: Wiring) -> Launch:
 
 
 def _described_by_user(model: str, wiring: Wiring) -> bool:
-    folders = (wiring.home, Path.cwd(), *Path.cwd().parents)
+    folders = (_OWN_FOLDER.find(wiring.environ), Path.cwd(), *Path.cwd().parents)
     return any(model in jsonc.read_text(folder / _METADATA) for folder in folders)
 
 
@@ -98,6 +105,8 @@ AGENT = Agent(
     purpose=_purpose,
     habits=_HABITS,
     opening_tokens=2_500,
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 from proxy.agents import jsonc, shell
 from proxy.agents.agent import Agent, Habits, config_folder, masks, number
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, Window, Wiring, option_value
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option, option_value
 from proxy.errors import SettingsError
 from proxy.inbound import TOKEN_HEADER
 from proxy.records import Purpose
@@ -27,6 +27,11 @@ _RESULT_LIMITS = {  # the default of each, and how many of its units a token is
     "MAX_MCP_OUTPUT_TOKENS": (25_000, 1),
     "BASH_MAX_OUTPUT_LENGTH": (30_000, 4),
 }
+_OWN_FOLDER = OwnFolder(
+    ".claude",
+    "CLAUDE_CONFIG_DIR",
+    opt_outs=("env.DISABLE_TELEMETRY", "env.DISABLE_ERROR_REPORTING", "env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"),
+)
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -70,6 +75,11 @@ def _model_variables(endpoint: Endpoint, chosen: str | None) -> dict[str, object
     if variables and endpoint.model and not chosen:
         return {"ANTHROPIC_MODEL": endpoint.model, **variables}
     return variables
+
+
+def _headless(prompt: str, model: str | None) -> Launch:
+    command = ["claude", "--dangerously-skip-permissions", *model_option(model), "--print", "--", prompt]
+    return Launch(command, {"IS_SANDBOX": "1"})  # or it refuses to run as root
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -154,6 +164,8 @@ AGENT = Agent(
     habits=_HABITS,
     opening_tokens=_OPENING_TOKENS,
     stop_status=403,  # after a 400 it tries again and again, with fewer beta features each time
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
     login_recipe=_login_recipe,

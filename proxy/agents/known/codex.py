@@ -3,12 +3,11 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from proxy.agents import jsonc, shell
 from proxy.agents.agent import Agent, Habits, config_folder, masks, number
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, Window, Wiring, options_of
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option, options_of
 from proxy.inbound import TOKEN_HEADER
 from proxy.records import Purpose
 from shims.jsonio import dumps_text
@@ -20,6 +19,7 @@ _ONLY_FOR_OPENAI = b'"internal_chat_message_metadata_passthrough"'
 _WINDOW_SETTING = re.compile(r"(?m)^(?:-c=?|--config=|[ \t]*)model_(?:context_window|auto_compact_token_limit)\s*=")
 _CONFIG_OPTION = re.compile(r"(?:-c|--config)$|(?:-c[^\s=]*|--config)=")
 _CONTEXT_TAGS = ("environment_context", "user_instructions", "turn_aborted", "subagent_notification", "skill")
+_OWN_FOLDER = OwnFolder(".codex", "CODEX_HOME", "config.toml", ("analytics.enabled",), ("CODEX_SQLITE_HOME",))
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -55,6 +55,11 @@ def _options(settings: Mapping[str, object]) -> list[str]:
     return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
 
 
+def _headless(prompt: str, model: str | None) -> Launch:
+    unconfined = ["--skip-git-repo-check", "--sandbox", "danger-full-access"]
+    return Launch(["codex", "exec", *unconfined, *model_option(model), "--", prompt])
+
+
 def _launch(wiring: Wiring) -> Launch:
     endpoint, words = wiring.endpoint, options_of(wiring.command)
     key = endpoint.key or _key_of_user(wiring)
@@ -76,19 +81,17 @@ def _launch(wiring: Wiring) -> Launch:
     return Launch(command, {_KEY: key} if key else {})
 
 
-def _folder(wiring: Wiring) -> Path:
-    return Path(wiring.environ.get("CODEX_HOME") or wiring.home / ".codex")
-
-
 def _key_of_user(wiring: Wiring) -> str | None:
     """As in a plain run, a saved login comes before OPENAI_API_KEY."""
     if key := wiring.environ.get(_KEY):
         return key
-    return None if (_folder(wiring) / "auth.json").exists() else wiring.environ.get("OPENAI_API_KEY") or None
+    if (_OWN_FOLDER.find(wiring.environ) / "auth.json").exists():
+        return None
+    return wiring.environ.get("OPENAI_API_KEY") or None
 
 
 def _sets_a_window(wiring: Wiring) -> bool:
-    config = jsonc.read_text(_folder(wiring) / "config.toml")
+    config = jsonc.read_text(_OWN_FOLDER.find(wiring.environ) / _OWN_FOLDER.settings)
     top_level = re.split(r"(?m)^\s*\[", config, maxsplit=1)[0]
     return any(_WINDOW_SETTING.search(text) for text in (top_level, *options_of(wiring.command)))
 
@@ -134,6 +137,7 @@ _HABITS = Habits(
     folder=re.compile(r"<cwd>([^<\n]+)</cwd>"),
     volatile=masks(
         config_folder(".codex"),
+        (r'("nickname":)"[^"]*"', r'\1"<nickname>"'),
         (r"<timezone>[^<]*</timezone>", "<timezone/>"),
         (r'(Chunk ID: |"chunk_id":"|session ID |"session_id":)\w+', r"\1<id>"),
         (r'(Wall time:? |"wall_time_seconds":)[\d.e-]+', r"\1<time>"),
@@ -159,6 +163,8 @@ AGENT = Agent(
     purpose=_purpose,
     habits=_HABITS,
     opening_tokens=12_000,
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
     login_recipe=_login_recipe,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from proxy.agents import shell
 from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, Window, Wiring
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option
 from proxy.records import Purpose
 from shims.model import Request
 
@@ -15,6 +15,7 @@ _PURPOSE_BY_INTERACTION: dict[str, Purpose] = {
     "conversation-subagent": "subagent",
     "conversation-compaction": "compaction",
 }
+_OWN_FOLDER = OwnFolder(".copilot", "COPILOT_HOME", other_variables=("COPILOT_CUSTOM_INSTRUCTIONS_DIRS",))
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -25,6 +26,10 @@ def _window_variables(window: Window | None) -> dict[str, object]:
     if window is None:
         return {}
     return {"COPILOT_PROVIDER_MAX_PROMPT_TOKENS": window.prompt, "COPILOT_PROVIDER_MAX_OUTPUT_TOKENS": window.reply}
+
+
+def _headless(prompt: str, model: str | None) -> Launch:
+    return Launch(["copilot", "--allow-all", *model_option(model), f"--prompt={prompt}"])
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -77,6 +82,8 @@ AGENT = Agent(
     purpose=_purpose,
     habits=_HABITS,
     opening_tokens=12_000,
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from proxy.agents import jsonc, shell
 from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, Overlay, Window, Wiring
+from proxy.agents.launching import Endpoint, Launch, Overlay, OwnFolder, Window, Wiring, model_option
 from proxy.records import Purpose
 from shims.model import Json, Request
 
@@ -25,6 +25,7 @@ _PURPOSE_BY_PROPERTY: dict[str, Purpose] = {
     "unproductive_state_confidence": "loop_check",
     "noChangesRequired": "edit_fixer",
 }
+_OWN_FOLDER = OwnFolder("", "GEMINI_CLI_HOME", _SETTINGS, ("privacy.usageStatisticsEnabled",), ("GEMINI_SYSTEM_MD",))
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -47,10 +48,14 @@ def _settings(login: str | None, window: Window | None) -> Json:
     return settings
 
 
+def _headless(prompt: str, model: str | None) -> Launch:
+    return Launch(["gemini", "--approval-mode", "yolo", "--skip-trust", *model_option(model), f"--prompt={prompt}"])
+
+
 def _launch(wiring: Wiring) -> Launch:
     """Its settings beat the environment, and it takes them only from its own folder."""
     endpoint = wiring.endpoint
-    home = Path(wiring.environ.get("GEMINI_CLI_HOME") or wiring.home)
+    home = _OWN_FOLDER.find(wiring.environ)
     theirs = jsonc.read(home / _SETTINGS)
     login = jsonc.lookup(theirs, "security", "auth", "selectedType")
 
@@ -116,6 +121,8 @@ AGENT = Agent(
     habits=_HABITS,
     opening_tokens=12_000,
     dies_on_overflow=True,  # it cannot compact inside a tool loop
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
 )

@@ -6,11 +6,19 @@ import shlex
 from proxy.agents import litellm, shell
 from proxy.agents.agent import Agent, Habits, masks
 from proxy.agents.blocks import Block
-from proxy.agents.launching import Endpoint, Launch, Wiring
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring, model_option
 from shims.jsonio import dumps
 
 # Or else it asks for a model and a key, and fails on a model whose price it does not know.
 _ON_ANY_MODEL = {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"}
+_OWN_FOLDER = OwnFolder(
+    ".config/mini-swe-agent", "MSWEA_GLOBAL_CONFIG_DIR", other_variables=("MSWEA_MINI_CONFIG_PATH",)
+)
+
+
+def _headless(prompt: str, model: str | None) -> Launch:
+    named = model_option(model and litellm.model_name(model))
+    return Launch(["mini", "--yolo", "--exit-immediately", *named, f"--task={prompt}"], {"MSWEA_CONFIGURED": "true"})
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -52,6 +60,8 @@ AGENT = Agent(
     opening_tokens=1_000,
     stop_status=404,  # after a 400 it tries again for minutes
     dies_on_overflow=True,  # it never compacts
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
 )

@@ -8,13 +8,14 @@ from dataclasses import replace
 from proxy.agents import conventions, jsonc
 from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, Wiring, option_value
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring, model_option, option_value
 from proxy.records import Purpose
 from shims.jsonio import dumps_text
 from shims.model import Json, Request
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _TAPPED_PROVIDERS = {"anthropic": "/v1", "openai": "/v1", "google": "/v1beta"}
+_OWN_FOLDER = OwnFolder(".config/opencode", "OPENCODE_CONFIG_DIR", other_variables=("OPENCODE_CONFIG", _CONFIG))
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -33,6 +34,10 @@ def _own_provider(endpoint: Endpoint, key: str, model: str) -> Json:
     options = {"baseURL": f"{endpoint.base_url}/v1", "apiKey": key}
     provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {model: about}}
     return {"provider": {"shimtap": provider}, "model": f"shimtap/{model}"}
+
+
+def _headless(prompt: str, model: str | None) -> Launch:
+    return Launch(["opencode", "run", "--auto", *model_option(model), "--", prompt])
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -88,6 +93,8 @@ AGENT = Agent(
     habits=_HABITS,
     opening_tokens=8_000,
     retry_bait=re.compile(r"429|50[0234]|524"),
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
 )

@@ -9,7 +9,17 @@ from pathlib import Path
 from proxy.agents import jsonc
 from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block
-from proxy.agents.launching import VIEW, Endpoint, Launch, Overlay, Window, Wiring, option_value
+from proxy.agents.launching import (
+    VIEW,
+    Endpoint,
+    Launch,
+    Overlay,
+    OwnFolder,
+    Window,
+    Wiring,
+    model_option,
+    option_value,
+)
 from proxy.records import Purpose
 from shims.model import Json, Request
 
@@ -17,6 +27,9 @@ _FOLDER = "PI_CODING_AGENT_DIR"
 _TAPPED_PROVIDERS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
 _SUBCOMMANDS = frozenset({"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"})
 _MOST_TO_KEEP = 20_000  # its default for the recent tokens that a compaction leaves alone
+_OWN_FOLDER = OwnFolder(
+    ".pi/agent", _FOLDER, opt_outs=("enableInstallTelemetry",), other_variables=("PI_CODING_AGENT_SESSION_DIR",)
+)
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -38,11 +51,15 @@ def _compaction(window: Window) -> Json:
     return {"compaction": {"reserveTokens": window.tokens - window.compact_at, "keepRecentTokens": keep}}
 
 
+def _headless(prompt: str, model: str | None) -> Launch:
+    return Launch(["pi", *model_option(model), "--print", "--", prompt])
+
+
 def _launch(wiring: Wiring) -> Launch:
     """It takes providers only from its own folder."""
     endpoint = wiring.endpoint
     command, named_folder = option_value(wiring.command, "--agent-dir")
-    folder = Path(named_folder or wiring.environ.get(_FOLDER) or wiring.home / ".pi/agent").expanduser()
+    folder = Path(named_folder).expanduser() if named_folder else _OWN_FOLDER.find(wiring.environ)
     if not endpoint.key:
         urls = {name: {"baseUrl": endpoint.base_url + version} for name, version in _TAPPED_PROVIDERS.items()}
         warning = f"without --upstream, only pi's {', '.join(urls)} providers are recorded"
@@ -97,6 +114,8 @@ AGENT = Agent(
     purpose=_purpose,
     habits=_HABITS,
     opening_tokens=1_500,
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
 )

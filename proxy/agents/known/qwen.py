@@ -9,7 +9,7 @@ from pathlib import Path
 from proxy.agents import jsonc, sdks, shell
 from proxy.agents.agent import Agent, Habits, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, Window, Wiring
+from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option
 from proxy.records import Purpose
 from shims.jsonio import dumps
 from shims.model import Json, Request
@@ -21,10 +21,17 @@ _RESERVE = 33_000  # it compacts this far below the window that it is told, whic
 _OPENING_TOKENS = 19_500
 _RECENT_FILES = 5  # its default
 _ROOM_FOR_A_FILE = 20_000
+_TOLD_TO_SUBAGENTS = "\n - You operate in non-interactive mode:"
 _PURPOSE_BY_OPENING: dict[str, Purpose] = {
     "You are the component that summarizes": "compaction",
     "Generate a concise, sentence-case title": "title",
 }
+_OWN_FOLDER = OwnFolder(
+    ".qwen",
+    "QWEN_HOME",
+    opt_outs=("privacy.usageStatisticsEnabled",),
+    other_variables=("QWEN_SYSTEM_MD", "QWEN_RUNTIME_DIR"),
+)
 
 
 def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
@@ -33,7 +40,7 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
     for opening, purpose in _PURPOSE_BY_OPENING.items():
         if any(prompt.startswith(opening) for prompt in prompts):
             return purpose
-    return None
+    return "subagent" if any(_TOLD_TO_SUBAGENTS in text for text in request.system) else None
 
 
 def _window_settings(window: Window) -> Json:
@@ -47,6 +54,10 @@ def _window_variables(window: Window) -> dict[str, object]:
     if files < _RECENT_FILES:
         variables["QWEN_COMPACT_MAX_RECENT_FILES"] = max(files, 0)
     return variables
+
+
+def _headless(prompt: str, model: str | None) -> Launch:
+    return Launch(["qwen", "--yolo", *model_option(model), f"--prompt={prompt}"])
 
 
 def _launch(wiring: Wiring) -> Launch:
@@ -120,6 +131,8 @@ AGENT = Agent(
     purpose=_purpose,
     habits=_HABITS,
     opening_tokens=_OPENING_TOKENS,
+    own_folder=_OWN_FOLDER,
+    headless=_headless,
     launch=_launch,
     recipe=_recipe,
 )
