@@ -3,7 +3,7 @@
 import pytest
 
 from tests.analysis.stored import copy_session, with_facts
-from tests.analysis.toy_agent import tool
+from tests.analysis.toy_agent import laboratory, tool
 from tests.harness import Cut, Fail, Say, Usage
 
 WORDS = "the quick brown fox jumps over a lazy dog and runs on "  # 12 tokens
@@ -168,3 +168,19 @@ def test_a_trim_is_named_as_what_broke_the_prefix(agent):
     trim, broken = agent.lab.report("trimmed")["findings"]
     assert (trim["kind"], trim["calls"], broken["kind"]) == ("trimmed", [2], "cache_break")
     assert "trimmed" in broken["text"]
+
+
+def test_what_was_trimmed_is_not_counted_as_input():
+    with laboratory("--context-window", 24_000, "--on-overflow", "trim") as lab:
+        agent = lab.agent("overflowing", system=WORDS * 100).user("Read the logs.")
+        for number in range(5):
+            read(agent, f"{number}.log", WORDS * 700, usage=None)
+        agent.answer(usage=None)
+        report = lab.report(agent.session)
+        sent = [sum(len(result) > 1000 for result in seen.results) for seen in lab.upstream.model_calls]
+    assert report["summary"]["trims"] > 0
+    assert [round(call["breakdown"]["results"] / (12 * 700), 0) for call in report["calls"]] == sent
+    tokens = report["breakdown"]
+    assert tokens["tools"][0]["result_tokens"] == pytest.approx(tokens["categories"]["results"], rel=0.01)
+    outsized = [finding for finding in report["findings"] if finding["kind"] == "outsized_result"]
+    assert sum(len(finding["calls"]) - 1 for finding in outsized) == sum(sent)

@@ -120,7 +120,7 @@ def test_a_subscription_is_marked_with_the_allowance_that_it_used(lab):
             record.detail.attempts[-1].response_headers = headers
 
     copy_session(lab, "plain", "subscribed", change)
-    copy_session(lab, "plain", "keyed", with_facts(login="key"))
+    copy_session(lab, "plain", "keyed", with_facts(login="api key"))
     row = listed(lab, "subscribed")
     assert row["login"] == "subscription"
     assert {period: use["used"] for period, use in row["allowance"].items()} == {"5h": 0.04, "7d": None}
@@ -128,7 +128,7 @@ def test_a_subscription_is_marked_with_the_allowance_that_it_used(lab):
     assert "(what the API would charge" in text
     assert "about 4% of the subscription's 5h allowance" in text
     compared = lab.proxy.cli("compare", "subscribed", "keyed")
-    assert "differ in kind of login: key; subscription" in compared.stderr
+    assert "differ in kind of login: api key; subscription" in compared.stderr
     assert "Cost marked (API): what the API would charge" in compared.stdout
 
 

@@ -1,12 +1,14 @@
 """Where input tokens go. Each call's parts are estimated, then scaled so that they add up to the upstream's count."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from proxy.agents import mcp_server
 from proxy.analysis.timeline import Step
 from proxy.analysis.timeline.contents import CATEGORIES, Category, Preamble, Transcript
+from shims.model import ToolResult
 
 LABELS: dict[Category, str] = {
     "system": "system prompt",
@@ -88,15 +90,35 @@ def _schema_tokens(steps: list[Step]) -> defaultdict[str, float]:
 
 
 def _result_tokens(steps: list[Step]) -> defaultdict[str, float]:
-    ending_at: defaultdict[Transcript, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
+    by_transcript: defaultdict[Transcript, list[Step]] = defaultdict(list)
     for step in steps:
-        ending_at[step.transcript][step.length] += step.scale
+        by_transcript[step.transcript].append(step)
     tokens: defaultdict[str, float] = defaultdict(float)
-    for history, scales in ending_at.items():
-        weight, names = sum(scales.values()), {}  # the weight of the requests that reach the turn in hand
-        for position, turn in enumerate(history.turns[: max(scales)]):
-            weight -= scales.get(position, 0)
-            names.update({call.id: call.name for call in turn.message.calls})
-            for result, size in turn.result_sizes:
-                tokens[names.get(result.call_id) or result.name or "unknown"] += size * weight
+    for transcript, senders in by_transcript.items():
+        names = _tool_names(transcript)
+        for result, size in _weighted_results(transcript, senders):
+            tokens[names[id(result)]] += size
     return tokens
+
+
+def _weighted_results(transcript: Transcript, senders: list[Step]) -> Iterator[tuple[ToolResult, float]]:
+    """Each result's tokens in all the requests that carried it, and then less what trimming saved."""
+    ending_at: defaultdict[int, float] = defaultdict(float)
+    for step in senders:
+        ending_at[step.length] += step.scale
+    weight = sum(ending_at.values())  # of the requests that reach the turn in hand
+    for position, turn in enumerate(transcript.turns[: max(ending_at)]):
+        weight -= ending_at.get(position, 0)
+        yield from ((result, size * weight) for result, size in turn.result_sizes)
+    for step in senders:
+        yield from ((result, -saved * step.scale) for result, saved in step.trimmed)
+
+
+def _tool_names(transcript: Transcript) -> dict[int, str]:
+    """By the identity of each result, since some servers use a call's id again on a later turn."""
+    by_call_id, names = {}, {}
+    for turn in transcript.turns:
+        by_call_id.update({call.id: call.name for call in turn.message.calls})
+        for result in turn.message.results:
+            names[id(result)] = by_call_id.get(result.call_id) or result.name or "unknown"
+    return names

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from proxy.agents.volatile import Masker
 from proxy.analysis.session.actions import action, error_status
 from proxy.analysis.session.breakdown import Breakdown, breakdown
 from proxy.analysis.session.cache import cache_breaks
 from proxy.analysis.timeline import Step, Timeline, ToolUse, read_timeline
-from proxy.analysis.timeline.contents import Turn
 from proxy.records import Session
 from proxy.store.archive import Archive
 from proxy.wording import counted, percent, sentence, some_of
@@ -166,19 +165,27 @@ def _unused_tools(timeline: Timeline, tokens: Breakdown) -> Iterator[Finding]:
 
 
 def _outsized_results(timeline: Timeline) -> Iterator[Finding]:
-    for step in timeline.steps:
-        for use in step.uses:
-            if use.carrier and max(use.tokens, use.scaled_tokens) >= _OUTSIZED_TOKENS:
-                turn = _turn_with(use, use.carrier)
-                carriers = [later for later in timeline.steps[step.number :] if later.scale and later.carries(turn)]
-                what = action(step.call.agent, use.call)
-                text = f"{what} returned {use.scaled_tokens:,} tokens, sent {counted(len(carriers), 'time')}"
-                price = round(use.tokens * sum(later.scale for later in carriers))
-                yield Finding("outsized_result", text, _numbers([step, *carriers]), price)
+    outsized = [
+        (step, use)
+        for step in timeline.steps
+        for use in step.uses
+        if max(use.tokens, use.scaled_tokens) >= _OUTSIZED_TOKENS
+    ]
+    for step, use in outsized:
+        carriers = _carriers(use, timeline.steps[step.number :])
+        what = action(step.call.agent, use.call)
+        text = f"{what} returned {use.scaled_tokens:,} tokens, sent {counted(len(carriers), 'time')}"
+        price = round(use.tokens * sum(later.scale for later in carriers))
+        yield Finding("outsized_result", text, _numbers([step, *carriers]), price)
 
 
-def _turn_with(use: ToolUse, carrier: Step) -> Turn:
-    return next(turn for turn in reversed(carrier.turns) if any(part is use.result for part in turn.message.parts))
+def _carriers(use: ToolUse, later: list[Step]) -> list[Step]:
+    """The calls in which a result reached the model."""
+    turns = reversed(use.carrier.turns) if use.carrier else ()
+    turn = next(turn for turn in turns if any(part is use.result for part in turn.message.parts))
+    sent = (step for step in later if step.scale and step.carries(turn))
+    # What has been trimmed once stays so.
+    return list(takewhile(lambda step: all(gone is not use.result for gone, _ in step.trimmed), sent))
 
 
 def _failures(timeline: Timeline) -> Iterator[Finding]:

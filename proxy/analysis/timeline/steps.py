@@ -95,7 +95,15 @@ class Step:
 
     @cached_property
     def estimates(self) -> dict[Category, int]:
-        return {name: self.preamble.sizes[name] + self.transcript.size(name, self.length) for name in CATEGORIES}
+        """Tokens of what went upstream."""
+        sizes = {name: self.preamble.sizes[name] + self.transcript.size(name, self.length) for name in CATEGORIES}
+        sizes["results"] = max(sizes["results"] - sum(saved for _, saved in self.trimmed), 0)
+        return sizes
+
+    @property
+    def trimmed(self) -> list[tuple[ToolResult, int]]:
+        """The results that the client sent and the model did not get, each with the tokens that this saved."""
+        return self.transcript.trimmable[: self.call.trimmed] if self.call.trimmed else []
 
     @cached_property
     def scale(self) -> float:
