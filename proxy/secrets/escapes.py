@@ -3,7 +3,7 @@
 import html
 import re
 from bisect import bisect_left, bisect_right
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 
 _ESCAPE = re.compile(
@@ -16,7 +16,6 @@ _CONTROLS = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t", b"
 _MAX_LAYERS = 8
 
 
-@lru_cache(4096)
 def _meaning(escape: bytes) -> bytes:
     mark, rest = escape[:1], escape[1:]
     if mark == b"\x1b":
@@ -34,9 +33,12 @@ class Layer:
     """A text with one layer of escapes decoded. Its parts are plain text and an escape in turn."""
 
     def __init__(self, outer: bytes) -> None:
+        self.outer = outer
         self._outer_parts = _ESCAPE.split(outer)
+        self.escapes = set(self._outer_parts[1::2])
+        meanings = {escape: _meaning(escape) for escape in self.escapes}
         self._parts = self._outer_parts.copy()
-        self._parts[1::2] = map(_meaning, self._parts[1::2])
+        self._parts[1::2] = map(meanings.__getitem__, self._parts[1::2])
         self.text = b"".join(self._parts)
 
     @cached_property
@@ -68,10 +70,14 @@ def _moved(position: int, part: int, starts: list[int], other_starts: list[int])
     return other_starts[part] + offset
 
 
+def _may_have_escapes(text: bytes) -> bool:
+    return b"\\" in text or b"%" in text or b"&" in text or b"\x1b" in text
+
+
 def layers(text: bytes) -> list[Layer]:
     """The outermost first, until no escape is left."""
     found: list[Layer] = []
-    while len(found) < _MAX_LAYERS and _ESCAPE.search(text):
-        found.append(Layer(text))
-        text = found[-1].text
+    while len(found) < _MAX_LAYERS and _may_have_escapes(text) and (layer := Layer(text)).escapes:
+        found.append(layer)
+        text = layer.text
     return found

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from proxy.secrets.escapes import layers
-from proxy.secrets.shapes import Found, find_shapes
+from proxy.secrets.escapes import Layer, layers
+from proxy.secrets.shapes import Found, find_shapes, has_prefix_after_backslash
 
 Mark = tuple[int, int, bytes]  # the start and end of a secret, and what stands in its place
 
@@ -23,13 +23,14 @@ class Sighting:
 
 def find_secrets(text: bytes, known: re.Pattern[bytes] | None = None) -> list[Sighting]:
     """In order, and none overlaps another. `known` matches secrets that have no shape."""
-    # What looks like an escape may be none, as in C:\temp, so the text is searched at every depth.
-    found = list(_in_one_layer(text, known))
+    found: list[Found] = []
     peeled = layers(text)
     for layer in peeled:
+        if known or _may_hide_a_secret(layer):
+            found += _in_one_layer(layer.outer, known)
         found = [replace(one, start=layer.inward(one.start), end=layer.inward(one.end)) for one in found]
-        found += _in_one_layer(layer.text, known)
     plain = peeled[-1].text if peeled else text
+    found += _in_one_layer(plain, known)
     sightings = []
     for one in _merged(found):
         span = (one.start, one.end)
@@ -51,6 +52,12 @@ def replaced(text: bytes, marks: Iterable[Mark]) -> bytes:
         parts += [text[position:start], mark]
         position = end
     return b"".join([*parts, text[position:]])
+
+
+def _may_hide_a_secret(layer: Layer) -> bool:
+    """Whether decoding can spoil one: in `C:\\npm_...` or a password with a `%`, what looks like an escape is none."""
+    has_other_escapes = any(not escape.startswith(b"\\") for escape in layer.escapes)
+    return has_other_escapes or has_prefix_after_backslash(layer.outer)
 
 
 def _in_one_layer(text: bytes, known: re.Pattern[bytes] | None) -> Iterator[Found]:

@@ -156,6 +156,17 @@ def find_shapes(text: bytes) -> Iterator[Found]:
         yield from _private_keys(text)
 
 
+def has_prefix_after_backslash(text: bytes) -> bool:
+    return bool(_prefix_after_backslash().search(text))
+
+
+@cache
+def _prefix_after_backslash() -> re.Pattern[bytes]:
+    prefixes = {prefix for shapes in _SHAPES.values() for some, _ in shapes for prefix in some.split()}
+    like_escapes = sorted(re.escape(prefix) for prefix in prefixes if prefix[0] in "befnrt")
+    return re.compile(rf"\\(?:{'|'.join(like_escapes)})".encode())
+
+
 def _is_in_blob(text: bytes, start: int, end: int) -> bool:
     """Enough base64, as in images and signatures, holds any prefix by chance."""
     if start < _BLOB_BYTES or not _BASE64.fullmatch(text, start - _BLOB_BYTES, end):

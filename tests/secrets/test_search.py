@@ -62,6 +62,14 @@ def test_ordinary_text_is_left_alone(text):
     assert mask_text(text) == text
 
 
+@pytest.mark.parametrize(
+    "key", [f"npm_{HEX}abcd", f"rk_live_{HEX}", f"tvly-{HEX}", "eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2lnbmF0dXJl"]
+)
+def test_a_key_whose_first_letter_looks_like_an_escape_is_found(key):
+    assert key[-12:] not in mask_text(f"C:\\{key}")
+    assert key[-12:] not in json.loads(mask_text(json.dumps(f"C:\\{key}")))
+
+
 def test_our_own_source_is_left_alone():
     for path in [*ROOT.glob("shims/**/*.py"), *ROOT.glob("proxy/store/*.py")]:
         assert mask_text(path.read_text()) == path.read_text()
