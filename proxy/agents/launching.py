@@ -58,6 +58,7 @@ class Endpoint:
     window: Window | None = None
     # The dialects whose requests are answered as by their own vendor: untranslated, and by the model that they name.
     vendor_dialects: frozenset[str] = frozenset()
+    patience_ms: int | None = None  # how long the proxy waits for a named upstream, which may be a slow one
     recorded: Recorded | None = None
 
     def some_model(self, asked: str | None = None) -> str:

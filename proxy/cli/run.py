@@ -60,7 +60,7 @@ def run(
         raise SettingsError("--timeout: must be a number of seconds above 0")
     log_to_stderr(logging.WARNING)
     tune_for_serving()
-    outcome = run_job(settings, Job(command, agent, _tags(tag or []), check, timeout))
+    outcome = run_job(settings, Job(command, agent, tags_of(tag or []), check, timeout))
     say("")
     try:
         summarize(outcome, settings, names_store=db is not None)
@@ -76,7 +76,7 @@ def run(
     raise typer.Exit(outcome.run.exit_code or (0 if passed else REPLAY_FAILED))
 
 
-def _tags(pairs: list[str]) -> dict[str, str]:
+def tags_of(pairs: list[str]) -> dict[str, str]:
     if malformed := [pair for pair in pairs if "=" not in pair[1:]]:
         raise SettingsError(f"--tag: '{malformed[0]}' must be NAME=VALUE")
     return dict(pair.split("=", 1) for pair in pairs)

@@ -19,7 +19,15 @@ def endpoint_of(service: Service, base_url: str, key: str | None, *, load: bool 
         vendor_dialects = frozenset({upstream.dialect.name})
     else:
         vendor_dialects = frozenset()
-    return Endpoint(base_url=base_url, key=key, model=settings.model, window=window, vendor_dialects=vendor_dialects)
+    patience_ms = round(settings.idle_timeout * 1000) if upstream else None
+    return Endpoint(
+        base_url=base_url,
+        key=key,
+        model=settings.model,
+        window=window,
+        vendor_dialects=vendor_dialects,
+        patience_ms=patience_ms,
+    )
 
 
 def takes_logins(service: Service) -> bool:

@@ -2,9 +2,8 @@
 
 import re
 
-from tests.harness import Fail, Raw, Say, Upstream, Usage, side_reply
+from tests.harness import Fail, Say, Upstream, Usage, side_reply
 from tests.harness.tasks import read
-from tests.harness.wire import dump
 
 BYTES_A_TOKEN = 4
 SUMMARIZE = "Respond with TEXT ONLY|detailed summary|CONTEXT CHECKPOINT|component that summarizes"
@@ -17,12 +16,10 @@ class SmallModel(Upstream):
         super().__init__("chat", script)
         self.window, self.kind = window, server
         self.overflows = 0
+        size = {"max_model_len": window} if server == "vllm" else {"meta": {"n_ctx": window}}
+        self.publishes = {"/v1/models": {"object": "list", "data": [{"id": "small", "object": "model", **size}]}}
 
     def choose(self, seen):
-        if seen.kind == "models":
-            size = {"max_model_len": self.window} if self.kind == "vllm" else {"meta": {"n_ctx": self.window}}
-            listing = {"object": "list", "data": [{"id": "small", "object": "model", **size}]}
-            return Raw(dump(listing), content_type="application/json")
         if seen.kind != "generate":
             return Fail(404, "Not Found")
         tokens = len(seen.raw) // BYTES_A_TOKEN

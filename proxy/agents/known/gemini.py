@@ -48,6 +48,11 @@ def _settings(login: str | None, window: Window | None) -> Json:
     return settings
 
 
+def _timeouts(endpoint: Endpoint) -> dict[str, object]:
+    """Or it sends a side call again after a minute, while a slow model is still at work on it."""
+    return {"GEMINI_API_HEADERS_TIMEOUT_MS": endpoint.patience_ms} if endpoint.patience_ms else {}
+
+
 def _headless(prompt: str, model: str | None) -> Launch:
     return Launch(["gemini", "--approval-mode", "yolo", "--skip-trust", *model_option(model), f"--prompt={prompt}"])
 
@@ -60,6 +65,7 @@ def _launch(wiring: Wiring) -> Launch:
     login = jsonc.lookup(theirs, "security", "auth", "selectedType")
 
     environ = dict.fromkeys(("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"), endpoint.base_url)
+    environ |= wiring.unless_set(_timeouts(endpoint))
     on_vertex = login == "vertex-ai" or (not login and wiring.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true")
     if endpoint.key:
         environ.update(GEMINI_API_KEY=endpoint.key, GOOGLE_API_KEY="", GOOGLE_GENAI_USE_VERTEXAI="false")
@@ -86,7 +92,9 @@ def _overlay(home: Path, settings: Json) -> Overlay:
 
 def _recipe(endpoint: Endpoint) -> str:
     key = shell.key_for("GEMINI_API_KEY", endpoint.key)
-    variables = shell.export({"GOOGLE_GEMINI_BASE_URL": endpoint.base_url, "GEMINI_API_KEY": key})
+    variables = shell.export(
+        {"GOOGLE_GEMINI_BASE_URL": endpoint.base_url, "GEMINI_API_KEY": key, **_timeouts(endpoint)}
+    )
     return f"{variables}\n# and in ~/{_SETTINGS}: {json.dumps(_settings(_KEY_LOGIN, endpoint.window))}"
 
 

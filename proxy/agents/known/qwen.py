@@ -56,6 +56,12 @@ def _window_variables(window: Window) -> dict[str, object]:
     return variables
 
 
+def _timeouts(endpoint: Endpoint) -> dict[str, object]:
+    """Or it gives up after two minutes, while a slow model is still reading its prompt."""
+    names = ("QWEN_CODE_API_TIMEOUT_MS", "QWEN_STREAM_IDLE_TIMEOUT_MS")
+    return dict.fromkeys(names, endpoint.patience_ms) if endpoint.patience_ms else {}
+
+
 def _headless(prompt: str, model: str | None) -> Launch:
     return Launch(["qwen", "--yolo", *model_option(model), f"--prompt={prompt}"])
 
@@ -83,6 +89,7 @@ def _launch(wiring: Wiring) -> Launch:
     environ[_SYSTEM_DEFAULTS] = layer(defaults, window, "defaults.json")
     if endpoint.window:
         environ |= wiring.unless_set(_window_variables(endpoint.window))
+    environ |= wiring.unless_set(_timeouts(endpoint))
     if endpoint.model or endpoint.recorded:
         environ["OPENAI_MODEL"] = endpoint.some_model()
     return Launch(wiring.command, environ)
@@ -93,6 +100,7 @@ def _recipe(endpoint: Endpoint) -> str:
         "OPENAI_BASE_URL": f"{endpoint.base_url}/v1",
         "OPENAI_API_KEY": shell.key_for("OPENAI_API_KEY", endpoint.key),
         "OPENAI_MODEL": endpoint.some_model(),
+        **_timeouts(endpoint),
     }
     if endpoint.window is None:
         return shell.export(variables)
