@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from proxy.store.rope import shared_start
-from shims.fit import fit
+from shims import outgoing
 from shims.jsonio import dumps, dumps_text
 from shims.model import Message, Request, Text, Tool, ToolCall, ToolResult
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.registry import DIALECTS
+from shims.resume.checkpoints import Checkpoints
 
 MODEL = "bench"
 PATHS = {
@@ -89,5 +90,5 @@ class Workload:
 
 
 def encoded(request: Request, dialect: str) -> bytes:
-    spoken, notes = DIALECTS[dialect], Notes()
-    return dumps(spoken.encode(fit(request, spoken.names, Profile(), notes)[0], Profile(), notes))
+    target = outgoing.Target(DIALECTS[dialect], request.model, Profile())
+    return dumps(outgoing.encoded(request, target, Notes(), Checkpoints())[0])

@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from shims import fields
 from shims.declared import Declared
-from shims.fit import NameRule
 from shims.framing import Shape
-from shims.model import Failure, Json, Request
+from shims.model import Failure, Json, Message, Request
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.reader import Reader
+from shims.tool_names import NameRule
+from shims.transcript import Transcript
 from shims.workarounds.draft import Refusals
 from shims.writer import Writer
 
@@ -83,6 +84,8 @@ class Dialect:
     likeness: Callable[[Clues], Likeness]
     models_path: re.Pattern[str] = re.compile(r"/models(?:/(.+))?")  # after the version; its group names one model
     decode: Callable[[Json, Route, Notes], Request]
+    history_field: str
+    transcript: type[Transcript]  # what `decode` reads that field's items with
     declared: Callable[[Json], Declared]  # the same request's tools and settings, in the client's own words
     writer: type[Writer]
     error: Callable[[Failure], tuple[int, Json]]
@@ -102,7 +105,9 @@ class Dialect:
     providers_key_header: Callable[[Profile], str] = lambda profile: profile.key_header  # if it has its own
     headers: Mapping[str, str] = field(default_factory=dict)
     names: NameRule
-    encode: Callable[[Request, Profile, Notes], Json]
+    # Fitted turns for a model. They may come in lots, each but the first beginning with an assistant's turn.
+    encode_turns: Callable[[list[Message], str, Profile, Notes], list[Json]]
+    encode: Callable[[Request, list[Json], Profile, Notes], Json]  # a fitted request, around its encoded turns
     reader: type[Reader]
     knobs: Mapping[str, str]  # the sampling fields that it has: our name, and its own
     knob_holder: Callable[[Json], MutableMapping[str, Any]] = lambda doc: doc  # copies whatever it reaches into

@@ -100,6 +100,11 @@ class Message(Struct, omit_defaults=True, gc=False):
         return [part.seal for part in self.parts if isinstance(part, Reasoning | ToolCall) and part.seal]
 
 
+def with_own_last(messages: list[Message]) -> list[Message]:
+    """A copy of a conversation that can be added to. Only its last message can grow, so the others are shared."""
+    return messages[:-1] + [replace(last, parts=list(last.parts)) for last in messages[-1:]]
+
+
 class Tool(Struct, omit_defaults=True):
     """A tool that the client runs. Every kind is offered to the model as a function."""
 

@@ -54,6 +54,11 @@ class Notes:
     def extend(self, other: "Notes") -> None:
         self._notes.update(other._notes)
 
+    def copy(self) -> "Notes":
+        twin = Notes()
+        twin.extend(self)
+        return twin
+
     def drop_unknown(self, doc: Json, known: Container[str], prefix: str = "") -> None:
         for key, value in doc.items():
             if key not in known and value is not None:

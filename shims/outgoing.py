@@ -6,6 +6,7 @@ translation:  Request -> earlier state restored -> steps -> fit -> encode -> sam
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -18,6 +19,9 @@ from shims.jsonio import dumps
 from shims.model import Json, Request, Sampling
 from shims.notes import Notes
 from shims.profile import Profile
+from shims.resume.checkpoints import Checkpoints
+from shims.resume.written_turns import WrittenTurns
+from shims.tool_names import ToolNames
 
 RequestStep = Callable[[Request, Notes], Request]
 
@@ -32,6 +36,7 @@ class ClientRequest:
     request: Request
     losses: Notes = field(default_factory=Notes)  # what `request` has no place for
     earlier: EarlierReplies = field(default_factory=dict)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,13 +81,25 @@ def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep
     request = restored(asked.request, asked.earlier, target.issuer)
     for step in steps:
         request = step(request, notes)
-    request, client_names = fit(replace(request, model=target.model), dialect.names, target.profile, notes)
-    doc = dialect.encode(request, target.profile, notes)
+    doc, client_names = encoded(request, target, notes, asked.checkpoints)
     if asked.route.kind == "count" and dialect.counting:
         doc = dialect.counting.body(doc, target.model)
     sent = _finish(doc, asked, target, notes)
     route = Route(asked.route.kind, "", target.model, "sse" if request.stream else "whole")
     return Outgoing(route, dumps(doc), notes, sent, client_names)
+
+
+def encoded(request: Request, target: Target, notes: Notes, checkpoints: Checkpoints) -> tuple[Json, dict[str, str]]:
+    """The request fitted and in the target's dialect, and the client's name for each tool that had to be renamed."""
+    dialect, model, profile = terms = target.dialect, target.model, target.profile
+    names = ToolNames(dialect.names.under(profile))
+    request = fit(replace(request, model=model), names, profile, notes)
+    turns = checkpoints.fold("encode", request.messages, partial(WrittenTurns, *terms), terms)
+    turns.close()
+    notes.extend(turns.history.notes)
+    notes.extend(turns.notes)
+    doc = dialect.encode(replace(request, messages=turns.history.turns), turns.encoded, profile, notes)
+    return doc, names.client_names | turns.history.names.client_names
 
 
 def _finish(doc: Json, asked: ClientRequest, target: Target, notes: Notes) -> Sampling:

@@ -19,13 +19,31 @@ def preamble_of(request: Request) -> str:
     return _digest([request.system, request.tools])
 
 
-def threads_of(messages: list[Message], lengths: list[int]) -> dict[int, str]:
-    """The thread of the first so many messages, for each of these rising lengths."""
-    digest, threads = xxh3_128(), {}
-    for start, end in zip([0, *lengths], lengths, strict=False):
-        digest.update(b"".join(map(dumps, messages[start:end])))
-        threads[end] = digest.hexdigest()[:_LENGTH]
-    return threads
+class Threads:
+    """The threads of a request, as a fold over its messages."""
+
+    def __init__(self) -> None:
+        self.before: dict[int, str] = {}  # by the position of each assistant message
+        self._digest = xxh3_128()
+        self._count = 0
+
+    @property
+    def whole(self) -> str:
+        return self._digest.hexdigest()[:_LENGTH]
+
+    def add(self, items: list[Message]) -> None:
+        for message in items:
+            if message.role == "assistant":
+                self.before[self._count] = self.whole
+            self._digest.update(dumps(message))
+            self._count += 1
+
+    def copy(self) -> "Threads":
+        twin = Threads()
+        twin.before = dict(self.before)
+        twin._digest = self._digest.copy()
+        twin._count = self._count
+        return twin
 
 
 def handle_of(turn: Message) -> str | None:

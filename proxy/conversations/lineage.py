@@ -23,6 +23,7 @@ from proxy.store.database import Database
 from shims.earlier import EarlierReplies
 from shims.ids import seed_of
 from shims.model import Message, Request
+from shims.resume.checkpoints import Checkpoints
 
 log = logging.getLogger("shimtap")
 
@@ -92,15 +93,15 @@ class Lineage:
         if record.call.kind == "generate":
             self._recent.add(record.call, record.detail, session)
 
-    async def trace(self, request: Request, call: Call, session: str | None) -> Ancestry:
+    async def trace(self, request: Request, call: Call, session: str | None, checkpoints: Checkpoints) -> Ancestry:
         """`session` is the one that the request names, if it does."""
         messages = request.messages
-        positions = [position for position, message in enumerate(messages) if message.role == "assistant"]
-        threads = keys.threads_of(messages, [*positions, len(messages)])
-        ancestry = Ancestry(keys.preamble_of(request), threads[len(messages)])
+        threads = checkpoints.fold("threads", messages, keys.Threads)
+        positions = list(threads.before)
+        ancestry = Ancestry(keys.preamble_of(request), threads.whole)
 
         def echoes(of: list[int]) -> list[_Echo]:
-            return [_Echo(position, messages[position], ancestry.preamble, threads[position]) for position in of]
+            return [_Echo(at, messages[at], ancestry.preamble, threads.before[at]) for at in of]
 
         latest = [echo for echo in reversed(echoes(positions[-_PREFIXES_TRIED:])) if echo.position]
         try:

@@ -17,10 +17,13 @@ from proxy.store.database import Database
 from proxy.store.rows import session_name
 from proxy.upstreams.logins import LoginRouter
 from shims.fit import is_search
-from shims.jsonio import Malformed, loads_bounded
-from shims.model import Json, Request
+from shims.jsonio import Malformed
+from shims.model import Request
 from shims.notes import Notes
 from shims.outgoing import ClientRequest
+from shims.resume.bookmarks import Bookmarks, Parsed
+from shims.resume.checkpoints import Checkpoints
+from shims.resume.reading import decoded
 from shims.writer import ReplyIdentity
 
 
@@ -43,10 +46,12 @@ class Intake:
         self._chains = chains
         self._replayed_session = replayed_session
         self._forced = settings.forced_sampling
+        self._bookmarks = Bookmarks()
 
     async def model_call(self, inbound: Inbound, record: CallRecord) -> ModelCall:
-        doc, losses = _document(inbound), Notes()
-        request, unreadable = _decoded(inbound, doc, losses, record)
+        doc, checkpoints = parsed = self._parsed(inbound)
+        losses = Notes()
+        request, unreadable = _decoded(inbound, parsed, losses, record)
         if not unreadable:
             _classify(inbound, request, record)
         purpose = "web_search" if is_search(request) else record.call.purpose
@@ -63,15 +68,16 @@ class Intake:
             session = await self.join_session(inbound, record)
         else:
             request = await self._spelled_out(request, tap=tap)
-            ancestry = await self._trace(inbound, request, record)
+            ancestry = await self._trace(inbound, request, checkpoints, record)
             session = await self.join_session(inbound, record, request, ancestry.session)
         if request.continues and inbound.dialect.continuing and not tap:
             raise CallFailed(inbound.dialect.continuing.not_found(continues))
 
+        asked = ClientRequest(inbound.route, inbound.body, doc, request, losses, ancestry.replies, checkpoints)
         return ModelCall(
             inbound=inbound,
             caller=record.caller,
-            asked=ClientRequest(inbound.route, inbound.body, doc, request, losses, ancestry.replies),
+            asked=asked,
             understood=not unreadable,
             continues=continues,
             session=session,
@@ -103,6 +109,12 @@ class Intake:
         record.open(session)
         return name
 
+    def _parsed(self, inbound: Inbound) -> Parsed:
+        parsed = self._bookmarks.parse(inbound.body, inbound.route, inbound.dialect.history_field)
+        if not isinstance(parsed.doc, dict):
+            raise Malformed("the request must be a JSON object")
+        return parsed
+
     def _named_session(self, inbound: Inbound, record: CallRecord) -> tuple[str | None, NamedBy]:
         if name := inbound.session or self._settings.session:
             return session_name(record.scrubber.text(name)), "user"
@@ -119,10 +131,12 @@ class Intake:
             return await self._chains.spelled_out(request)
         return request
 
-    async def _trace(self, inbound: Inbound, request: Request, record: CallRecord) -> Ancestry:
+    async def _trace(
+        self, inbound: Inbound, request: Request, checkpoints: Checkpoints, record: CallRecord
+    ) -> Ancestry:
         call = record.call
         session, _ = self._named_session(inbound, record)
-        ancestry = await self._lineage.trace(request, call, session)
+        ancestry = await self._lineage.trace(request, call, session, checkpoints)
         if call.kind == "generate":
             call.turns = len(request.messages)
             call.preamble = ancestry.preamble
@@ -131,18 +145,12 @@ class Intake:
         return ancestry
 
 
-def _document(inbound: Inbound) -> Json:
-    doc = loads_bounded(inbound.body)
-    if not isinstance(doc, dict):
-        raise Malformed("the request must be a JSON object")
-    return doc
-
-
-def _decoded(inbound: Inbound, doc: Json, losses: Notes, record: CallRecord) -> tuple[Request, Malformed | None]:
+def _decoded(inbound: Inbound, parsed: Parsed, losses: Notes, record: CallRecord) -> tuple[Request, Malformed | None]:
     """The request; or as much of it as a tap needs, and why the rest cannot be read."""
+    doc = parsed.doc
     try:
         record.scrubber.learn(inbound.dialect.body_secrets(doc))
-        request = inbound.dialect.decode(doc, inbound.route, losses)
+        request = decoded(parsed, inbound.dialect, inbound.route, losses)
     except Malformed as error:
         model = inbound.route.model or doc.get("model")
         stream = inbound.route.shape_for(doc.get("stream") is True) != "whole"

@@ -5,14 +5,14 @@ from functools import partial
 
 from shims import openai
 from shims.chat.declared import declared
-from shims.chat.decode import decode
-from shims.chat.encode import encode
+from shims.chat.decode import ChatTranscript, decode
+from shims.chat.encode import encode, encode_turns
 from shims.chat.patch import patch
 from shims.chat.reader import ChatReader
 from shims.chat.refusals import REFUSALS
 from shims.chat.writer import ChatWriter
 from shims.dialect import Dialect, Likeness, Route
-from shims.fit import NameRule
+from shims.tool_names import NameRule
 
 _PATH = "/chat/completions"
 
@@ -28,6 +28,8 @@ DIALECT = Dialect(
     route=_route,
     likeness=lambda clues: Likeness.DEFAULT,
     decode=decode,
+    history_field="messages",
+    transcript=ChatTranscript,
     declared=declared,
     writer=ChatWriter,
     error=openai.error,
@@ -39,6 +41,7 @@ DIALECT = Dialect(
     endpoint=partial(openai.endpoint, generate=_PATH),
     key_header="authorization",
     names=NameRule(64),
+    encode_turns=encode_turns,
     encode=encode,
     reader=ChatReader,
     knobs={name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")},

@@ -19,6 +19,7 @@ from shims.model import (
 )
 from shims.notes import Notes
 from shims.schemas import for_arguments
+from shims.transcript import Transcript
 
 _KNOBS = {
     name: name
@@ -57,9 +58,13 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
         request.hosted_tools.append("web_search")
     for tool in [*fields.objects(doc, "tools"), *({"function": spec} for spec in fields.objects(doc, "functions"))]:
         _add_tool(request, tool)
-    for message in fields.objects(doc, "messages"):
-        _add_message(request, message, notes)
+    ChatTranscript(request, notes).add(fields.objects(doc, "messages"))
     return request
+
+
+class ChatTranscript(Transcript):
+    def _add_item(self, item: Json) -> None:
+        _add_message(self.request, item, self.notes)
 
 
 def _add_tool(request: Request, tool: Json) -> None:

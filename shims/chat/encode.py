@@ -13,17 +13,20 @@ _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3",
 _MAX_STOPS = 4
 
 
-def encode(request: Request, profile: Profile, notes: Notes) -> Json:
-    system = list(request.system)
-    response_format = _response_format(request, system, profile, notes)
+def encode_turns(turns: list[Message], model: str, profile: Profile, notes: Notes) -> list[Json]:
     messages: list[Json] = []
-    if system:
-        messages.append({"role": "system", "content": "\n\n".join(system)})
-    for turn in request.messages:
+    for turn in turns:
         if turn.role == "assistant":
             messages.append(_assistant(turn, profile, notes))
         else:
             messages += _user(turn, profile, notes)
+    return messages
+
+
+def encode(request: Request, turns: list[Json], profile: Profile, notes: Notes) -> Json:
+    system = list(request.system)
+    response_format = _response_format(request, system, profile, notes)
+    messages = [{"role": "system", "content": "\n\n".join(system)}, *turns] if system else turns
     if len(request.stop) > _MAX_STOPS:
         notes.add("clamped", f"stop sequences to the first {_MAX_STOPS}")
     doc = {"model": request.model, "messages": with_cache_marks(messages, request.model, profile, notes)}

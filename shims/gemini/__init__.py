@@ -6,15 +6,15 @@ from urllib.parse import quote
 
 from shims import fields
 from shims.dialect import VERSION_SEGMENT, Clues, Counting, Dialect, Likeness, Route, unversioned, versioned_tail
-from shims.fit import NameRule
 from shims.gemini.declared import declared
-from shims.gemini.decode import KNOBS, decode
-from shims.gemini.encode import encode
+from shims.gemini.decode import KNOBS, GeminiTranscript, decode
+from shims.gemini.encode import encode, encode_turns
 from shims.gemini.patch import generation_config, patch
 from shims.gemini.reader import GeminiReader
 from shims.gemini.refusals import REFUSALS
 from shims.gemini.writer import GeminiWriter, error
 from shims.model import Json
+from shims.tool_names import NameRule
 
 _LOCATION = re.compile(r"/locations/([a-z]{2,20}(?:-[a-z]{2,20}[0-9]{1,2})?)(?=/|$)")
 _MULTI_REGIONS = ("us", "eu")
@@ -90,6 +90,8 @@ DIALECT = Dialect(
     likeness=_likeness,
     models_path=re.compile(r"(?:/projects/[^/]+/locations/[^/]+)?(?:/publishers/[^/]+)?/models(?:/(.+))?"),
     decode=decode,
+    history_field="contents",
+    transcript=GeminiTranscript,
     declared=declared,
     writer=GeminiWriter,
     error=error,
@@ -102,6 +104,7 @@ DIALECT = Dialect(
     endpoint=_endpoint,
     key_header="x-goog-api-key",
     names=NameRule(128, re.compile(r"[^a-zA-Z0-9_.:-]|^[^a-zA-Z_]")),
+    encode_turns=encode_turns,
     encode=encode,
     reader=GeminiReader,
     knobs=KNOBS,

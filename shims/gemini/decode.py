@@ -1,5 +1,7 @@
 """A Gemini client's request, into the normalized model."""
 
+from typing import Self
+
 from shims import fields, media
 from shims.dialect import Route
 from shims.gemini.spelling import PLACEHOLDER_SIGNATURE, SIGNATURE, camel, json_schema, section, sections
@@ -22,6 +24,7 @@ from shims.model import (
 )
 from shims.notes import Notes
 from shims.schemas import for_arguments
+from shims.transcript import Transcript
 
 KNOBS = {
     "temperature": "temperature",
@@ -43,7 +46,8 @@ _PROVIDER_FILES = ("gs://", "files/", "https://generativelanguage.googleapis.com
 
 def decode(doc: Json, route: Route, notes: Notes) -> Request:
     doc = camel(doc)
-    doc = section(doc, "generateContentRequest") or doc  # countTokens may wrap a whole request
+    if route.kind == "count":  # which may wrap a whole request
+        doc = section(doc, "generateContentRequest") or doc
     if doc.get("contents") is None:
         raise Malformed("the request needs 'contents'")
     config = section(doc, "generationConfig")
@@ -67,7 +71,7 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
     for tool in sections(doc, "tools"):
         request.tools += [_tool(spec) for spec in sections(tool, "functionDeclarations")]
         request.hosted_tools += [key for key in tool if key != "functionDeclarations" and tool[key] is not None]
-    _Contents(request, notes).add_all(sections(doc, "contents"))
+    GeminiTranscript(request, notes).add(fields.objects(doc, "contents"))
     return request
 
 
@@ -144,28 +148,31 @@ def _role_of(content: Json, parts: list[Json]) -> Role:
     return _ROLES.get(role, "user")
 
 
-class _Contents:
+class GeminiTranscript(Transcript):
     """Ids are optional in Gemini. A call without one is named for its position, and answered first in, first out."""
 
     def __init__(self, request: Request, notes: Notes) -> None:
-        self._request = request
-        self._notes = notes
+        super().__init__(request, notes)
         self._calls = 0
         self._unanswered: list[ToolCall] = []
+        self._was_model = False
 
-    def add_all(self, contents: list[Json]) -> None:
-        was_model = False
-        for content in contents:
-            parts = sections(content, "parts")
-            role = _role_of(content, parts)
-            is_model = role == "assistant"
-            if is_model and not was_model:
-                self._unanswered = []
-            read = [item for part in parts for item in self._parts(part)]
-            if not is_model:
-                self._pair([item for item in read if isinstance(item, ToolResult)])
-            self._request.add(role, read)
-            was_model = is_model
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin._unanswered = list(self._unanswered)
+        return twin
+
+    def _add_item(self, item: Json) -> None:
+        parts = sections(item, "parts")
+        role = _role_of(item, parts)
+        is_model = role == "assistant"
+        if is_model and not self._was_model:
+            self._unanswered = []
+        read = [each for part in parts for each in self._parts(part)]
+        if not is_model:
+            self._pair([each for each in read if isinstance(each, ToolResult)])
+        self.request.add(role, read)
+        self._was_model = is_model
 
     def _parts(self, part: Json) -> list[Part]:
         if len(part) == 1 and type(part.get("text")) is str:
@@ -187,7 +194,7 @@ class _Contents:
             return [Text(fields.string(part, "text")), *sealed]
         if attached := media_of(part):
             return [attached, *sealed]
-        self._notes.drop_unknown(part, ("thoughtSignature", "thought"), "parts[].")
+        self.notes.drop_unknown(part, ("thoughtSignature", "thought"), "parts[].")
         return sealed
 
     def _pair(self, results: list[ToolResult]) -> None:

@@ -16,10 +16,17 @@ _LEAST_BUDGET = 512  # the least and the most that every 2.5 model takes
 _MOST_BUDGET = 24576
 
 
-def encode(request: Request, profile: Profile, notes: Notes) -> Json:
-    version = re.search(r"gemini-(\d{1,3})", request.model)
-    generation = int(version[1]) if version else None
-    contents = _Contents(generation, notes)
+def encode_turns(turns: list[Message], model: str, profile: Profile, notes: Notes) -> list[Json]:
+    contents = _Contents(_generation_of(model), notes)
+    return [content for turn in turns for content in contents.of(turn)]
+
+
+def _generation_of(model: str) -> int | None:
+    version = re.search(r"gemini-(\d{1,3})", model)
+    return int(version[1]) if version else None
+
+
+def encode(request: Request, turns: list[Json], profile: Profile, notes: Notes) -> Json:
     choice = request.tool_choice
     calling = choice and fields.present(mode=_MODES[choice.mode], allowedFunctionNames=list(choice.names))
     if request.parallel_calls is False:
@@ -33,13 +40,13 @@ def encode(request: Request, profile: Profile, notes: Notes) -> Json:
     return fields.present(
         systemInstruction=fields.present(parts=[{"text": text} for text in system]),
         tools=_tools(request),
-        contents=[content for turn in request.messages for content in contents.of(turn)],
+        contents=turns,
         toolConfig=calling and {"functionCallingConfig": calling},
         generationConfig=fields.present(
             maxOutputTokens=request.max_tokens,
             stopSequences=request.stop[:_MAX_STOPS],
             **output_format,
-            thinkingConfig=_thinking(request, generation, profile, notes),
+            thinkingConfig=_thinking(request, _generation_of(request.model), profile, notes),
         ),
     )
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from shims import fields
 from shims.dialect import Clues, Counting, Dialect, Likeness, Route, unversioned
-from shims.fit import NameRule
 from shims.messages.declared import declared
-from shims.messages.decode import KNOBS, decode
-from shims.messages.encode import encode
+from shims.messages.decode import KNOBS, MessagesTranscript, decode
+from shims.messages.encode import encode, encode_turns
 from shims.messages.patch import patch
 from shims.messages.reader import MessagesReader
 from shims.messages.refusals import REFUSALS
 from shims.messages.writer import OVERFLOW_WORDS, MessagesWriter, error
 from shims.model import Json
+from shims.tool_names import NameRule
 
 _PATHS = {"generate": "/messages", "count": "/messages/count_tokens", "models": "/models"}
 _COUNTED = ("model", "system", "messages", "tools", "tool_choice", "thinking")
@@ -59,6 +59,8 @@ DIALECT = Dialect(
     route=_route,
     likeness=_likeness,
     decode=decode,
+    history_field="messages",
+    transcript=MessagesTranscript,
     declared=declared,
     writer=MessagesWriter,
     error=error,
@@ -73,6 +75,7 @@ DIALECT = Dialect(
     providers_key_header=lambda profile: profile.messages_key_header,
     headers={"anthropic-version": "2023-06-01"},
     names=NameRule(64),
+    encode_turns=encode_turns,
     encode=encode,
     reader=MessagesReader,
     knobs=KNOBS,

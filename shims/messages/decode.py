@@ -23,6 +23,7 @@ from shims.model import (
 )
 from shims.notes import Notes
 from shims.schemas import for_arguments
+from shims.transcript import Transcript
 
 KNOBS = {name: name for name in ("temperature", "top_p", "top_k")}
 SIGNATURE, REDACTED = "signature", "redacted"  # the kinds of Anthropic's seals
@@ -58,14 +59,18 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
     )
     for tool in fields.objects(doc, "tools"):
         _add_tool(request, tool)
-    for message in fields.objects(doc, "messages"):
-        role = fields.string(message, "role")
+    MessagesTranscript(request, notes).add(fields.objects(doc, "messages"))
+    return request
+
+
+class MessagesTranscript(Transcript):
+    def _add_item(self, item: Json) -> None:
+        role = fields.string(item, "role")
         if role not in _ROLES:
             raise Malformed(f"a message has the unknown role '{role}'")
-        notes.drop_unknown(message, ("role", "content"), "messages[].")
-        parts = [part for block in fields.blocks(message, "content") for part in _parts(block, notes)]
-        request.add(_ROLES[role], parts)
-    return request
+        self.notes.drop_unknown(item, ("role", "content"), "messages[].")
+        parts = [part for block in fields.blocks(item, "content") for part in _parts(block, self.notes)]
+        self.request.add(_ROLES[role], parts)
 
 
 def _system(doc: Json, notes: Notes) -> list[str]:

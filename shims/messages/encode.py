@@ -21,7 +21,11 @@ _UNSUPPORTED = (
 )
 
 
-def encode(request: Request, profile: Profile, notes: Notes) -> Json:
+def encode_turns(turns: list[Message], model: str, profile: Profile, notes: Notes) -> list[Json]:
+    return [_message(turn, notes) for turn in turns]
+
+
+def encode(request: Request, turns: list[Json], profile: Profile, notes: Notes) -> Json:
     cap = request.max_tokens
     if cap is None:
         cap = _default_cap(profile)
@@ -37,7 +41,7 @@ def encode(request: Request, profile: Profile, notes: Notes) -> Json:
         max_tokens=cap,
         system=[{"type": "text", "text": text} for text in system],
         tools=tools,
-        messages=[_message(turn, notes) for turn in request.messages],
+        messages=turns,
         tool_choice=_tool_choice(request),
         thinking=thinking,
         output_config=fields.present(format=output_format, effort=effort),

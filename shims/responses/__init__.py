@@ -5,16 +5,16 @@ from functools import partial
 
 from shims import fields, openai
 from shims.dialect import Clues, Continuing, Counting, Dialect, Likeness, Route
-from shims.fit import NameRule
 from shims.ids import mint
 from shims.model import Failure, Json
 from shims.responses.declared import declared
-from shims.responses.decode import KNOBS, decode
-from shims.responses.encode import encode
+from shims.responses.decode import KNOBS, ResponsesTranscript, decode
+from shims.responses.encode import encode, encode_turns
 from shims.responses.patch import patch
 from shims.responses.reader import ResponsesReader
 from shims.responses.refusals import REFUSALS
 from shims.responses.writer import ResponsesWriter
+from shims.tool_names import NameRule
 
 _PATH = "/responses"
 _COUNTED = ("model", "instructions", "input", "tools", "tool_choice", "text")
@@ -48,6 +48,8 @@ DIALECT = Dialect(
     route=_route,
     likeness=_likeness,
     decode=decode,
+    history_field="input",
+    transcript=ResponsesTranscript,
     declared=declared,
     writer=ResponsesWriter,
     error=openai.error,
@@ -62,6 +64,7 @@ DIALECT = Dialect(
     endpoint=partial(openai.endpoint, generate=_PATH),
     key_header="authorization",
     names=NameRule(64),
+    encode_turns=encode_turns,
     encode=encode,
     reader=ResponsesReader,
     knobs=KNOBS,

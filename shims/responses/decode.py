@@ -20,6 +20,7 @@ from shims.model import (
 )
 from shims.notes import Notes
 from shims.responses import tools
+from shims.transcript import Transcript
 
 KNOBS = {name: name for name in ("temperature", "top_p")}
 ENCRYPTED = "encrypted"  # the kind of OpenAI's seals
@@ -61,9 +62,13 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
     if isinstance(doc.get("input"), str):
         request.add("user", [Text(doc["input"])])
     else:
-        for item in fields.objects(doc, "input"):
-            _add_item(request, item, notes)
+        ResponsesTranscript(request, notes).add(fields.objects(doc, "input"))
     return request
+
+
+class ResponsesTranscript(Transcript):
+    def _add_item(self, item: Json) -> None:
+        _add_item(self.request, item, self.notes)
 
 
 def _add_tools(request: Request, specs: list[Json], notes: Notes) -> list[str]:

@@ -12,11 +12,16 @@ _MIN_CAP = 16
 _EFFORTS = (*efforts.USUAL, "xhigh")
 
 
-def encode(request: Request, profile: Profile, notes: Notes) -> Json:
+def encode_turns(turns: list[Message], model: str, profile: Profile, notes: Notes) -> list[Json]:
     items: list[Json] = []
-    for turn in request.messages:
+    for turn in turns:
         write = _assistant if turn.role == "assistant" else _user
         items += write(turn, notes)
+    return items
+
+
+def encode(request: Request, turns: list[Json], profile: Profile, notes: Notes) -> Json:
+    items = list(turns)
     output_format = _format(request, items, profile, notes)
     if request.stop:
         notes.add("dropped", "stop sequences, which Responses has no field for")
