@@ -83,13 +83,17 @@ class Shimtap:
         if isinstance(command, str) or not command:
             raise TypeError('the command must be a list of words, such as ["claude", "-p", "fix the test"]')
         folder = Path(cwd or self._folder).resolve()
-        given = os.environ if env is None else env
-        environ = {name: value for name, value in given.items() if self.env.get(name) != value}
+        environ = self._without_own(os.environ if env is None else env)
         launch = self._host.ask("wire", command=list(command), agent=agent, folder=folder, environ=environ)
         try:
             return _run(launch["command"], folder, launch["environ"], input, timeout)
         finally:
             self._host.ask("unwire")
+
+    def _without_own(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """An agent's launcher would take our variables for the user's choices."""
+        own = {(name, value) for name, value in self.env.items() if name.lower() != "no_proxy"}
+        return dict(environ.items() - own)
 
 
 def _run(

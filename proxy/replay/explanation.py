@@ -26,6 +26,10 @@ def _closeness(recorded: Story, present: Story) -> tuple[int, int, int]:
 
 def _first_difference(recorded: Story, present: Story) -> str:
     position = _shared(recorded, present)
+    if position == len(recorded) and present[position].speaker == "model":
+        if position + 1 == len(present):
+            return "nothing was recorded after its reply, but now the agent goes on"
+        return f"nothing was recorded after its reply, but now {_quoted(present, position + 1, 0)}"
     differs_at = _shared(_text(recorded, position), _text(present, position))
     start = max(differs_at - _BEFORE_DIFFERENCE, 0)
     where = f"at step {position}, " if position else ""

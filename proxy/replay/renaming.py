@@ -1,7 +1,7 @@
 """What had another name when the recording was made: the working and home folders, and ids that the agent made up.
 
 A recorded tool call names the old ones, and would fail or hit something else. The folders may be known beforehand. The
-rest is learned from lines that are the same in the recorded request and the present one but for such a name.
+rest is learned by holding the lines of the recorded request against those of the present one.
 """
 
 import re
@@ -103,14 +103,19 @@ def _whole(name: str) -> str:
 
 
 def _counterparts(masker: Masker, pair: TextPair) -> Iterator[tuple[str, str]]:
-    """Lines of the two texts that differ only in what is masked."""
+    """Lines of the two texts that differ only in what is masked, and else lines of a result that stand level."""
     recorded_lines = (pair.recorded or "").splitlines()
     present_lines = (pair.present or "").splitlines()
     recorded = _by_masked_form(masker, recorded_lines, but=set(present_lines))
     present = _by_masked_form(masker, present_lines, but=set(recorded_lines))
+    paired: set[str] = set()
     for form, lines in recorded.items():
         if len(lines) == len(present[form]):
             yield from zip(lines, present[form], strict=True)
+            paired.update(lines, present[form])
+    if pair.place.kind == "results" and len(recorded_lines) == len(present_lines):
+        unpaired = (set(recorded_lines) ^ set(present_lines)) - paired
+        yield from (lines for lines in zip(recorded_lines, present_lines, strict=True) if unpaired.issuperset(lines))
 
 
 def _by_masked_form(masker: Masker, lines: list[str], but: set[str]) -> defaultdict[str, list[str]]:

@@ -83,6 +83,11 @@ def test_another_question_or_another_earlier_reply_never_gets_a_reply(replay, me
     assert "The nearest is call" in miss.json()["error"]["message"]
 
 
+def test_a_turn_after_the_end_of_the_recording_is_quoted(replay):
+    miss = post(replay, [user("slow"), {"role": "assistant", "content": "worth the wait"}, user("more")], "/s/end")
+    assert "call 11: nothing was recorded after its reply, but now user: 'more'" in miss.json()["error"]["message"]
+
+
 def test_retried_failures_are_skipped_but_a_final_one_is_replayed(replay):
     assert said(post(replay, [user("flaky")], "/s/failures")) == "at last"
     doomed = post(replay, [user("doomed")], "/s/failures")

@@ -46,6 +46,11 @@ def test_a_served_call_has_the_present_name_and_its_echo_the_recorded_one(agent,
     assert renaming.undo((StoryEntry("model", now),), {}) == (StoryEntry("model", then),)
 
 
+def test_an_id_is_learned_though_the_rest_of_its_line_has_changed():
+    renaming = learned("codex", f"{OLD}, called Ann", f"{NEW}, called Bo")
+    assert served(renaming, {"id": OLD}) == {"id": NEW}
+
+
 def test_a_number_is_an_id_only_where_it_is_called_one():
     renaming = learned("codex", "session ID 8080", "session ID 31")
     arguments = {"session_id": 8080, "chars": "listen(8080); valid = 8080", "limit": 8080}
@@ -57,10 +62,11 @@ def test_a_number_is_an_id_only_where_it_is_called_one():
     [
         ("Today is 2026-01-02", "Today is 2027-03-04", "released on 2026-01-02"),
         ("In /h/.gemini/tmp/app", "In /h/.gemini/tmp/work", "import app"),
-        (f"created {OLD}", f"could not create {NEW}", OLD),
+        (f"created {OLD}", f"no room\nstill have {NEW}", OLD),
+        (f"{NEW} second\n{OLD} first", f"{OLD[:-1]}3 third\n{NEW} second", f"{OLD} and {NEW}"),
     ],
 )
-def test_dates_plain_words_and_ids_in_changed_lines_stay(recorded, present, kept):
+def test_dates_plain_words_and_ids_with_no_counterpart_stay(recorded, present, kept):
     assert served(learned("gemini", recorded, present), {"text": kept}) == {"text": kept}
 
 
