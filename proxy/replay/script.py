@@ -18,6 +18,7 @@ WORKING_FOLDER = "{{cwd}}"
 
 _TURN_KEYS = ("text", "shell", "call", "expect", "subagent")
 _CALL_KEYS = ("name", "arguments")
+_QUOTED = 120
 _TURN_HEADER = re.compile(r"""(?m)^[ \t]*\[\[[ \t]*["']?turn["']?[ \t]*\]\]""")
 
 
@@ -78,12 +79,20 @@ class Script:
                 raise _Mistake("a script needs at least one [[turn]]")
             return _tables_in(document, "turn")
         except tomllib.TOMLDecodeError as error:
-            raise RecordingError(f"{self._path}: not valid TOML: {error}") from None
+            raise RecordingError(f"{self._path}: not valid TOML: {error}{self._quote_line_of(error)}") from None
         except RecursionError:
             raise RecordingError(f"{self._path}: its values are nested too deeply") from None
         except _Mistake as mistake:
             line = self._line(mistake.near, 0, len(self._text))
             raise RecordingError(f"{self._path}, line {line}: {mistake}") from None
+
+    def _quote_line_of(self, error: tomllib.TOMLDecodeError) -> str:
+        """With escapes, since the cause may be a character that cannot be seen."""
+        position = re.search(r"at line (\d+)", str(error))
+        if position is None:
+            return ""
+        line = self._text.split("\n")[int(position[1]) - 1]
+        return f": {line[:_QUOTED]!r}"
 
     def _line(self, word: str, start: int, end: int) -> int:
         as_key = rf"(?<![\w-]){re.escape(word)}(?=[\"']?[ \t]*[=\].])"

@@ -83,7 +83,7 @@ def test_a_changed_prompt_is_an_explained_miss(claude_recording, tmp_path):
     assert done.returncode != 0
     assert re.search(r"nearest is call 1: .*then copy it.*but now.*then delete it", done.stderr)
     assert not (user.folder / "joined.txt").exists()
-    assert user.json("sessions")[0]["model_calls"] <= 3
+    assert user.json("sessions")[0]["model_calls"] == 1  # it tried no other model
 
 
 @pytest.mark.parametrize("agent", ["gemini", "codex", "opencode"])

@@ -83,6 +83,7 @@ def test_a_scripts_own_words_do_not_meet_its_expectation(reading):
             "line 5, turn 2: there is no key 'txt' in a turn; did you mean",
         ),
         ("[[turn]]\ntext = Hello", "not valid TOML: Invalid value (at line 2"),
+        ('[[turn]]\ntext =\xa0"a"', """(at line 2, column 7): 'text =\\xa0"a"'"""),
         ("[[turn]]\ntext = 5", "line 2, turn 1: text must be a string"),
         ('[[turn]]\nexpect = "a"', "line 1, turn 1: a turn needs text"),
         ('[[turn]]\nshell = ["ls", 1]', "line 2, turn 1: shell must be a string"),
