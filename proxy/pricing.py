@@ -17,7 +17,7 @@ from shims.model import Usage
 
 # An address on this machine may also be a gateway to a hosted model, so only weights that anyone can run are free.
 _OPEN_WEIGHTS = re.compile(
-    r"gpt-oss|llama|qwen|qwq|gemma|[a-z]+[sx]tral|deepseek|glm|kimi|minimax|nemotron|granite|smollm|olmo|\bphi|\.gguf",
+    r"gpt-oss|llama|qwen|qwq|gemma|[a-z][sx]tral|deepseek|glm|kimi|minimax|nemotron|granite|smollm|olmo|\bphi|\.gguf",
     re.IGNORECASE,
 )
 _HOSTED_NAME = re.compile(r"[-:]cloud$|-(latest|max|plus|turbo)$|deepseek-(chat|reasoner)", re.IGNORECASE)

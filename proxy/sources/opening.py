@@ -10,6 +10,7 @@ from shims.framing import shape_of
 from shims.model import Failure
 from shims.notes import Notes
 from shims.pipes.parser import ReplyParser
+from shims.workarounds.reading import is_refusal
 
 _PREAMBLE_WAIT_S = 0.1  # how long events that say nothing are held, in case an error follows. Content never waits
 _PREAMBLE_FRAMES = 2  # such as response.created and response.in_progress
@@ -27,12 +28,18 @@ class CheckedOpening:
         if not call.destination.upstream.is_named:  # an agent knows its own vendor's ways
             return response
         try:
-            if failure := await _opening_failure(response):
+            failure = await _opening_failure(response)
+            if failure and (not response.origin.verbatim or _has_a_remedy(failure, call)):
                 raise ErrorResponse(failure, failure.status, response.headers, b"", verbatim=False)
         except BaseException:
             await response.body.aclose()
             raise
         return response
+
+
+def _has_a_remedy(failure: Failure, call: ModelCall) -> bool:
+    """If not, a tap's client gets the upstream's own bytes."""
+    return is_refusal(failure) or failure.kind == "overflow" or bool(call.destination.upstream.fallbacks)
 
 
 async def _opening_failure(response: SourceResponse) -> Failure | None:

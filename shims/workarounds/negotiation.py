@@ -15,7 +15,7 @@ from shims.tokens import request_tokens
 from shims.workarounds import named, plain
 from shims.workarounds.changes import FreshReasoning, Translated, WithoutField, Workaround, Workarounds, other_dialect
 from shims.workarounds.draft import Draft, Rule
-from shims.workarounds.lessons import Lesson, Pupil
+from shims.workarounds.lessons import EVERYONE, Lesson, Pupil
 from shims.workarounds.narrowing import Group, Probe, halves, probes
 from shims.workarounds.reading import complaint, gist, is_about_money, is_refusal, points_at_the_same
 
@@ -75,8 +75,9 @@ class Negotiation:
         self._may_reshape = may_reshape
         self._window = window
         self._own = [lesson for lesson in lessons if pupil.is_in_audience(lesson)]
-        self._others = [lesson for lesson in lessons if lesson not in self._own]
+        self._others = [lesson for lesson in lessons if not pupil.is_in_audience(lesson)]
         self._borrowed: list[Lesson] = []
+        self._has_borrowed = False
         self._moves: list[_Move] = []
         self._misread: set[str] = set()  # refusals whose words led nowhere
         self._barred: set[Workaround] = set()
@@ -141,7 +142,7 @@ class Negotiation:
         return failure
 
     def _try_borrowed(self, borrowed: list[Lesson], before: Failure) -> _UntilRefused:
-        self._others = []
+        self._has_borrowed = True
         self._borrowed = borrowed
         failure = yield from self._narrow_down()
         if gist(failure.message) == gist(before.message):  # the same words for another cause
@@ -154,12 +155,17 @@ class Negotiation:
         workarounds = _workarounds_in([*learnt, *(lesson for lesson in self._own if lesson.proven)])
         form = frozenset(workarounds)
         if form not in self._refused:
-            unlearnt = [lesson for lesson in self._own if not lesson.proven]
             doubt = next((lesson.refusal for lesson in learnt if not lesson.proven), "")
-            self._refused[form] = yield Proposal(workarounds, learnt, unlearnt, doubt)
+            self._refused[form] = yield Proposal(workarounds, learnt, self._superseded_by(learnt), doubt)
         return self._refused[form]
 
     # What an accepted attempt would show
+
+    def _superseded_by(self, learnt: list[Lesson]) -> list[Lesson]:
+        """This conversation's earlier suspicions, and anyone's about a refusal that is now explained for everyone."""
+        explained = {gist(lesson.refusal) for lesson in learnt if lesson.audience == EVERYONE}
+        of_others = [lesson for lesson in self._others if explained and gist(lesson.refusal) in explained]
+        return [lesson for lesson in (*self._own, *of_others) if not lesson.proven]
 
     def _lessons_of_moves(self) -> list[Lesson]:
         """A move has helped only if the refusal that it answered did not come again, and even that may be luck."""
@@ -227,6 +233,8 @@ class Negotiation:
 
     def _to_borrow(self, failure: Failure) -> list[Lesson]:
         """What the latest conversation to meet these words has found. Here it is all under suspicion only."""
+        if self._has_borrowed or self._steps is not None:
+            return []
         alike = [lesson for lesson in self._others if gist(lesson.refusal) == gist(failure.message)]
         borrowed = [
             self._pupil.suspicion(map(self._for_this_request, lesson.workarounds), lesson.refusal)
@@ -234,7 +242,7 @@ class Negotiation:
             if lesson.audience == alike[0].audience
         ]
         can_be_sent = self._draft((*self._workarounds, *_workarounds_in(borrowed))) is not None
-        return borrowed if can_be_sent and self._steps is None else []
+        return borrowed if can_be_sent else []
 
     def _for_this_request(self, workaround: Workaround) -> Workaround:
         if isinstance(workaround.change, FreshReasoning):

@@ -7,6 +7,7 @@ from shims.failures import refuses_tools
 from shims.model import Failure, Json
 
 _PAYMENT_REQUIRED = 402
+_READ_CHARACTERS = 1000  # the cause comes early, and some patterns take quadratic time
 _QUOTED_CHARACTERS = 300
 _REFUSING_STATUSES = (400, 415, 422)
 # Providers give these a 400 too, but no other form of the request would fare better.
@@ -41,7 +42,7 @@ _POINTS_INTO_CONTENT = re.compile(
 )
 _ECHO = re.compile(r"""["']input["']: ?[{\[]""")
 _VARYING = re.compile(r"\S*\d\S*")
-_POINTER = re.compile(r"\b[a-z_]+(?:\[\d+\]|\.\d+)(?:\.[a-zA-Z_]+|\[\d+\]|\.\d+)+")
+_POINTER = re.compile(r"(?<![a-z_])[a-z_]+(?:\[\d+\]|\.\d+)(?:\.[a-zA-Z_]+|\[\d+\]|\.\d+)+")
 
 
 def is_refusal(failure: Failure) -> bool:
@@ -61,7 +62,7 @@ def is_about_money(failure: Failure) -> bool:
 
 def complaint(message: str) -> str:
     """Without the copy of the request that validation errors carry, which names every field."""
-    return _ECHO.split(message, maxsplit=1)[0]
+    return _ECHO.split(message, maxsplit=1)[0][:_READ_CHARACTERS]
 
 
 def quoted(message: str) -> str:

@@ -143,7 +143,7 @@ def test_a_side_call_goes_to_the_cheap_model(site):
     assert [[seen.model for seen in each.model_calls] for each in (site.first, site.second)] == [["m"], ["cheap"]]
 
 
-@pytest.mark.parametrize("headers", [CLAUDE_CODE])
+@pytest.mark.parametrize("headers", [CLAUDE_CODE, {}], ids=["agent", "SDK"])
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_search_goes_to_a_provider_that_can_search(site, dialect, headers):
     forced = {"tools": [SEARCH], "tool_choice": {"type": "tool", "name": "web_search"}}

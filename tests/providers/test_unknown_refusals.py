@@ -269,3 +269,9 @@ def test_lessons_outlast_the_process_and_doctor_shows_and_forgets_them(lab):
             assert [attempts(proxy, "first") for _ in range(5)][-1] == 1
         with proxy:
             assert attempts(proxy, "second") == 1
+        report = proxy.cli("doctor", "--upstream", vendor.url, "--model", "m").stdout
+        assert "m (chat) refuses seed; kept until" in report and "Fehler 7731" in report
+        assert "forgot 0" in proxy.cli("doctor", "--forget", "--upstream", f"{vendor.url}/other").stdout
+        assert "forgot 1 workaround" in proxy.cli("doctor", "--forget").stdout
+        with proxy:
+            assert attempts(proxy, "third") == 2
