@@ -149,3 +149,17 @@ def test_other_agents_resume_and_their_settings_hold_nothing_of_ours(agent, resu
         path for path in user.home.rglob("*.json*") if path.name.startswith(("settings", "models.", "opencode."))
     ]
     assert not [path for path in settings if "shimtap" in path.read_text()]
+
+
+def test_a_package_that_pi_installs_is_in_effect_with_and_without_us(tmp_path):
+    user = User(tmp_path, "pi")
+    skill = user.folder / "package/skills/verse/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: verse\ndescription: Writes limericks.\n---\n")
+    with Upstream("chat", ["Hello."]) as upstream:
+        user.ok("run", "--upstream", upstream.url, "--", "pi", "install", user.folder / "package")
+        saved = (user.home / ".pi/agent/settings.json").read_text()
+        assert user.run_agent("Hi.", "--upstream", upstream.url).returncode == 0
+    assert "Writes limericks." in upstream.model_calls[0].system
+    assert json.loads(saved) == {"packages": ["../../../work/package"]}
+    assert (user.home / ".pi/agent/settings.json").read_text() == saved

@@ -1,6 +1,7 @@
 """pi."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -26,6 +27,7 @@ from shims.model import Json, Request
 _FOLDER = "PI_CODING_AGENT_DIR"
 _TAPPED_PROVIDERS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
 _SUBCOMMANDS = frozenset({"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"})
+_RESOURCES = ("packages", "extensions", "skills", "prompts", "themes")
 _MOST_TO_KEEP = 20_000  # its default for the recent tokens that a compaction leaves alone
 _OWN_FOLDER = OwnFolder(
     ".pi/agent", _FOLDER, opt_outs=("enableInstallTelemetry",), other_variables=("PI_CODING_AGENT_SESSION_DIR",)
@@ -57,24 +59,38 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 def _launch(wiring: Wiring) -> Launch:
     """It takes providers only from its own folder."""
+    if _SUBCOMMANDS.intersection(wiring.command[1:2]):  # these ask no model
+        return Launch(wiring.command)
     endpoint = wiring.endpoint
     command, named_folder = option_value(wiring.command, "--agent-dir")
     folder = Path(named_folder).expanduser() if named_folder else _OWN_FOLDER.find(wiring.environ)
+    theirs = jsonc.read(folder / "settings.json")
+    settings = _with_whole_paths(theirs, folder)
     if not endpoint.key:
         urls = {name: {"baseUrl": endpoint.base_url + version} for name, version in _TAPPED_PROVIDERS.items()}
         warning = f"without --upstream, only pi's {', '.join(urls)} providers are recorded"
-        return Launch(command, warning=warning, overlay=_overlay(folder, {"providers": urls}, {}))
+        return Launch(command, warning=warning, overlay=_overlay(folder, {"providers": urls}, settings))
 
     command, _ = option_value(command, "--provider")
     command, asked = option_value(command, "--model")
     model = endpoint.some_model(asked)
-    settings: Json = {"defaultProvider": "shimtap", "defaultModel": model, "enabledModels": ["shimtap/**"]}
+    settings |= {"defaultProvider": "shimtap", "defaultModel": model, "enabledModels": ["shimtap/**"]}
     if endpoint.window:
-        theirs = jsonc.read(folder / "settings.json").get("compaction", {})
-        settings |= jsonc.merged(_compaction(endpoint.window), {"compaction": theirs})
-    if not _SUBCOMMANDS.intersection(command[1:2]):  # a project's settings or a resumed session would choose another
-        command = [command[0], "--provider", "shimtap", "--model", model, *command[1:]]
+        settings |= jsonc.merged(_compaction(endpoint.window), {"compaction": theirs.get("compaction", {})})
+    # As options too, since a project's settings or a resumed session would choose another model.
+    command = [command[0], "--provider", "shimtap", "--model", model, *command[1:]]
     return Launch(command, overlay=_overlay(folder, _own_provider(endpoint, endpoint.key, model), settings))
+
+
+def _with_whole_paths(settings: Json, folder: Path) -> Json:
+    """Its lists of resources. A path in them that climbs out of its folder would lead nowhere from the overlay."""
+
+    def whole(entry: object) -> object:
+        if isinstance(entry, dict) and "source" in entry:
+            return entry | {"source": whole(entry["source"])}
+        return os.path.abspath(folder / entry) if isinstance(entry, str) and entry.startswith("..") else entry
+
+    return {name: list(map(whole, settings[name])) for name in _RESOURCES if isinstance(settings.get(name), list)}
 
 
 def _overlay(folder: Path, models: Json, settings: Json) -> Overlay:
