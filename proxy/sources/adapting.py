@@ -5,7 +5,7 @@
 
 import logging
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import msgspec
 from cachetools import LRUCache, TTLCache
@@ -33,6 +33,7 @@ from shims.workarounds.reading import gist, is_refusal
 
 log = logging.getLogger("shimtap")
 
+_DRAFTS_KEPT = 4  # each is a whole request
 _REMEMBERED = 256
 _HOPELESS_S = 60  # agents repeat a refused request a few times
 _WHO = {
@@ -80,7 +81,7 @@ class Adapting:
         return Negotiation(
             Pupil(call.request, call.session, call.asked.doc if call.is_tap else None, now_ms()),
             await self._book.about(subject),
-            cache(partial(_draft, call)),
+            lru_cache(_DRAFTS_KEPT)(partial(_draft, call)),
             may_reshape=upstream.is_named,
             window=record.detail.window or upstream.context_window,
         )

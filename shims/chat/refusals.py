@@ -10,6 +10,7 @@ from shims.workarounds.changes import (
     InDialect,
     ReasoningInEveryTurn,
     Scope,
+    SignedCalls,
     Translated,
     Without,
     WithoutField,
@@ -29,6 +30,7 @@ REFUSALS = Refusals(
         KnownRefusal(_LACKS_REASONING, ReasoningInEveryTurn()),
         KnownRefusal(r"reasoning_content|messages.{0,40}\breasoning\b", Without(Feature.EARLIER_REASONING)),
         KnownRefusal(r"reasoning_details", Without(Feature.REASONING_DETAILS)),
+        KnownRefusal(r"missing a .?thought_signature", SignedCalls()),
         named.nearest_effort,
         KnownRefusal(r"reasoning is (mandatory|required)", DefaultEffort("medium")),
         by_content(

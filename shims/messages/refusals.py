@@ -12,10 +12,10 @@ _FORM = r"^(?:(?!adaptive|enabled|disabled|budget_tokens).)*"
 REFUSALS = Refusals(
     rules=(
         *named.FIRST,
+        KnownRefusal(r"\bdisplay\b", Without(Feature.THINKING_SUMMARY)),
         KnownRefusal(r"between_tools", Without(Feature.THINKING_DISABLED)),
         by_content(_FORM + r"(type\W+enabled|budget_tokens)", Without(Feature.THINKING_BUDGET)),
         KnownRefusal(_FORM + "adaptive", Without(Feature.ADAPTIVE_THINKING)),
-        KnownRefusal(r"\bdisplay\b", Without(Feature.THINKING_SUMMARY)),
         named.nearest_effort,
         by_content(r"effort|output_config(?!\.format)", Without(Feature.EFFORT)),
         by_content(r"support thinking|thinking.{0,20} (is )?not (supported|permitted)", Without(Feature.THINKING)),

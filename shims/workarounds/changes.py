@@ -105,6 +105,14 @@ class ReasoningInEveryTurn(_Change, frozen=True):
         return "earlier turns that lack reasoning_content"
 
 
+class SignedCalls(_Change, frozen=True):
+    def applied(self, profile: Profile) -> Profile:
+        return replace(profile, signed_calls=True)
+
+    def __str__(self) -> str:
+        return "earlier tool calls that lack a signature"
+
+
 class FreshReasoning(_Change, frozen=True):
     """Only the state that was issued after so many messages goes back."""
 
@@ -174,6 +182,7 @@ Change = (
     | OnlyEfforts
     | DefaultEffort
     | ReasoningInEveryTurn
+    | SignedCalls
     | FreshReasoning
     | AlternatingRoles
     | IdsOfLength

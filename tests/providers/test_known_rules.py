@@ -10,7 +10,7 @@ from shims.registry import DIALECTS
 from tests.harness import Proxy, Say, Upstream, house_rules
 from tests.harness.environment import ROOT
 from tests.harness.prompts import body_of, path_of
-from tests.providers.requests import IMAGE, agentlike, attempts_of, openai_with_both_dialects
+from tests.providers.requests import IMAGE, agentlike, attempts_of, openai_with_both_dialects, refusing
 from tests.relay.lab import notes_of
 from tests.shims.conversations import USER, calling, chat, function, responses, result, tool_result, tool_use
 from tests.shims.pipeline import translate
@@ -280,6 +280,56 @@ def test_newer_stop_reasons_keep_their_text(lab, upstream, reason, finish):
     lab.script(upstream, Say("So far", stop=reason))
     [choice] = lab.post("chat", upstream).json()["choices"]
     assert (choice["message"]["content"], choice["finish_reason"]) == ("So far", finish)
+
+
+AFTER_A_CALL = {"messages": agentlike(1)["messages"]}
+PDF = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "AAAA"}}
+XHIGH, NONE = {"reasoning_effort": "xhigh"}, {"reasoning_effort": "none"}
+
+
+@pytest.mark.parametrize(
+    ("upstream", "words", "offence", "fields", "instead"),
+    [
+        ("chat", "messages[1].content: expected a string, got null", b'"content":null', AFTER_A_CALL, b'"content":""'),
+        ("chat", "Tool call IDs should be alphanumeric strings with length 9!", b"call_0", AFTER_A_CALL, b"line 0"),
+        (
+            "chat",
+            "Function call is missing a thought_signature",
+            b'"}}]},{"role":"tool"',
+            AFTER_A_CALL,
+            b"skip_thought",
+        ),
+        ("chat", "System role not supported", b'"system"', {"system": "Be brief."}, b"Be brief."),
+        ("chat", "Unsupported parameter: 'stop'", b'"stop"', {"stop_sequences": ["x"]}, b"a.txt"),
+        (
+            "chat",
+            "File input is not supported",
+            b"file_data",
+            chat({"role": "user", "content": [PDF]}),
+            b"pdf file left",
+        ),
+        (
+            "gemini",
+            "Requests ending with a model turn are not supported.",
+            b'"A"}]}]',
+            chat({"role": "assistant", "content": "A"}),
+            b"continue",
+        ),
+        ("messages", "thinking.adaptive.display: Extra inputs are not permitted", b"display", XHIGH, b"adaptive"),
+        ("messages", "adaptive thinking is not supported on this model", b"adaptive", XHIGH, b"budget_tokens"),
+        ("messages", "Effort 'xhigh' is not supported. Supported levels: high, low, max", b"xhigh", XHIGH, b'"max"'),
+        ("messages", '"disabled" is not supported; use "between_tools"', b"disabled", NONE, b"between_tools"),
+    ],
+)
+def test_a_refusal_that_names_its_cause_costs_one_attempt_and_nothing_else(
+    lab, upstream, words, offence, fields, instead
+):
+    vendor = lab.script(upstream, refusing(lambda seen: offence in seen.raw, words))
+    vendor.strict = False
+    client = "chat" if upstream == "messages" else "messages"
+    fields = fields | {"model": lab.model(upstream)}
+    settled = learnt(lab, vendor, client, **fields)
+    assert (len(vendor.model_calls), instead in settled.raw, settled.sampling["temperature"]) == (3, True, 0)
 
 
 def test_cache_writes_for_an_hour_are_recorded():
