@@ -33,18 +33,18 @@ class Selection:
     until: date | None = None
 
     def sessions(self, archive: Archive, limit: int | None = None, offset: int = 0) -> list[Session]:
-        return archive.sessions(*self._conditions(), limit=limit, offset=offset)
+        return archive.sessions(*self._conditions(archive), limit=limit, offset=offset)
 
-    def _conditions(self) -> list[ColumnElement[bool]]:
+    def _conditions(self, archive: Archive) -> list[ColumnElement[bool]]:
         found = [_tagged(tag) for tag in self.tags]
         if self.agents:
             found.append(_sessions.agent.in_(map(storable, self.agents)))
         if self.model:
             found.append(_has_call(_calls.model == storable(self.model)))
         if self.outcome == "failed":
-            found.append(_has_failure())
+            found.append(_has_failure(archive))
         if self.outcome == "ok":
-            found.append(~_has_failure())
+            found.append(~_has_failure(archive))
         if self.since:
             found.append(_sessions.last_at >= _midnight_ms(self.since))
         if self.until:
@@ -68,12 +68,15 @@ def _has_call(*where: ColumnElement[bool]) -> ColumnElement[bool]:
     return exists().where(_calls.session_id == _sessions.id, *where)
 
 
-def _has_failure() -> ColumnElement[bool]:
+def _has_failure(archive: Archive) -> ColumnElement[bool]:
     run = _sessions.run
     bad_exit = run.contains('"exit_code":', autoescape=True) & ~run.regexp_match('"exit_code":0[,}]')
     bad_check = run.contains('"check_passed":false', autoescape=True)
     bad_call = _has_call(_calls.kind == "generate", _calls.outcome.in_(FAILED_OUTCOMES))
-    return (run.is_not(None) & (bad_exit | bad_check)) | bad_call
+    # A call whose process was killed stays pending in its row, and only the archive can tell.
+    unfinished = archive.find_calls(_calls.owner.is_not(None))
+    killed = _sessions.id.in_({call.session_id for call in unfinished if call.outcome == "interrupted"})
+    return (run.is_not(None) & (bad_exit | bad_check)) | bad_call | killed
 
 
 def _tagged(tag: str) -> ColumnElement[bool]:

@@ -89,11 +89,17 @@ def session(archive: Store, settings: Config, reference: str, place: Place) -> R
         "session.html",
         view=view,
         prompt_links=prompt_links(archive, timeline, settings),
+        relatives=_ids_by_name(archive, report.summary.parent, report.summary.continues),
         sought=terms(place.q),
         pulse=mark,
         pulse_session=found.id,
         pulse_url=f"/sessions/{found.id}?{urlencode(latest)}",
     )
+
+
+def _ids_by_name(archive: Archive, *names: str | None) -> dict[str, str]:
+    """Of those that are in the store: a replay's recording may have been a file."""
+    return {name: found.id for name in names if name and (found := archive.session_named(name))}
 
 
 @router.get("/calls/{call_id}")

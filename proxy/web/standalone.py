@@ -16,7 +16,7 @@ def render(archive: Archive, session: Session, settings: Settings) -> str:
     style, script = ((templating.STATIC / name).read_text("utf-8") for name in ("viewer.css", "viewer.js"))
     embedded = {"style": style, "script": script, "policy": templating.content_policy(_hash(style), _hash(script))}
     view = whole_view(archive, read_timeline(archive, session), settings)
-    return templating.render("session.html", view=view, embedded=embedded, prompt_links={}, sought=[])
+    return templating.render("session.html", view=view, embedded=embedded, prompt_links={}, relatives={}, sought=[])
 
 
 def _hash(text: str) -> str:

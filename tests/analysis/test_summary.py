@@ -158,7 +158,7 @@ def test_sessions_has_the_first_prompt_the_folder_and_what_was_resumed(lab):
     ]
     assert facts == [["Fix the cart.", "/srv/shop", None], ["Now add a test.", "/srv/shop", "monday"]]
     assert re.search(r"/srv/shop +\(continues monday\) Now add a test\.", lab.proxy.cli("sessions").stdout)
-    assert 'href="/sessions/monday"' in lab.get("/sessions/tuesday").text
+    assert f'href="/sessions/{listed(lab, "monday")["id"]}"' in lab.get("/sessions/tuesday").text
 
 
 def test_a_failure_has_one_status_wherever_it_is_shown(lab, agent):

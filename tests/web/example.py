@@ -53,9 +53,7 @@ def record_example(lab, name="fix-cart-total", pace=0.0, **options):
     agent.tools = [*agent.tools, tool("lint", "Check the style of a file.")]
     agent.use("shell", {"command": "pytest -q"}, "tests/test_cart.py ......\n" * 90 + "42 passed", **timed(0.9))
     agent.answer("Fixed. `total()` added floats, so 0.1 + 0.2 was not 0.3. It now uses `Decimal`.", **timed(1.3))
-    namer = lab.agent(
-        name, system="You are a title generator.", tools=[], model="gpt-5-nano", headers={"x-opencode-session-id": name}
-    )
+    namer = lab.agent(name, system="You are a title generator.", tools=[], model="gpt-5-nano")
     namer.user("The cart total is off by a cent.").answer("Fix the cart total", **timed(0.4))
 
 

@@ -50,6 +50,7 @@ def test_a_call_whose_process_dies_stops_being_pending(lab, page):
         expect(page.locator(".call .chip")).to_have_text("pending")
         other.proxy.process.kill()
         expect(page.locator(".call .chip")).to_have_text("interrupted")
+    assert [row["session"] for row in lab.get("/api/sessions", outcome="failed").json()] == ["doomed"]
 
 
 def test_a_watched_session_grows_past_a_page_and_keeps_the_readers_place(lab, page):
