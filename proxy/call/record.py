@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from proxy import agents, records
 from proxy.inbound import Inbound
 from proxy.records import Attempt, Call, Caution, Detail, Headers, Outcome, Record, Session
-from proxy.secrets import REMOVED, Scrubber, Secret, secrets_in_headers
+from proxy.secrets import REMOVED, Scrubber, Secret, secrets_in_headers, secrets_in_query
 from proxy.store.owner import this_process
 from proxy.store.recorder import Entry, Recorder
 from proxy.upstreams.client import HttpRequest
@@ -33,7 +33,8 @@ class CallRecord:
         self._recorder = recorder
         self._on_end = on_end
         self._inbound = inbound
-        self.scrubber = Scrubber([*secrets, *inbound.keys.values(), *secrets_in_headers(inbound.headers)])
+        sent = [*inbound.keys.values(), *secrets_in_headers(inbound.headers), *secrets_in_query(inbound.query)]
+        self.scrubber = Scrubber([*secrets, *sent])
         self.notes = Notes()
         self.detail = Detail()
         self.call = Call(
