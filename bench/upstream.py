@@ -23,7 +23,8 @@ _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encodin
 
 
 def _reply(dialect: str, word: str) -> list[bytes]:
-    reply = Reply([*(Text(word) for _ in range(CHUNKS - 1)), Text("THE-END")], End("end", Usage(50_000, 0, 0, CHUNKS)))
+    usage = Usage(600_000, 0, 0, CHUNKS)  # enough for the largest request, which would else seem to have been cut
+    reply = Reply([*(Text(word) for _ in range(CHUNKS - 1)), Text("THE-END")], End("end", usage))
     pieces = DIALECTS[dialect].writer(Request("bench"), "sse", ReplyIdentity("upstream", 0), Notes()).render(reply)
     chunks = [b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces]
     return [_HEAD + chunks[0], *chunks[1:-1], chunks[-1] + b"0\r\n\r\n"]

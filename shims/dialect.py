@@ -119,9 +119,6 @@ class Dialect:
     model_field: str = "model"  # empty if the path names the model
     patch: Callable[[Json, Profile, Callable[[str], bool], Notes], None]
 
-    def model_list(self, names: list[str]) -> Json:
-        return self.model_page([self.model_entry(name) for name in names])
-
     def is_plain_to_agents(self, failure: Failure, body: bytes) -> bool:
         """Whether an upstream's own error can go to this dialect's agents, which know an overflow by its words."""
         return failure.kind != "overflow" or self.overflow_mark in body

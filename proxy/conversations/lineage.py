@@ -179,10 +179,13 @@ class Lineage:
         for echo in echoes:
             if writer := self._recent_writer(echo, session):
                 ancestry.writers[echo.position] = writer
-            elif echo.handle or ancestry.parent:  # else nothing in the store can lead to it
+            elif echo.handle or (ancestry.parent and not self._was_answered_here(echo)):  # else the store cannot know
                 unknown.append(echo)
         if unknown:
             ancestry.writers |= await asyncio.to_thread(self._stored_writers, unknown, session)
+
+    def _was_answered_here(self, echo: _Echo) -> bool:
+        return any(call.answered for call in self._recent.with_key(echo.thread))
 
     def _recent_writer(self, echo: _Echo, session: str | None) -> EarlierCall | None:
         calls = self._recent.with_key(echo.handle)
