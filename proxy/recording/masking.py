@@ -57,14 +57,13 @@ class Masking:
         call = self._struct(replace(record.call, path=by_name.url(record.call.path)))
         detail = self._struct(by_name.detail(record.detail))
         bodies = {slot: self._bodies.masked(slot, body) for slot, body in record.bodies.items()}
-        responses = (bytes(body) for slot, body in bodies.items() if not is_request(slot))
-        is_in_reply = detail.reply != record.detail.reply
-        if call.stream and (is_in_reply or (call.outcome != "ok" and any(map(self._spells_secret, responses)))):
-            # A stream spells a secret in pieces that no pattern finds. Replay writes the masked reply out instead.
-            bodies = {slot: body for slot, body in bodies.items() if is_request(slot)}
+        masked = RopeRecord(call, detail, bodies)
+        if self._responses_spell_secret(masked, is_in_reply=detail.reply != record.detail.reply):
+            # Replay writes the masked reply out instead.
+            masked.bodies = {slot: body for slot, body in bodies.items() if is_request(slot)}
             note = Note("dropped", "the reply's bytes from the export, since they spell out a secret")
-            detail = replace(detail, notes=[*detail.notes, note])
-        return RopeRecord(call, detail, bodies)
+            masked.detail = replace(detail, notes=[*detail.notes, note])
+        return masked
 
     def _marks(self, data: bytes) -> list[Mark]:
         found = find_secrets(data, self._also)
@@ -77,8 +76,17 @@ class Masking:
         masked = self.data(plain)
         return value if masked == plain else loads_as(masked, type(value))
 
+    def _responses_spell_secret(self, masked: RopeRecord, *, is_in_reply: bool) -> bool:
+        """A stream gives a secret in fragments that no pattern finds."""
+        call, detail = masked.call, masked.detail
+        if is_in_reply and call.stream:
+            return True
+        reply_has_all_text = call.outcome == "ok" and detail.reply and len(detail.attempts) <= 1
+        if reply_has_all_text and not is_in_reply:
+            return False
+        return any(self._spells_secret(bytes(body)) for slot, body in masked.bodies.items() if not is_request(slot))
+
     def _spells_secret(self, stream: bytes) -> bool:
-        """For a stream that broke off, whose last pieces are in no reply."""
         fragments = defaultdict(list)
         for name, fragment in _STRING_FIELD.findall(stream):
             fragments[name].append(fragment)

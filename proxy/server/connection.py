@@ -45,11 +45,13 @@ class BoundedConnection(HttpToolsProtocol):
         super().data_received(data)
         if self._bytes_without_body > MAX_HEAD_BYTES:
             self._refuse_headers()
-        elif not (self._is_request_whole or self._read_deadline):
+        elif not (self._read_deadline or (self._is_request_whole and self._is_app_busy)):
             self._expect_request()
 
     def on_message_begin(self) -> None:
         self._is_request_whole = False
+        if not self._is_refused:
+            self._stop_waiting()
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:

@@ -84,16 +84,22 @@ class Database:
 
     def _migrate(self) -> None:
         with self.engine.connect() as connection:
-            if self._revision(connection) == REVISION:
-                return
+            revision = self._revision(connection)
+        if revision == REVISION:
+            return
         from proxy.store.migrations import upgrade  # Alembic is slow to import, and seldom needed
 
-        with self.writing() as connection:
-            if not self.path:  # instances that start together take turns
-                connection.execute(text("SET LOCAL lock_timeout = 0"))
-                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": APPLICATION_ID})
-            self._revision(connection)  # whoever went first may have been a newer shimtap
-            upgrade(connection, _VERSION_TABLE)
+        try:
+            with self.writing() as connection:
+                if not self.path:  # instances that start together take turns
+                    connection.execute(text("SET LOCAL lock_timeout = 0"))
+                    connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": APPLICATION_ID})
+                self._revision(connection)  # whoever went first may have been a newer shimtap
+                upgrade(connection, _VERSION_TABLE)
+        except DBAPIError as error:
+            if revision is None:
+                raise
+            raise StoreError(f"cannot upgrade the store {self.name} to format {REVISION}: {cause(error)}") from error
 
     def _revision(self, connection: Connection) -> str | None:
         tables = set(inspect(connection).get_table_names())

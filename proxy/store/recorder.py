@@ -144,7 +144,8 @@ class Recorder:
                 self._drain()
             else:
                 self._check(self._audit.check_one)
-        self._check(self._audit.finish)
+        if not self._error:
+            self._check(self._audit.finish)
 
     def _check(self, step: Callable[[], None]) -> None:
         try:

@@ -1,5 +1,6 @@
 """Records as rows, and the writing of them."""
 
+import logging
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -17,6 +18,8 @@ from proxy.store.rope import Body, RopeRecord, checksum, shared_start
 from proxy.store.statements import Statements
 from shims.jsonio import Malformed, dumps, dumps_text, loads_as
 from shims.model import Usage
+
+log = logging.getLogger("shimtap")
 
 Row = dict[str, Any]
 Packed = tuple[BodyKey, Body, Delta]
@@ -46,10 +49,11 @@ def session_row(session: Session) -> Row:
 
 def session_of(row: Mapping[Any, Any]) -> Session:
     session = Session(**{name: value for name, value in row.items() if name not in ("tags", "run")})
-    with suppress(Malformed):  # damage here must not hide the session's calls, or other sessions
+    try:
         session.tags = loads_as(row["tags"].encode(), dict[str, str])
-    with suppress(Malformed):
         session.run = loads_as(row["run"].encode(), Run) if row["run"] else None
+    except Malformed:  # which must not hide the session's calls, or other sessions
+        log.warning("the tags or the run of session %r are damaged in the store", session.name)
     return session
 
 

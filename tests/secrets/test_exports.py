@@ -14,7 +14,7 @@ from proxy.export.formats import FORMATS
 from proxy.recording.file import read_recording
 from proxy.recording.masked_bodies import MaskedBodies
 from proxy.recording.masking import Masking
-from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, Attempt, Run
+from proxy.records import CLIENT_REQUEST, Attempt, Run
 from proxy.settings import Settings
 from proxy.store.archive import Archive
 from proxy.store.database import Database
@@ -114,10 +114,18 @@ def test_a_secret_that_its_context_gave_away_once_goes_everywhere(export, form):
     assert count == 1
 
 
-def test_a_stream_that_broke_off_does_not_spell_out_a_key(export):
+@pytest.mark.parametrize(
+    ("outcome", "reply", "attempts"),
+    [("cancelled", "So", 1), ("ok", "Corrected.", 2), ("ok", KEY, 1)],
+    ids=["it broke off", "it was asked for again", "only the upstream streamed"],
+)
+def test_no_stream_spells_out_a_key(export, outcome, reply, attempts):
     pieces = [json.dumps({"delta": {"arguments": KEY[start : start + 5]}}) for start in range(0, len(KEY), 5)]
     stream = "".join(f"data: {piece}\n\n" for piece in pieces).encode()
-    text, count = export([new_record({CLIENT_RESPONSE: stream}, stream=True, outcome="cancelled")])
+    record = answered("Which key?", reply)
+    record.call.outcome, record.bodies["upstream_response.0"] = outcome, stream
+    record.detail.attempts = [Attempt("http://host", {}, 0)] * attempts
+    text, count = export([record])
     assert (count, "ghp_" in text, "they spell out a secret" in text) == (1, False, True)
 
 

@@ -109,6 +109,14 @@ def test_a_request_that_never_ends_loses_its_connection(impatient, start, drip, 
         assert until_closed(connection).startswith(answer)
 
 
+def test_a_connection_is_not_kept_forever_after_a_body_that_came_later_than_its_refusal(impatient):
+    with connect(impatient) as connection:
+        connection.sendall(HEAD + b"content-length: 2\r\n\r\n")
+        assert connection.recv(65536).startswith(b"HTTP/1.1 401 ")
+        connection.sendall(b"{}")
+        assert b"HTTP/1.1" not in until_closed(connection)
+
+
 def test_a_reply_may_take_longer_than_a_request_may():
     with Upstream("chat", [Say("one two three four five six seven", gap=0.4)]) as upstream:  # noqa: SIM117
         with Proxy("--upstream", upstream.url, env={"SHIMTAP_IDLE_TIMEOUT": "2"}) as proxy:

@@ -6,16 +6,19 @@ a tapped and a failed run, its `sessions --json`, and the export of the translat
 
 import json
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from sqlalchemy import MetaData, create_engine
 
-from proxy.errors import RecordingError
+from proxy.errors import RecordingError, StoreError
 from proxy.recording.file import read_recording, recording_lines
 from proxy.records import Caution
 from proxy.store import migrations
+from proxy.store.database import Database
 from proxy.store.rope import RopeRecord
 from tests.commands import User
 from tests.harness.environment import ROOT
@@ -63,6 +66,15 @@ def test_the_store_is_migrated_reported_on_replayed_and_written_to(user, locatio
     done = user.ok("run", "--replay", "tapped", "--strict", "--", *AGENT)
     assert "Order 1042" in done.stdout
     assert len(stored(location)) == 10
+
+
+def test_an_upgrade_that_fails_says_so_and_changes_nothing(tmp_path):
+    with closing(sqlite3.connect(shutil.copy(FILES / "traces.db", tmp_path))) as connection:
+        connection.execute("CREATE TABLE trials (theirs)")
+        with pytest.raises(StoreError, match=r"cannot upgrade the store .* already exists"):
+            Database(str(tmp_path / "traces.db"))
+        connection.execute("DROP TABLE trials")
+    assert len(stored(tmp_path / "traces.db")) == 7
 
 
 def test_the_recording_is_imported_reported_on_and_replayed(tmp_path):
