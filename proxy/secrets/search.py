@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from proxy.secrets.escapes import Layer, layers
-from proxy.secrets.shapes import Found, find_shapes, has_prefix_after_backslash
+from proxy.secrets.matching import Found, find_shapes, has_prefix_after_backslash
 
 Mark = tuple[int, int, bytes]  # the start and end of a secret, and what stands in its place
 
