@@ -1,6 +1,6 @@
 """A comparison as tables, and as CSV."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from itertools import starmap
 
 from proxy import wording
@@ -18,9 +18,9 @@ _WORDING: dict[Unit, Callable[[float | None], str]] = {
     "milliseconds": wording.duration,
     "bytes": wording.size,
 }
-_RUN_FACTS = ("session", "agent", "agent_version", "check_passed", "exit_code")
-_COST_FACTS = ("priced_as", "cost_caveats")
 _SPREAD_PARTS = ("median", "low", "high")
+
+_Cells = dict[str, object]  # a row of a CSV file, by heading
 
 
 def run_table(comparison: Comparison) -> Table:
@@ -50,36 +50,50 @@ def cost_notes(comparison: Comparison) -> list[str]:
 def run_csv(comparison: Comparison) -> str:
     """One row for each run, with plain numbers."""
     tags = sorted({name for run in comparison.runs for name in run.tags})
-    headings = [
-        *_RUN_FACTS,
-        "models",
-        *map(_column, MEASURES),
-        *_COST_FACTS,
-        "timed_out",
-        "login",
-        *map(_tag_column, tags),
-    ]
-    rows: list[Sequence[object]] = [headings]
-    for run in comparison.runs:
-        facts = [getattr(run, name) for name in _RUN_FACTS]
-        more = [comparison.priced_as, " ".join(run.pricing.caveats), run.timed_out, run.login]
-        rows.append([*facts, " ".join(run.models), *map(run.figure, MEASURES), *more, *map(run.tags.get, tags)])
-    return csv_text(rows)
+    return _csv([_run_cells(run, comparison.priced_as) | _tag_cells(tags, run.tags) for run in comparison.runs])
 
 
 def group_csv(comparison: Comparison) -> str:
     """One row for each group, with plain numbers."""
     tags = [name for name in comparison.by if name != "agent"]
-    columns = [f"{_column(measure)}_{part}" for measure in MEASURES for part in _SPREAD_PARTS]
-    rows: list[Sequence[object]] = [
-        ["agent", "n", "checked", "passed", *columns, *_COST_FACTS, *map(_tag_column, tags)]
-    ]
-    for group in comparison.groups:
-        counts = [group.n, group.checked, group.passed]
-        figures = [getattr(group.figures[measure.key], part, None) for measure in MEASURES for part in _SPREAD_PARTS]
-        about_cost = [comparison.priced_as, " ".join(group.cost_caveats)]
-        rows.append([group.by.get("agent", group.agent), *counts, *figures, *about_cost, *map(group.by.get, tags)])
-    return csv_text(rows)
+    return _csv([_group_cells(group, comparison.priced_as) | _tag_cells(tags, group.by) for group in comparison.groups])
+
+
+def _csv(rows: list[_Cells]) -> str:
+    return csv_text([rows[0].keys(), *(row.values() for row in rows)]) if rows else ""
+
+
+def _run_cells(run: ComparedRun, priced_as: str | None) -> _Cells:
+    return {
+        "session": run.session,
+        "agent": run.agent,
+        "agent_version": run.agent_version,
+        "check_passed": run.passed,
+        "exit_code": run.exit_code,
+        "models": " ".join(run.models),
+        **{_column(measure): run.figure(measure) for measure in MEASURES},
+        "priced_as": priced_as,
+        "cost_caveats": " ".join(run.pricing.caveats),
+        "timed_out": run.timed_out,
+        "login": run.login,
+    }
+
+
+def _group_cells(group: Group, priced_as: str | None) -> _Cells:
+    spreads = {_column(measure): group.figures[measure.key] for measure in MEASURES}
+    return {
+        "agent": group.by.get("agent", group.agent),
+        "n": group.n,
+        "checked": group.checked,
+        "passed": group.passed,
+        **{f"{name}_{part}": getattr(spread, part, None) for name, spread in spreads.items() for part in _SPREAD_PARTS},
+        "priced_as": priced_as,
+        "cost_caveats": " ".join(group.cost_caveats),
+    }
+
+
+def _tag_cells(names: list[str], values: Mapping[str, str | None]) -> _Cells:
+    return {f"tag_{name}": values.get(name) for name in names}
 
 
 def _table(headings: list[str], rows: list[TableRow]) -> Table:
@@ -102,10 +116,6 @@ def _group_name(group: Group) -> str:
         return f"no {name}" if value is None else f"{name}={value}"
 
     return ", ".join(starmap(part, group.by.items()))
-
-
-def _tag_column(name: str) -> str:
-    return f"tag_{name}"
 
 
 def _column(measure: Measure) -> str:

@@ -7,13 +7,16 @@ from proxy.analysis.session.findings import Finding
 from proxy.analysis.session.report import CallEntry, SessionReport, ToolRun
 from proxy.analysis.session.said import Attachment, Said
 from proxy.analysis.session.summary import Summary
+from proxy.records import Evidence
 from proxy.rendering import costs, phrases
+from proxy.rendering.evidence import evidence_lines
 from proxy.rendering.shapes import Line
 from proxy.terminal import one_line
 from proxy.wording import agent_name, counted, duration, local_time, number, percent, purpose_name, some_of
 
 _RESULT_LINES = 4
 _TEXT_LINES = 40
+_EVIDENCE_LINES = 20
 _LINE_WIDTH = 200
 _TOP_TOOLS = 6
 _BAR_WIDTH = 24
@@ -30,6 +33,8 @@ def session_lines(report: SessionReport, *, full: bool) -> Iterator[Line]:
     if report.findings:
         yield "bold", "\nFindings"
         yield from (("yellow", f"  {finding_line(finding)}") for finding in report.findings)
+    if report.evidence:
+        yield from evidence_lines(report.evidence if full else _shortened(report.evidence))
 
 
 def finding_line(finding: Finding) -> str:
@@ -38,6 +43,23 @@ def finding_line(finding: Finding) -> str:
     if finding.tokens:
         facts += f"; about {counted(finding.tokens, 'token')}"
     return f"{one_line(finding.text, 600)} ({facts})"
+
+
+def _shortened(evidence: Evidence) -> Evidence:
+    """The end of an output says how it went, and the start of a diff what was touched."""
+
+    def folded(text: str, *, keep_end: bool) -> str:
+        lines = text.rstrip().split("\n")
+        if len(lines) <= _EVIDENCE_LINES + 1:
+            return text
+        rest = f"… {counted(len(lines) - _EVIDENCE_LINES, 'more line')}, which --full shows"
+        return "\n".join([rest, *lines[-_EVIDENCE_LINES:]] if keep_end else [*lines[:_EVIDENCE_LINES], rest])
+
+    return Evidence(
+        output=folded(evidence.output, keep_end=True),
+        check_output=folded(evidence.check_output, keep_end=True),
+        diff=folded(evidence.diff, keep_end=False),
+    )
 
 
 def _title(summary: Summary) -> str:

@@ -13,10 +13,15 @@ from proxy.web.session_view import whole_view
 
 def render(archive: Archive, session: Session, settings: Settings) -> str:
     """Masks nothing: the caller hands it a store that holds only what may be shared."""
-    style, script = ((templating.STATIC / name).read_text("utf-8") for name in ("viewer.css", "viewer.js"))
-    embedded = {"style": style, "script": script, "policy": templating.content_policy(_hash(style), _hash(script))}
     view = whole_view(archive, read_timeline(archive, session), settings)
-    return templating.render("session.html", view=view, embedded=embedded, prompt_links={}, relatives={}, sought=[])
+    no_links: dict[str, object] = {"prompt_links": {}, "relatives": {}, "sought": []}
+    return templating.render("session.html", view=view, embedded=embedded_assets(), **no_links)
+
+
+def embedded_assets() -> dict[str, str]:
+    """What base.html needs in order to stand alone."""
+    style, script = ((templating.STATIC / name).read_text("utf-8") for name in ("viewer.css", "viewer.js"))
+    return {"style": style, "script": script, "policy": templating.content_policy(_hash(style), _hash(script))}
 
 
 def _hash(text: str) -> str:

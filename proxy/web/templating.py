@@ -15,6 +15,7 @@ from proxy.analysis.session.actions import argument_texts
 from proxy.analysis.session.breakdown import LABELS
 from proxy.analysis.session.said import Attachment
 from proxy.rendering import costs, phrases
+from proxy.rendering.evidence import evidence_parts
 from proxy.rendering.sessions import token_total
 from proxy.terminal import one_line, printable
 from proxy.web import charts, markdown
@@ -83,6 +84,7 @@ _environment.globals.update(
     charts=charts,
     costs=costs,
     phrases=phrases,
+    evidence_parts=evidence_parts,
     token_total=token_total,
     LABELS=LABELS,
     VERSION=__version__,

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from proxy.analysis.session.summary import Summary
-from proxy.records import Caution
+from proxy.records import Caution, Evidence, Run
 from tests.analysis.stored import copy_session, with_facts
 from tests.harness import Fail, Usage
 from tests.harness.environment import ROOT
@@ -166,3 +166,11 @@ def test_a_failure_has_one_status_wherever_it_is_shown(lab, agent):
     [call] = lab.report(agent.session)["calls"]
     assert call["headline"].startswith(f"{call['status']}:")
     assert call["error_status"] == call["status"]
+
+
+def test_what_a_run_left_behind_is_shown(lab):
+    output = "".join(f"<line {number}>\n" for number in range(100))
+    copy_session(lab, "plain", "studied", run=Run(["claude"], "/work", evidence=Evidence(output, "1 failed")))
+    text = lab.proxy.cli("show", "studied").stdout
+    assert [words in text for words in ("1 failed", "<line 99>", "<line 0>")] == [True, True, False]
+    assert "&lt;line 0&gt;" in lab.get("/sessions/studied").text

@@ -12,7 +12,7 @@ from proxy.analysis.session.summary import Summary, summary_of
 from proxy.analysis.timeline import Step, Timeline, ToolUse
 from proxy.analysis.timeline.contents import Category
 from proxy.pricing import check_priced
-from proxy.records import Outcome, Purpose, Source
+from proxy.records import Evidence, Outcome, Purpose, Source
 from proxy.settings import Settings
 from proxy.store.selection import FAILED_OUTCOMES
 from shims.model import Reasoning
@@ -109,6 +109,7 @@ class SessionReport:
     breakdown: Breakdown
     findings: list[Finding]
     calls: list[CallEntry]
+    evidence: Evidence | None  # only a run of a study has it
 
     def nested(self) -> list[tuple[int, CallEntry]]:
         """Each call with its depth, in reading order: a subagent's calls together, after the call that started it."""
@@ -142,6 +143,7 @@ def session_report(timeline: Timeline, settings: Settings, price_as: str | None 
         breakdown=tokens,
         findings=findings_in(timeline, tokens),
         calls=[call_entry(step, began, settings, price_as) for step in timeline.steps],
+        evidence=timeline.session.run.evidence if timeline.session.run else None,
     )
 
 
