@@ -1,0 +1,1 @@
+"""A study's report: task against agent and model."""

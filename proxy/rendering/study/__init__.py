@@ -1,0 +1,1 @@
+"""A study's report as tables, as sentences and as data."""

@@ -1,0 +1,135 @@
+"""A study's tables. Each has a column for every agent and model."""
+
+from collections.abc import Callable
+
+from proxy import wording
+from proxy.analysis.compare import Measure, Unit
+from proxy.analysis.session.breakdown import LABELS
+from proxy.analysis.session.cost import Cost
+from proxy.analysis.study.cells import MEASURE, Cell, StudyRun
+from proxy.analysis.study.report import StudyReport, StudySummary
+from proxy.analysis.timeline.contents import Category
+from proxy.rendering import costs
+from proxy.rendering.shapes import Table, TableRow
+from proxy.rendering.study.words import STATES, contender_name
+from proxy.wording import UNKNOWN
+
+_OF_A_TASK = ("total_tokens", "model_calls", "cost", "wall_ms", "peak_memory_bytes")
+_OF_ALL_TASKS = (
+    *("total_tokens", "input_tokens", "cached_tokens", "output_tokens", "model_calls", "tool_calls"),
+    *("cost", "wall_ms", "peak_memory_bytes", "plan_calls", "subagents", "repairs"),
+)
+_WORDING: dict[Unit, Callable[[float | None], str]] = {
+    "count": lambda value: f"{value:g}" if value is not None and value < 100 else wording.number(value),
+    "share": wording.percent,
+    "dollars": wording.dollars,
+    "milliseconds": wording.duration,
+    "bytes": wording.size,
+}
+
+
+def total_table(report: StudyReport) -> Table:
+    cells = report.totals
+    rows = [
+        _pass_row("passed", cells),
+        TableRow(["tokens for each pass", *(wording.number(cell.tokens_per_pass) for cell in cells)]),
+        TableRow([_priced(report, "cost for each pass"), *(marked_cost(cell, cell.cost_per_pass) for cell in cells)]),
+        *(_measure_row(report, MEASURE[key], cells) for key in _OF_ALL_TASKS),
+        TableRow(["install size", *(wording.size(cell.install_bytes) for cell in cells)]),
+    ]
+    return _table(report, "all tasks", rows)
+
+
+def task_table(report: StudyReport) -> Table:
+    rows = []
+    for task in report.tasks:
+        cells = [cell for cell in report.cells if cell.task == task]
+        rows.append(_pass_row(task, cells))
+        rows += [_measure_row(report, MEASURE[key], cells, minor=True) for key in _OF_A_TASK]
+    return _table(report, "task", rows)
+
+
+def breakdown_table(report: StudyReport) -> Table:
+    def part(cell: Cell, name: Category) -> str:
+        if not cell.breakdown:
+            return UNKNOWN
+        share = cell.breakdown[name] / (sum(cell.breakdown.values()) or 1)
+        return f"{wording.number(cell.breakdown[name])} ({wording.percent(share)})"
+
+    rows = [TableRow([label, *(part(cell, name) for cell in report.totals)]) for name, label in LABELS.items()]
+    return _table(report, "input tokens of a mean run", rows)
+
+
+def trouble_table(report: StudyReport) -> Table:
+    """The runs that did not pass."""
+    rows = [
+        TableRow([run.trial.session or UNKNOWN, STATES[run.trial.state], run.trial.reason])
+        for run in report.runs
+        if not run.passed
+    ]
+    return Table(["session", "result", "why"], rows, figures=range(0))
+
+
+def study_list(studies: list[StudySummary]) -> Table:
+    def row(study: StudySummary) -> TableRow:
+        who = [wording.some_of(study.agents), wording.some_of(study.models) or UNKNOWN]
+        counts = [f"{study.tasks:,}", f"{study.runs:,} of {study.wanted:,}", f"{study.passed:,}"]
+        return TableRow([study.name, wording.local_time(study.started_at), *who, *counts])
+
+    headings = ["study", "begun", "agents", "models", "tasks", "runs made", "passed"]
+    return Table(headings, [row(study) for study in studies], figures=range(4, 7))
+
+
+def passes(cell: Cell) -> str:
+    return f"{cell.passed} of {cell.runs}" if cell.runs else UNKNOWN
+
+
+def interval(cell: Cell) -> str:
+    return f"{cell.interval[0]:.0%} to {cell.interval[1]:.0%}" if cell.interval else ""
+
+
+def marked_cost(cell: Cell, dollars: float | None) -> str:
+    return UNKNOWN if dollars is None else costs.marked(Cost(dollars, cell.cost_caveats))
+
+
+def run_figures(run: StudyRun) -> str:
+    measured = run.measured
+    if measured is None:
+        return "no session"
+    tokens = [f"{wording.number(measured.total_tokens)} tokens"] if measured.total_tokens else []
+    return ", ".join([wording.counted(measured.model_calls, "call"), *tokens, wording.duration(measured.wall_ms)])
+
+
+def _table(report: StudyReport, corner: str, rows: list[TableRow]) -> Table:
+    headings = [corner, *(contender_name(report, cell) for cell in report.totals)]
+    return Table(headings, [row for row in rows if not (row.minor and row.is_blank)], range(1, len(headings)))
+
+
+def _pass_row(label: str, cells: list[Cell]) -> TableRow:
+    row = TableRow([label, *(f"{passes(cell)} ({interval(cell)})" if cell.runs else UNKNOWN for cell in cells)])
+    for column, cell in enumerate(cells, 1):
+        if cell.runs:
+            row.tones[column] = "good" if cell.passed == cell.runs else "bad"
+    return row
+
+
+def _measure_row(report: StudyReport, measure: Measure, cells: list[Cell], *, minor: bool = False) -> TableRow:
+    label = _priced(report, measure.label) if measure.unit == "dollars" else measure.label
+    return TableRow([label, *(_spread(measure, cell) for cell in cells)], minor)
+
+
+def _priced(report: StudyReport, label: str) -> str:
+    return f"{label} as {report.priced_as}" if report.priced_as else label
+
+
+def _spread(measure: Measure, cell: Cell) -> str:
+    spread = cell.figures[measure.key]
+    if spread is None:
+        return UNKNOWN
+    text, low, high = map(_WORDING[measure.unit], (spread.median, spread.low, spread.high))
+    if measure.unit == "dollars":
+        text = marked_cost(cell, spread.median)
+    notes = [f"{low} to {high}"] if low != high else []
+    if spread.n != cell.runs:
+        notes.append(f"n={spread.n}")
+    return f"{text} ({', '.join(notes)})" if notes else text

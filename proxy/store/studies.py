@@ -1,0 +1,225 @@
+"""A study's runs as a queue that several machines can share.
+
+Each try at a run is one row, and every change of state is an UPDATE that names the state it expects. So one process
+wins a claim, and a process that was given up for dead cannot score a run that has since gone to another.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from proxy.errors import NotFound, SettingsError
+from proxy.records import now_ms
+from proxy.store import tables
+from proxy.store.database import Database
+from proxy.store.owner import is_gone, this_process
+from proxy.store.rows import storable
+from proxy.wording import some_of
+
+State = Literal[
+    "waiting",
+    "running",
+    "passed",
+    "failed",  # its check
+    "crashed",
+    "timed_out",
+    "over_limit",  # the breaker stopped it
+    "outage",
+    "refused",  # the upstream does not take the key or know the model
+    "interrupted",
+]
+SCORED: tuple[State, ...] = ("passed", "failed", "crashed", "timed_out", "over_limit")
+SPOILED: tuple[State, ...] = ("outage", "refused", "interrupted")  # not the agent's doing, so the run is made again
+LEASE_MS = 90_000  # a claim that has not been renewed for so long is free
+
+_BINDING = {"running", *SCORED}  # with one such trial, a study's terms are fixed
+_studies, _trials = tables.studies.c, tables.trials.c
+
+
+class Slot(NamedTuple):
+    """One run that a study wants."""
+
+    task: str
+    agent: str
+    model: str  # empty for the agent's own choice
+    repeat: int
+
+
+class Trial(Struct, kw_only=True):
+    """One try at a slot. A slot has at most one that is not spoiled."""
+
+    study: str
+    task: str
+    agent: str
+    model: str
+    repeat: int
+    attempt: int = 1
+    state: State = "waiting"
+    reason: str = ""
+    session: str | None = None  # by name
+    owner: str | None = None
+    seen_at: int | None = None  # by the store's clock
+    version: str | None = None  # of the agent as installed
+    install_bytes: int | None = None
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.task, self.agent, self.model, self.repeat)
+
+
+class Terms(Struct, kw_only=True):
+    """What must stay the same for runs to be comparable."""
+
+    tasks: dict[str, str]  # the digest of each
+    agents: dict[str, str]  # the digest of each one's own command, if it has one
+    unchecked: list[str]  # tasks that have no check
+    conditions: dict[str, str]  # by the name of the setting
+
+
+class Study(Struct):
+    name: str
+    started_at: int
+    terms: Terms
+
+
+def all_studies(database: Database) -> list[Study]:
+    """The latest first."""
+    with database.reading() as connection:
+        rows = connection.execute(select(tables.studies).order_by(_studies.started_at.desc())).all()
+    return [Study(row.name, row.started_at, msgspec.json.decode(row.terms, type=Terms)) for row in rows]
+
+
+def find_study(database: Database, name: str) -> Study:
+    studies = all_studies(database)
+    for study in studies:
+        if study.name == name:
+            return study
+    known = f"it has {some_of([study.name for study in studies])}" if studies else "`shimtap study run` makes one"
+    raise NotFound(f"no study '{name}' in {database.name}; {known}")
+
+
+class Queue:
+    """The trials of one study."""
+
+    def __init__(self, database: Database, study: str) -> None:
+        self._database = database
+        self._study = study
+
+    def trials(self) -> list[Trial]:
+        query = select(tables.trials).where(_trials.study == self._study).order_by(*tables.trials.primary_key)
+        with self._database.reading() as connection:
+            return [Trial(**row._mapping) for row in connection.execute(query)]
+
+    def check_terms(self, terms: Terms) -> None:
+        """Raises what `enrol` would, but changes nothing."""
+        if any(trial.state in _BINDING for trial in self.trials()):
+            _joined_terms(self._study, find_study(self._database, self._study).terms, terms)
+
+    def enrol(self, terms: Terms, slots: Sequence[Slot]) -> None:
+        """Begin the study, or add to it. Until a run is scored or under way, a corrected command replaces the plan."""
+        is_this = _studies.name == self._study
+        is_ours = _trials.study == self._study
+        with self._database.explained(), self._database.writing() as connection:
+            row = {"name": self._study, "started_at": now_ms(), "terms": _json(terms)}
+            self._add_missing(connection, tables.studies, [row])
+            stored = connection.execute(select(_studies.terms).where(is_this).with_for_update()).scalar_one()
+            # Locked, so that nobody claims a run between this look and the deletion.
+            states = set(connection.scalars(select(_trials.state).where(is_ours).with_for_update()))
+            if states & _BINDING:
+                terms = _joined_terms(self._study, msgspec.json.decode(stored, type=Terms), terms)
+            else:
+                connection.execute(tables.trials.delete().where(is_ours, _trials.state == "waiting"))
+            connection.execute(tables.studies.update().where(is_this).values(terms=_json(terms)))
+            self._add_open_trials(connection, slots)
+
+    def claim(self, trial: Trial) -> bool:
+        """Whether this process got it. `trial` holds what the claimant knows of the run that it will make."""
+        known = {"session": trial.session, "version": trial.version, "install_bytes": trial.install_bytes}
+        return self._change(trial, "waiting", state="running", owner=this_process(), seen_at=self._clock(), **known)
+
+    def renew(self, trial: Trial) -> bool:
+        """False if the claim has been lost."""
+        return self._change(trial, "running", seen_at=self._clock())
+
+    def settle(self, trial: Trial, state: State, reason: str = "") -> bool:
+        """False if it was settled already. A spoiled trial leaves a new one waiting."""
+        return self._change(trial, "running", state=state, reason=storable(reason), owner=None)
+
+    def free_abandoned(self) -> None:
+        """A process of this machine is seen to be gone at once, and one of another when its lease has run out."""
+        running = [_trials.study == self._study, _trials.state == "running", _trials.owner != this_process()]
+        with self._database.reading() as connection:
+            now = connection.execute(select(self._clock())).scalar_one()
+            held = [Trial(**row._mapping) for row in connection.execute(select(tables.trials).where(*running))]
+        for trial in held:
+            if now - (trial.seen_at or 0) > LEASE_MS or is_gone(trial.owner, now_ms()):
+                self.settle(trial, "interrupted", "the process that was making this run is gone")
+
+    def _change(self, trial: Trial, expected: State, **values: Any) -> bool:
+        is_it = [column == getattr(trial, column.name) for column in tables.trials.primary_key]
+        update = tables.trials.update().where(*is_it, _trials.state == expected).values(values)
+        with self._database.explained(), self._database.writing() as connection:
+            changed = connection.execute(update).rowcount > 0
+            if changed and values.get("state") in SPOILED:
+                self._add_missing(connection, tables.trials, [self._waiting(trial.slot, trial.attempt + 1)])
+        return changed
+
+    def _add_open_trials(self, connection: Connection, slots: Sequence[Slot]) -> None:
+        query = select(tables.trials).where(_trials.study == self._study).order_by(_trials.attempt)
+        trials = (Trial(**row._mapping) for row in connection.execute(query))
+        latest = {trial.slot: trial for trial in trials}
+        rows = []
+        for slot in slots:
+            if slot not in latest:
+                rows.append(self._waiting(slot, 1))
+            elif latest[slot].state in SPOILED:
+                rows.append(self._waiting(slot, latest[slot].attempt + 1))
+        self._add_missing(connection, tables.trials, rows)
+
+    def _waiting(self, slot: Slot, attempt: int) -> dict[str, Any]:
+        return msgspec.structs.asdict(Trial(study=self._study, attempt=attempt, **slot._asdict()))
+
+    def _add_missing(self, connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+        flavour = sqlite if self._database.path else postgresql
+        if rows:
+            connection.execute(flavour.insert(table).on_conflict_do_nothing(), rows)
+
+    def _clock(self) -> ColumnElement[int]:
+        """The server's, where there is one, since the clocks of two machines differ."""
+        if self._database.path:
+            return cast(now_ms(), BigInteger)
+        return cast(func.extract("epoch", func.now()) * 1000, BigInteger)
+
+
+def _joined_terms(study: str, begun: Terms, now: Terms) -> Terms:
+    """Tasks and agents can be added to a study. Nothing that its runs were made with can change."""
+    changes = [
+        *(f"the task '{name}' has changed" for name in _differing(begun.tasks, now.tasks)),
+        *(f"the command of '{name}' has changed" for name in _differing(begun.agents, now.agents)),
+        *(
+            f"{name} was {begun.conditions[name]} and is now {now.conditions[name]}"
+            for name in _differing(begun.conditions, now.conditions)
+        ),
+    ]
+    if changes:
+        raise SettingsError(
+            f"cannot go on with the study '{study}': {'; '.join(changes)}. Undo that, or use a new name"
+        )
+    return Terms(
+        tasks=begun.tasks | now.tasks,
+        agents=begun.agents | now.agents,
+        unchecked=sorted({*begun.unchecked, *now.unchecked}),
+        conditions=begun.conditions,
+    )
+
+
+def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    return [name for name, value in before.items() if after.get(name, value) != value]
+
+
+def _json(terms: Terms) -> str:
+    return msgspec.json.encode(terms).decode()

@@ -1,0 +1,1 @@
+printf '%s\n' violet amber teal | sort >colours.txt
