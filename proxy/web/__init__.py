@@ -16,7 +16,7 @@ from proxy import __version__
 from proxy.errors import NotFound, ShimtapError, StoreError
 from proxy.settings import Settings
 from proxy.store.database import Database
-from proxy.web import api, pages
+from proxy.web import api, pages, studies
 from proxy.web.templating import STATIC, content_policy
 
 _HEADERS = {
@@ -33,6 +33,7 @@ def create_viewer(database: Database, settings: Settings) -> FastAPI:
     app.state.database, app.state.settings = database, settings
     app.include_router(api.router)
     app.include_router(pages.router)
+    app.include_router(studies.router)
     app.mount("/static", StaticFiles(directory=STATIC))
     app.middleware("http")(_add_headers)
     for kind in (ShimtapError, HTTPException, RequestValidationError):
