@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import GetPydanticSchema
 
 from proxy.analysis.session.actions import action, error_status, exit_code, headline, notes_of
 from proxy.analysis.session.breakdown import Breakdown, breakdown, split
@@ -16,6 +19,9 @@ from proxy.records import Evidence, Outcome, Purpose, Source
 from proxy.settings import Settings
 from proxy.store.selection import FAILED_OUTCOMES
 from shims.model import Reasoning
+
+# pydantic, which describes the API, does not know a msgspec struct.
+_AS_OBJECT = GetPydanticSchema(lambda _, handler: handler(dict[str, str] | None))
 
 
 @dataclass
@@ -109,7 +115,7 @@ class SessionReport:
     breakdown: Breakdown
     findings: list[Finding]
     calls: list[CallEntry]
-    evidence: Evidence | None  # only a run of a study has it
+    evidence: Annotated[Evidence | None, _AS_OBJECT]  # only a run of a study has it
 
     def nested(self) -> list[tuple[int, CallEntry]]:
         """Each call with its depth, in reading order: a subagent's calls together, after the call that started it."""
