@@ -5,12 +5,13 @@ import math
 import socket
 import threading
 import zlib
+from contextlib import suppress
 
 import httpx
 import pytest
 import zstandard
 
-from tests.harness import DIALECTS, Fail, Raw, Say
+from tests.harness import DIALECTS, Fail, Raw, Say, Usage
 from tests.harness.prompts import QUESTION, body_of, events_in, path_of
 from tests.harness.sdks import ERRORS, SDKS
 from tests.harness.wire import data_event, dump
@@ -103,6 +104,26 @@ def test_hanging_up_in_mid_stream_keeps_what_had_come(lab, client):
     answer.close()
     assert vendor.requests[0].hung_up.wait(10)
     assert (lab.record.call.outcome, lab.record.detail.reply.message.text) == ("cancelled", "Half")
+
+
+@pytest.mark.parametrize("outcome", ["cancelled", "cut"])
+@pytest.mark.parametrize("client", DIALECTS)
+def test_a_call_that_does_not_end_keeps_the_usage_that_was_reported(lab, client, outcome):
+    def half_a_reply(seen):
+        chunks = vendor.render(Say("Half", usage=Usage(input=200_000, output=9)), seen).chunks
+        begun = b"".join(chunks[:-3])
+        return Raw([begun, b"never"], delays=[0, math.inf]) if outcome == "cancelled" else Raw([begun])
+
+    vendor = lab.script("messages", half_a_reply)
+    answer = lab.http.send(lab.request(client, "messages", stream=True), stream=True)
+    if outcome == "cancelled":
+        assert any("Ha" in line for line in answer.iter_lines())
+        answer.close()
+        assert vendor.requests[0].hung_up.wait(10)
+    else:
+        with suppress(httpx.RemoteProtocolError):
+            answer.read()
+    assert (lab.record.call.outcome, lab.record.call.input_tokens) == (outcome, 200_000)
 
 
 @pytest.mark.kind(47)
