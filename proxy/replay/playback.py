@@ -41,10 +41,14 @@ def until_interrupted(recorded: RecordedCall, target: ReplayTarget, notes: Notes
     """
     call, detail = recorded.record.call, recorded.record.detail
     text = detail.reply.message.text if detail.reply else ""
-    reply = Reply([Text(text if text.strip() else BROKEN_OFF)], End("end"))
+    begins_at = 0.0
+    if not text.strip():  # an agent may take back a prompt that has had no answer, so none must come early
+        text = BROKEN_OFF
+        begins_at = _WAIT_FOR_INTERRUPTION_MS
+    reply = Reply([Text(text)], End("end"))
     notes.add("replayed", "the recorded reply was interrupted, so this is only its text up to there")
     *beginning, end = target.dialect.writer(target.request, target.shape, target.identity, notes).render(reply)
-    pieces = [(0.0, b"".join(beginning)), (_WAIT_FOR_INTERRUPTION_MS, end)]
+    pieces = [(begins_at, b"".join(beginning)), (_WAIT_FOR_INTERRUPTION_MS, end)]
     return Playback(pieces, reply, notes, original=(replace(call, handle=None), detail))
 
 

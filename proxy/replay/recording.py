@@ -47,7 +47,7 @@ class RecordedCall:
         return self.record.call.outcome == "cancelled"
 
 
-def open_recording(reference: str, database: Database) -> tuple[Session, Iterator[RopeRecord]]:
+def _open_recording(reference: str, database: Database) -> tuple[Session, Iterator[RopeRecord]]:
     if Path(reference).is_file():
         return read_ropes(Path(reference))
     archive = Archive(database)
@@ -62,9 +62,9 @@ class Recording:
     """The playable calls of one session, found by their stories. For one thread at a time."""
 
     def __init__(self, reference: str, database: Database, masks: list[str]) -> None:
-        self.session, records = open_recording(reference, database)
+        self.session, records = _open_recording(reference, database)
         self.calls = _playable_calls(records)
-        if not any(not call.was_given_up for call in self.calls):
+        if all(call.was_given_up for call in self.calls):
             raise RecordingError(f"cannot replay '{reference}': it has no answered model call")
         self.first_main = next((call for call in self.calls if call.record.call.purpose == "main"), self.calls[0])
 

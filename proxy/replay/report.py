@@ -32,13 +32,16 @@ def criteria_of(settings: Settings) -> set[str]:
 
 def failed_on(criteria: Collection[str], report: ReplayReport | None, check_passed: bool | None) -> list[str]:
     """Which of these criteria are met, after "miss" if there was one."""
-    met = {
-        "miss": bool(report and report.misses),
-        **{kind: bool(report and drift_of(kind, report)) for kind in get_args(DriftKind)},
-        "unused": bool(report and report.unused),
-        "check": check_passed is False,
-    }
-    return [name for name, is_met in met.items() if is_met and (name == "miss" or name in criteria)]
+    met: list[str] = []
+    if report and report.misses:
+        met.append("miss")
+    if report:
+        met += [kind for kind in get_args(DriftKind) if drift_of(kind, report)]
+    if report and report.unused:
+        met.append("unused")
+    if check_passed is False:
+        met.append("check")
+    return [name for name in met if name == "miss" or name in criteria]
 
 
 def drift_of(kind: str, report: ReplayReport) -> list[Difference]:

@@ -13,6 +13,15 @@ from proxy.wording import counted
 _DIFFS_SHOWN = 4  # of each kind
 _PLACES_NAMED = 3
 _UNUSED_NAMED = 20
+_REASONS = {
+    "miss": "a request had no reply",
+    "results": "a tool result changed",
+    "context": "the context changed",
+    "prompt": "the prompt changed",
+    "tools": "the tools changed",
+    "unused": "replies were left unused",
+    "check": "the check failed",
+}
 
 
 def report_lines(settings: Settings, report: ReplayReport | None, failed: list[str]) -> list[str]:
@@ -36,17 +45,9 @@ def report_lines(settings: Settings, report: ReplayReport | None, failed: list[s
 
 def _verdict(settings: Settings, report: ReplayReport | None, failed: list[str]) -> str:
     what = "replay" if report else "run"
-    reasons = {
-        "miss": "a request had no reply",
-        "results": "a tool result changed",
-        "context": "the context changed",
-        "prompt": "the prompt changed",
-        "tools": "the tools changed",
-        "unused": "replies were left unused",
-        "check": "the check failed",
-    }
-    because = " because of --strict" if settings.strict and "miss" not in failed and failed != ["check"] else ""
-    return f"the {what} failed{because}: {', '.join(reasons[name] for name in failed)}"
+    would_fail_anyway = any(name in ("miss", *settings.fail_on) for name in failed)
+    because = "" if would_fail_anyway else " because of --strict"
+    return f"the {what} failed{because}: {', '.join(_REASONS[name] for name in failed)}"
 
 
 def _drift_lines(kind: str, report: ReplayReport, settings: Settings, *, in_detail: bool) -> list[str]:

@@ -26,6 +26,16 @@ def interrupt(proxy, messages, prefix=""):
     raise AssertionError(f"the reply ended after {text!r}")
 
 
+def give_up(proxy, prefix=""):
+    """Ask, and hang up before any of the reply has come."""
+    body = {"model": "m", "messages": [user("think")], "stream": True}
+    with (
+        pytest.raises(httpx.ReadTimeout),
+        httpx.stream("POST", f"{proxy.url}{prefix}/v1/chat/completions", json=body, timeout=2),
+    ):
+        pass
+
+
 def after(kept):
     history = [{"role": "assistant", "content": kept}] if kept else []
     return [user("a story"), *history, user("shorter")]
@@ -34,11 +44,13 @@ def after(kept):
 @pytest.fixture(scope="module")
 def replay(tmp_path_factory):
     db = tmp_path_factory.mktemp("store") / "traces.db"
-    with Upstream("chat", [LONG, "The end."]) as upstream:  # noqa: SIM117
+    with Upstream("chat", [LONG, "The end.", Say("Too late.", wait=60)]) as upstream:  # noqa: SIM117
         with Proxy("--upstream", upstream.url, "--session", "original", db=db) as proxy:
             kept = interrupt(proxy, [user("a story")])
             proxy.wait_for("cancelled")
             post(proxy, after(kept))
+            give_up(proxy)
+            proxy.wait_for("(?s)cancelled.*cancelled")
     with Proxy("--replay", "original", db=db) as proxy:
         yield proxy
 
@@ -48,6 +60,10 @@ def test_later_turns_match_however_much_of_the_interrupted_reply_the_agent_kept(
     beginning = interrupt(replay, [user("a story")], f"/s/{length}")
     assert LONG.text.startswith(beginning)
     assert said(post(replay, after(beginning[:length]), f"/s/{length}")) == "The end."
+
+
+def test_a_reply_that_had_not_begun_does_not_begin_now(replay):
+    give_up(replay, "/s/early")
 
 
 def test_another_reply_in_its_place_is_a_miss(replay):

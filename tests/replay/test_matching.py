@@ -193,3 +193,21 @@ def test_a_changed_result_goes_live_for_good_and_other_drift_does_not(store):
             assert said(post(proxy, [user("again")], "/s/another")) == "first"
     assert proxy.process.returncode == 0
     assert "2 live" in proxy.log and "unused" not in proxy.log
+
+
+def test_a_chain_of_response_ids_is_replayed(tmp_path):
+    def chain(proxy, questions):
+        answers, previous = [], {}
+        for question in questions:
+            reply = httpx.post(f"{proxy.url}/s/chain/v1/responses", json={"model": "m", "input": question, **previous})
+            answers.append(reply.json()["output"][0]["content"][0]["text"])
+            previous = {"previous_response_id": reply.json()["id"]}
+        return answers
+
+    with Upstream("chat", ["one", "two", "three"]) as upstream:  # noqa: SIM117
+        with Proxy("--upstream", upstream.url) as proxy:
+            chain(proxy, ["count", "next", "next"])
+            proxy.cli("export", "-o", tmp_path / "chain.jsonl")
+    with Proxy("--replay", tmp_path / "chain.jsonl", "--strict") as proxy:
+        assert chain(proxy, ["count", "next", "next"]) == ["one", "two", "three"]
+    assert proxy.process.returncode == 0
