@@ -26,6 +26,8 @@ _SAID_OUTRIGHT = re.compile(
     re.IGNORECASE,
 )
 _TOO_MUCH_INPUT = re.compile(f"({_INPUT}).{{0,80}}({_EXCESS})|({_EXCESS}).{{0,80}}({_INPUT})", re.I | re.DOTALL)
+_OUTPUT = re.compile(r"\b(repl[yi]|answer|generat|output|completion)", re.IGNORECASE)
+_PLAINLY_INPUT = re.compile(r"context|prompt|input|messages|conversation|history", re.IGNORECASE)
 _ABOUT_CONTEXT = re.compile(r"context.(length|size|window|limit)|prompt is too long", re.IGNORECASE)
 # Limits that a shorter conversation would not cure: those of an account, of a moment, or of one field.
 _NOT_NOW = re.compile(r"rate.?limit|per.(min|hour|day)|\b[TR]P[MD]\b|quota|credit|throttl|deadline|please wait", re.I)
@@ -57,7 +59,8 @@ def says_overflow(words: str) -> bool:
         return False
     if _SAID_OUTRIGHT.search(words):
         return True
-    if not _TOO_MUCH_INPUT.search(words):
+    only_about_output = _OUTPUT.search(words) and not _PLAINLY_INPUT.search(words)
+    if only_about_output or not _TOO_MUCH_INPUT.search(words):
         return False
     return bool(_ABOUT_CONTEXT.search(words) or _SUM_OF_BOTH.search(words) or not _OTHER_LIMIT.search(words))
 

@@ -60,6 +60,6 @@ def _of_named_upstreams(database: Database, settings: Settings) -> dict[Subject,
 
 
 def _finding(lesson: Lesson) -> str:
-    refused = ", ".join(str(workaround.change) for workaround in lesson.workarounds)
-    verb = "refuses" if lesson.proven else "may refuse"
-    return f"{verb} {refused}{_FOR_WHOM[scope_of(lesson)]}"
+    if not lesson.proven:
+        return "refused something that is still being narrowed down"
+    return f"refuses {lesson.workarounds[0].change}{_FOR_WHOM[scope_of(lesson)]}"

@@ -5,6 +5,7 @@ import time
 from proxy.call.model_call import ModelCall
 from proxy.call.record import CallRecord
 from proxy.call_errors import ErrorResponse
+from proxy.sources.body import ResponseBody
 from proxy.sources.source import Source, SourceResponse
 from shims.framing import shape_of
 from shims.model import Failure
@@ -14,7 +15,7 @@ from shims.workarounds.reading import is_refusal
 
 _PREAMBLE_WAIT_S = 0.1  # how long events that say nothing are held, in case an error follows. Content never waits
 _PREAMBLE_FRAMES = 2  # such as response.created and response.in_progress
-_SLICE_BYTES = 2048  # a read may hold a whole reply, and only its start is of interest
+_SLICE_BYTES = 512  # a read may hold a whole reply, and only its start is of interest
 
 
 class CheckedOpening:
@@ -28,8 +29,10 @@ class CheckedOpening:
         if not call.destination.upstream.is_named:  # an agent knows its own vendor's ways
             return response
         try:
-            failure = await _opening_failure(response)
-            if failure and (not response.origin.verbatim or _has_a_remedy(failure, call)):
+            parser = ReplyParser(response.origin, Notes(), skips_unknown=True)
+            failure = await _opening_failure(response.body, parser)
+            could_pass_as_it_is = response.origin.verbatim and parser.frames > 1  # a stream in good form
+            if failure and (not could_pass_as_it_is or _has_a_remedy(failure, call)):
                 raise ErrorResponse(failure, failure.status, response.headers, b"", verbatim=False)
         except BaseException:
             await response.body.aclose()
@@ -39,15 +42,16 @@ class CheckedOpening:
 
 def _has_a_remedy(failure: Failure, call: ModelCall) -> bool:
     """If not, a tap's client gets the upstream's own bytes."""
-    return is_refusal(failure) or failure.kind == "overflow" or bool(call.destination.upstream.fallbacks)
+    if is_refusal(failure) or failure.kind == "overflow":
+        return call.is_on_chosen_model
+    return bool(call.destination.upstream.fallbacks)
 
 
-async def _opening_failure(response: SourceResponse) -> Failure | None:
-    data = await response.body.opening()
+async def _opening_failure(body: ResponseBody, parser: ReplyParser) -> Failure | None:
+    data = await body.opening()
     is_whole = shape_of(data) == "whole"
     if is_whole and b'"error"' not in data:
         return None
-    parser = ReplyParser(response.origin, Notes(), skips_unknown=True)
     deadline = time.monotonic() + _PREAMBLE_WAIT_S
     while data:
         for start in range(0, len(data), _SLICE_BYTES):
@@ -57,6 +61,6 @@ async def _opening_failure(response: SourceResponse) -> Failure | None:
         if is_whole or parser.done:
             break
         # Until the first event there is nothing to hold, and gateways send comments while they wait.
-        data = await response.body.peek(deadline - time.monotonic() if parser.frames else None)
+        data = await body.peek(deadline - time.monotonic() if parser.frames else None)
     has_content = any(events for _, events in parser.leftover(None))
     return None if has_content else parser.reader.failure

@@ -30,19 +30,25 @@ def _all(scope: Scope, *changes: Change | Feature) -> list[Workaround]:
     return [Workaround(Without(each) if isinstance(each, Feature) else each, scope) for each in changes]
 
 
-def _plain_fields(sent: Draft) -> list[Workaround]:
+def _our_additions(sent: Draft) -> list[Workaround]:
+    """Without these a call loses its token counts, or its reasoning state."""
+    return _all(Scope.MODEL, *map(WithoutField, sent.refusals.additions))
+
+
+def _efforts(sent: Draft) -> list[Workaround]:
+    if not sent.effort:
+        return []
+    return [Workaround(OnlyEfforts(("high",)), Scope.SHAPE), other_efforts(sent)]
+
+
+def _sampling(sent: Draft) -> list[Workaround]:
+    return [sent.without_sampling(name) for name in sent.sampling]
+
+
+def _plain_tap(sent: Draft) -> list[Workaround]:
     """All that a tap can leave out and still be one."""
-    additions = sent.refusals.additions
-    own = [WithoutField(name) for name in sent.optional_fields if name not in additions]
-    efforts = []
-    if sent.effort:
-        efforts = [Workaround(OnlyEfforts(("high",)), Scope.SHAPE), other_efforts(sent)]
-    return [
-        *_all(Scope.SHAPE, *own),
-        *efforts,
-        *_all(Scope.MODEL, *map(WithoutField, additions)),
-        *map(sent.without_sampling, sent.sampling),
-    ]
+    own = [WithoutField(name) for name in sent.optional_fields if name not in sent.refusals.additions]
+    return [*_our_additions(sent), *_all(Scope.SHAPE, *own), *_efforts(sent), *_sampling(sent)]
 
 
 def _plain_options(sent: Draft) -> list[Workaround]:
@@ -74,7 +80,7 @@ def _no_media(sent: Draft) -> list[Workaround]:
 
 
 def _plain_translation(sent: Draft) -> list[Workaround]:
-    return [*_plain_options(sent), *_plain_fields(sent)]
+    return [*_our_additions(sent), *_plain_options(sent), *_efforts(sent), *_sampling(sent)]
 
 
 Step = Callable[[Draft], list[Workaround]]
@@ -82,5 +88,5 @@ Step = Callable[[Draft], list[Workaround]]
 
 def steps_for(sent: Draft) -> list[Step]:
     if sent.is_tap:
-        return [_plain_fields, _plain_options, _plain_demands, _no_media]
+        return [_plain_tap, _plain_options, _plain_demands, _no_media]
     return [_plain_translation, _plain_demands, _no_media]

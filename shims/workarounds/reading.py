@@ -12,9 +12,9 @@ _QUOTED_CHARACTERS = 300
 _REFUSING_STATUSES = (400, 415, 422)
 # Providers give these a 400 too, but no other form of the request would fare better.
 _NOT_ABOUT_THE_FORM = re.compile(
-    r"api.?key|credit balance|billing|quota|rate.?limit|suspended|location is not supported"
-    r"|(content|usage).(management.)?(policy|filter)|moderation|flagged|inappropriate|content exists risk"
-    r"|model.not.found|invalid model|unknown model|not a valid model|no such model"
+    r"api.?key|credit balance|billing(?!.header)|quota|rate.?limit|suspended|location is not supported"
+    r"|(content|usage).(management.)?(policy|filter)|moderation|was flagged|inappropriate|content exists risk"
+    r"|model.not.found|(invalid|unknown|not a valid|no such) model(?! (param|input|option|arg|config|setting))"
     r"|model( \S+)? (was |is )?(not found|does not exist)",
     re.IGNORECASE,
 )

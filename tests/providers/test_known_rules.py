@@ -4,14 +4,13 @@ import json
 
 import pytest
 
-from shims.notes import Notes
-from shims.profile import PROFILES, Feature
-from shims.registry import DIALECTS
-from tests.harness import Proxy, Say, Upstream, house_rules
+from proxy.monitoring.genai import describe
+from shims.profile import Feature
+from tests.harness import Proxy, Raw, Say, Upstream, house_rules
 from tests.harness.environment import ROOT
 from tests.harness.prompts import body_of, path_of
 from tests.providers.requests import IMAGE, agentlike, attempts_of, openai_with_both_dialects, refusing
-from tests.relay.lab import notes_of
+from tests.relay.lab import archive_of, notes_of
 from tests.shims.conversations import USER, calling, chat, function, responses, result, tool_result, tool_use
 from tests.shims.pipeline import translate
 from tests.shims.test_profiles import tapped
@@ -332,11 +331,14 @@ def test_a_refusal_that_names_its_cause_costs_one_attempt_and_nothing_else(
     assert (len(vendor.model_calls), instead in settled.raw, settled.sampling["temperature"]) == (3, True, 0)
 
 
-def test_cache_writes_for_an_hour_are_recorded():
+def test_cache_writes_for_an_hour_are_recorded_and_spans_have_both_names_for_writes(lab):
     usage = {"input_tokens": 1, "cache_creation_input_tokens": 9, "cache_creation": {"ephemeral_1h_input_tokens": 7}}
-    reader = DIALECTS["messages"].reader(PROFILES["generic"], Notes())
-    reader.read(json.dumps({"content": [], "stop_reason": "end_turn", "usage": usage}).encode(), whole=True)
-    assert reader.close()[1].usage.cache_write_1h_tokens == 7
+    reply = {"content": [TEXT], "stop_reason": "end_turn", "usage": usage}
+    lab.script("messages", Raw(json.dumps(reply), content_type="application/json"))
+    lab.post("chat", "messages").raise_for_status()
+    assert lab.record.call.cache_write_1h_tokens == 7
+    span = describe(lab.record, archive_of(lab.proxy).session(lab.session))
+    assert [span[f"gen_ai.usage.{name}.input_tokens"] for name in ("cache_write", "cache_creation")] == [9, 9]
 
 
 @pytest.mark.parametrize("audio", ["UklGRiQA", {"data": "UklGRiQA", "format": "wav"}])

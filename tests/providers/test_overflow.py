@@ -37,6 +37,7 @@ INVENTED = [
     "This conversation no longer fits in the model's memory.",
     "E77: history is over the limit, start a new chat",
     "The context is full.",
+    "Your prompt is too lengthy to generate a reply",
     "Sorry, your messages are too big for this deployment",
     "输入内容过长",
 ]
@@ -44,6 +45,7 @@ OTHERS = [
     "Rate limit reached: too many tokens per minute in your request",
     "Too many tokens, please wait before trying again.",
     "context deadline exceeded",
+    "The requested reply exceeds the token limit of 4096",
     "Invalid 'tools[0].function.name': string too long. Expected a string with maximum length 64.",
     "Invalid 'input[3].call_id': string too long. Expected a string with maximum length 64.",
     "messages.0.content.1.image.source.base64: image exceeds 5 MB maximum",

@@ -83,13 +83,18 @@ def test_every_dialect_has_a_plainest_form(lab, upstream, offence):
     assert (len(calls[0]), len(calls[-1]), calls[-1][0].sampling["temperature"]) == (2, 1, 0)
 
 
-@pytest.mark.parametrize("words", ["The vision tier refuses this", "Bad strict schema image", "seed-oss-36b says no"])
+@pytest.mark.parametrize("words", ["The vision tier refuses this", "Bad strict schema image", "Invalid model options"])
 def test_words_that_only_seem_to_name_something_do_not_cost_it(lab, words):
     vendor = lab.script("chat", refusing(TRAITS["temperature"], words))
-    lab.session = f"seed-oss-36b-{lab.session}"
     calls = converse(lab, vendor, 7)
     assert all(attempts[-1].images for attempts in calls)
     assert [traits_of(seen) for seen in calls[-1]] == [set(TRAITS) - {"temperature"}]
+
+
+def test_a_models_name_is_not_taken_for_a_field(lab):
+    lab.session = f"seed-oss-{lab.session}"
+    vendor = lab.script("chat", refusing(TRAITS["top_p"], f"{lab.model('chat')} says no"))
+    assert [len(seen.sampling) for seen in attempts_of(lab, vendor, "gemini")] == [3, 0]
 
 
 def test_one_shot_calls_narrow_it_down_between_them(lab):
@@ -249,6 +254,15 @@ class TestTaps:
         body = b'{"error": {"message": "Nein",  "own": 1}}'
         lab.script("chat", lambda seen: Fail(400, body=body))
         assert lab.post("chat", "chat", user="a").content == body
+
+    def test_a_stream_that_fails_in_good_form_passes_unless_the_user_chose_the_model(self, lab):
+        stream = named_event("message_start", message={}) + named_event("error", error=REFUSED)
+        with Upstream("messages", lambda seen: Raw(stream) if seen.sampling else "Hi") as vendor:
+            lab.script("messages", vendor.script)
+            assert lab.post("messages", "messages", stream=True).content == stream
+            with Proxy("--upstream", vendor.url, "--upstream-dialect", "messages", "--model", "mine") as proxy:
+                answer = lab.http.post(proxy.url + path_of("messages"), json=body_of("messages", stream=True))
+        assert b"message_stop" in answer.content and b"Nein" not in answer.content
 
     def test_one_that_cannot_be_read_is_never_translated(self, lab):
         vendor = lab.script("chat", lambda seen: Fail(400, "Nein"))
