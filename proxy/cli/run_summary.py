@@ -11,6 +11,7 @@ from proxy.records import Call, Run
 from proxy.rendering.costs import explained
 from proxy.rendering.phrases import session_remarks
 from proxy.rendering.session import finding_line
+from proxy.runner.commands import agent_of
 from proxy.runner.run import Outcome
 from proxy.settings import Settings
 from proxy.store.archive import Archive
@@ -34,8 +35,7 @@ def summarize(outcome: Outcome, settings: Settings, *, names_store: bool) -> Non
 
     _say_last_failure(archive, calls)
     if not calls and not outcome.recording.missed:
-        advice = "" if session.agent else "; if the command starts an agent, name that with --agent"
-        say(f"  no request reached the proxy{advice}")
+        say(f"  no request reached the proxy{_why_no_request(outcome)}")
         return
     for remark in session_remarks(total):
         say(f"  {one_line(remark)}")
@@ -68,6 +68,14 @@ def _result(run: Run) -> list[str]:
     elif run.check_passed is not None:
         facts.append("check passed" if run.check_passed else "check failed")
     return facts
+
+
+def _why_no_request(outcome: Outcome) -> str:
+    if agent_of(outcome.run.command):
+        return ""
+    if outcome.session.agent:
+        return f"; a script must start {outcome.session.agent} by that name, not by a path"
+    return "; if the command starts an agent, name that with --agent"
 
 
 def _say_last_failure(archive: Archive, calls: list[Call]) -> None:

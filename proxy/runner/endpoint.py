@@ -1,8 +1,10 @@
 """What agents are told of a proxy and of the model behind it."""
 
+from proxy.agents.agent import Agent
 from proxy.agents.launching import Endpoint, Recorded, Window
 from proxy.app import Service
 from proxy.replay.player import Player
+from proxy.upstreams.logins import SUBSCRIPTIONS
 from shims.registry import DIALECTS
 
 
@@ -30,10 +32,16 @@ def endpoint_of(service: Service, base_url: str, key: str | None, *, load: bool 
     )
 
 
-def takes_logins(service: Service) -> bool:
-    """Whether an agent's own login goes on to where it is of use."""
-    settings = service.settings
-    return not settings.replay and (settings.upstream is None or settings.forward_login)
+def takes_logins(service: Service, agent: Agent | None = None) -> bool:
+    """Whether an agent's own login goes on to where it is of use. If not, the agent needs a placeholder for it."""
+    upstream = service.upstreams.default
+    if service.player:
+        return False
+    if upstream is None:
+        return True
+    may_have_one = agent is None or agent.login_recipe is not None
+    is_of_use = not upstream.offline and any(upstream.dialect.name == login.dialect for login in SUBSCRIPTIONS)
+    return service.settings.forward_login and may_have_one and is_of_use
 
 
 def _as_recorded(player: Player, base_url: str, key: str | None, context_window: int | None) -> Endpoint:

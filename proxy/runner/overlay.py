@@ -69,7 +69,7 @@ class _View:
     def carry_back(self) -> list[str]:
         """Returns what could not be carried, and why."""
         problems = []
-        files = self._own_files()
+        files = dict(self._own_files())
         for path, stamp in files.items():
             if self._carried.get(path) == stamp:
                 continue
@@ -81,6 +81,7 @@ class _View:
                 self._carried[path] = stamp
         for path in self._new - files.keys():  # such as a lock or a draft
             self._new.remove(path)
+            self._carried.pop(path, None)
             with suppress(OSError):
                 (self._real / path).unlink()
         return problems
@@ -96,25 +97,32 @@ class _View:
         if not (os.path.lexists(link) or path in self._settings):
             link.symlink_to(target, target.is_dir())
 
-    def _own_files(self) -> dict[Path, tuple[int, int]]:
-        """The files of the view that are not links."""
-        files = {}
-        for folder, _, names in os.walk(self._place):
-            for file in (Path(folder, name) for name in names):
-                with suppress(FileNotFoundError):
-                    if not file.is_symlink():
-                        status = file.stat()
-                        files[file.relative_to(self._place)] = (status.st_mtime_ns, status.st_size)
-        return files
+    def _own_files(self, folder: Path = Path()) -> Iterator[tuple[Path, tuple[int, int]]]:
+        """The view's files and links, but not the links that we made. Each comes with its time and size."""
+        with suppress(FileNotFoundError), os.scandir(self._place / folder) as entries:
+            for entry in entries:
+                path = folder / entry.name
+                with suppress(FileNotFoundError):  # the agent is at work meanwhile
+                    if entry.is_dir(follow_symlinks=False):
+                        yield from self._own_files(path)
+                    elif not (entry.is_symlink() and Path(entry).readlink() == self._real / path):
+                        status = entry.stat(follow_symlinks=False)
+                        yield path, (status.st_mtime_ns, status.st_size)
 
     def _carry(self, path: Path) -> None:
+        saved, real = self._place / path, self._real / path
         if path in self._settings:
             self._carry_settings(path)
             return
-        if not os.path.lexists(self._real / path):
+        if not os.path.lexists(real):
             self._new.add(path)
-        with _replacing(self._real / path) as draft:
-            shutil.copy(self._place / path, draft)
+        if saved.is_symlink():
+            real.parent.mkdir(parents=True, exist_ok=True)
+            real.unlink(missing_ok=True)
+            real.symlink_to(saved.readlink())
+            return
+        with _replacing(real) as draft:
+            shutil.copy(saved, draft)
 
     def _carry_settings(self, path: Path) -> None:
         """Only the keys that the agent changed, so that ours stay out and another run's stay in."""

@@ -66,7 +66,7 @@ def run_job(settings: Settings, job: Job) -> Outcome:
     environ = inherited(os.environ, settings.host)
 
     base_url = f"{service.url}/s/{quote(session.name, safe='')}"
-    endpoint = endpoint_of(service, base_url, None if takes_logins(service) else PLACEHOLDER_KEY, load=True)
+    endpoint = endpoint_of(service, base_url, None if takes_logins(service, agent) else PLACEHOLDER_KEY, load=True)
     note_model(run, endpoint)
 
     with in_background(service):

@@ -49,6 +49,8 @@ def test_two_runs_at_once_both_keep_what_they_saved_and_the_comments_stay(real, 
         (one / "new/deep").mkdir(parents=True)
         for name in ("new/deep/file", "chats/1", "login"):
             (one / name).write_text("kept")
+        (two / "skill").symlink_to(tmp_path / "a skill")
+    assert (real / "skill").readlink() == tmp_path / "a skill"
     assert jsonc.read(real / "settings.json") == {
         "theme": "dark",
         "security": {"login": "google", "trust": True},

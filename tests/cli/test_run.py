@@ -190,3 +190,10 @@ def test_a_run_that_dies_before_its_first_call_is_still_its_agents(user):
     assert user(*OFFLINE, "--agent", "Codex", "--", "false").returncode == 1
     [session] = user.json("sessions")
     assert (session["agent"], session["session"].partition("-")[0]) == ("codex", "codex")
+
+
+@pytest.mark.parametrize(("dialect", "key"), [("messages", "mine"), ("chat", "shimtap")])
+def test_forward_login_leaves_the_key_alone_only_where_a_login_can_go(user, dialect, key):
+    gateway = ["--upstream", "http://127.0.0.1:9", "--upstream-dialect", dialect, "--forward-login"]
+    done = user.ok("run", *gateway, "--", "printenv", "ANTHROPIC_API_KEY", ANTHROPIC_API_KEY="mine")
+    assert done.stdout.strip() == key
