@@ -49,8 +49,8 @@ class Intake:
         self._bookmarks = Bookmarks()
 
     async def model_call(self, inbound: Inbound, record: CallRecord) -> ModelCall:
-        doc, checkpoints = parsed = self._parsed(inbound)
-        losses = Notes()
+        parsed, losses = self._parsed(inbound), Notes()
+        doc, checkpoints = parsed.doc, parsed.checkpoints
         request, unreadable = _decoded(inbound, parsed, losses, record)
         if not unreadable:
             _classify(inbound, request, record)

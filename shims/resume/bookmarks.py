@@ -8,16 +8,15 @@ If a body has the head and the tail of an earlier one, byte for byte, only what 
 
 import re
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from shims.dialect import Route
 from shims.jsonio import Malformed, loads_bounded
-from shims.model import Json
 from shims.resume.checkpoints import OPEN_ITEMS, Checkpoints
 
 _LEAST_BYTES = 16_000  # a smaller body is parsed sooner than it is looked up
@@ -28,9 +27,11 @@ _BETWEEN_ITEMS = re.compile(rb"[\s,]*")
 _PROBE_BYTES = 64
 
 
-class Parsed(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Parsed:
     doc: Any
-    checkpoints: Checkpoints  # of requests that differ only in their open items
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)  # of its conversation
+    frame: object = field(default_factory=object)  # is the same for bodies with the same head and tail
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +39,7 @@ class _Bookmark:
     route: Route
     head: memoryview
     tail: memoryview
-    doc: Json  # with the settled items alone
-    checkpoints: Checkpoints
+    settled: Parsed  # without the open items
     size: int  # of the body
     values: int  # about how many
 
@@ -47,14 +47,9 @@ class _Bookmark:
     def weight(self) -> int:
         return self.size + _VALUE_WEIGHT * self.values
 
-    def fits(self, body: bytes, route: Route) -> bool:
+    def begins(self, body: bytes) -> bool:
         probe = self.head[-_PROBE_BYTES:]  # conversations often begin alike, and so are told apart from the end
-        return (
-            body.startswith(probe, len(self.head) - len(probe))
-            and route == self.route
-            and body.endswith(self.tail, len(self.head))
-            and body.startswith(self.head)
-        )
+        return body.startswith(probe, len(self.head) - len(probe)) and body.startswith(self.head)
 
 
 class Bookmarks:
@@ -65,16 +60,25 @@ class Bookmarks:
 
     def parse(self, body: bytes, route: Route, history_field: str) -> Parsed:
         if len(body) < _LEAST_BYTES:
-            return Parsed(loads_bounded(body), Checkpoints())
-        return self._resumed(body, route, history_field) or self._from_scratch(body, route, history_field)
+            return Parsed(loads_bounded(body))
+        bookmark = self._take(body, route)
+        if bookmark and (parsed := self._resumed(body, bookmark, history_field)):
+            return parsed
+        parsed = Parsed(loads_bounded(body), bookmark.settled.checkpoints if bookmark else Checkpoints())
+        self._mark(body, route, parsed, history_field)
+        return parsed
 
-    def _resumed(self, body: bytes, route: Route, history_field: str) -> Parsed | None:
-        index = next((n for n, bookmark in enumerate(self._recent) if bookmark.fits(body, route)), None)
-        if index is None:
+    def _take(self, body: bytes, route: Route) -> _Bookmark | None:
+        for index, bookmark in enumerate(self._recent):
+            if bookmark.begins(body) and bookmark.route == route:
+                del self._recent[index]
+                return bookmark
+        return None
+
+    def _resumed(self, body: bytes, bookmark: _Bookmark, history_field: str) -> Parsed | None:
+        start, earlier = len(bookmark.head), bookmark.settled
+        if not body.endswith(bookmark.tail, start):
             return None
-        bookmark = self._recent[index]
-        del self._recent[index]
-        start = len(bookmark.head)
         between = b"[%b]" % body[start : len(body) - len(bookmark.tail)]
         try:
             raw_items = msgspec.json.decode(between, type=list[msgspec.Raw])
@@ -83,29 +87,27 @@ class Bookmarks:
             return None
         if not items:  # the head ends with a comma
             return None
-        doc = bookmark.doc | {history_field: bookmark.doc[history_field] + items}
+        parsed = replace(earlier, doc=earlier.doc | {history_field: earlier.doc[history_field] + items})
         head, tail = _head_and_tail(body, start, raw_items)
         values = bookmark.values + body.count(b",", start, len(head))
-        settled = _without_open(doc, history_field, len(items))
-        self._keep(_Bookmark(route, head, tail, settled, bookmark.checkpoints, len(body), values))
-        return Parsed(doc, bookmark.checkpoints)
+        settled = _without_open(parsed, history_field, len(items))
+        self._keep(_Bookmark(bookmark.route, head, tail, settled, len(body), values))
+        return parsed
 
-    def _from_scratch(self, body: bytes, route: Route, history_field: str) -> Parsed:
-        parsed = Parsed(loads_bounded(body), Checkpoints())
+    def _mark(self, body: bytes, route: Route, parsed: Parsed, history_field: str) -> None:
         history = parsed.doc.get(history_field) if isinstance(parsed.doc, dict) else None
         if not isinstance(history, list) or len(history) <= OPEN_ITEMS or len(body) > _MOST_WEIGHT:
-            return parsed
+            return
         try:
             raw_items = _history_finder(history_field).decode(body).history
         except msgspec.DecodeError:  # it is stricter than our parser
-            return parsed
+            return
         first = bytes(raw_items[0])
         start = body.find(first)
         if body.find(first, start + 1) < 0:  # else it is not certain where the history begins
             head, tail = _head_and_tail(body, start, raw_items)
-            settled = _without_open(parsed.doc, history_field, len(history))
-            self._keep(_Bookmark(route, head, tail, settled, parsed.checkpoints, len(body), body.count(b",")))
-        return parsed
+            settled = _without_open(parsed, history_field, len(history))
+            self._keep(_Bookmark(route, head, tail, settled, len(body), body.count(b",")))
 
     def _keep(self, bookmark: _Bookmark) -> None:
         if bookmark.weight > _MOST_WEIGHT:
@@ -133,5 +135,6 @@ def _head_and_tail(body: bytes, start: int, items: list[msgspec.Raw]) -> tuple[m
     return memoryview(body)[: bounds[first_open]], memoryview(body)[bounds[-1] :]
 
 
-def _without_open(doc: Json, history_field: str, parsed_items: int) -> Json:
-    return doc | {history_field: doc[history_field][: -min(parsed_items, OPEN_ITEMS)]}
+def _without_open(parsed: Parsed, history_field: str, parsed_items: int) -> Parsed:
+    settled = parsed.doc[history_field][: -min(parsed_items, OPEN_ITEMS)]
+    return replace(parsed, doc=parsed.doc | {history_field: settled})

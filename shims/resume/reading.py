@@ -20,6 +20,6 @@ def decoded(parsed: Parsed, dialect: Dialect, route: Route, notes: Notes) -> Req
         losses = Notes()
         return dialect.transcript(dialect.decode(doc | {field: []}, route, losses), losses)
 
-    transcript = parsed.checkpoints.fold("decode", fields.objects(doc, field), before_history, dialect.name)
+    transcript = parsed.checkpoints.fold("decode", fields.objects(doc, field), before_history, parsed.frame)
     notes.extend(transcript.notes)
     return transcript.request

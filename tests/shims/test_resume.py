@@ -86,7 +86,7 @@ def test_resuming_changes_nothing(client, upstream):
 
     def resumed_parse(body):
         parsed = bookmarks.parse(body, ROUTE, dialect.history_field)
-        uses[parsed.checkpoints] += 1
+        uses[parsed.frame] += 1
         return parsed
 
     for _ in range(6):
@@ -94,7 +94,7 @@ def test_resuming_changes_nothing(client, upstream):
             profile = PROFILES[rng.choices(["openrouter", "mistral"], [9, 1])[0]]
             target = Target(DIALECTS[upstream], "anthropic/gemini-3", profile, "us")
             scratch = outcome(
-                lambda body=body: Parsed(loads_bounded(body), Checkpoints()),
+                lambda body=body: Parsed(loads_bounded(body)),
                 lambda parsed, notes: dialect.decode(parsed.doc, ROUTE, notes),
                 body,
                 target,
