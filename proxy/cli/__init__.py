@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proxy import __version__
-from proxy.cli import compare, doctor, export, import_, prompts, prune, run, serve, sessions, show
+from proxy.cli import compare, doctor, export, import_, prompts, prune, run, serve, sessions, show, study
 from proxy.errors import ShimtapError
 from proxy.terminal import one_line
 
@@ -27,6 +27,7 @@ app.command()(sessions.sessions)
 app.command()(show.show)
 app.add_typer(prompts.app, name="prompts")
 app.command()(compare.compare)
+app.add_typer(study.app, name="study")
 app.command()(export.export)
 app.command("import")(import_.import_)
 app.command()(prune.prune)

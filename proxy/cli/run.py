@@ -60,20 +60,20 @@ def run(
         raise SettingsError("--timeout: must be a number of seconds above 0")
     log_to_stderr(logging.WARNING)
     tune_for_serving()
-    outcome = run_job(settings, Job(command, agent, tags_of(tag or []), check, timeout))
+    result = run_job(settings, Job(command, agent, tags_of(tag or []), check, timeout))
     say("")
     try:
-        summarize(outcome, settings, names_store=db is not None)
+        summarize(result, settings, names_store=db is not None)
     except ShimtapError as error:  # the command's exit code matters more
         say(f"shimtap: no summary: {one_line(str(error))}")
-    if outcome.recording.missed:
-        why = f" ({outcome.recording.error})" if outcome.recording.error else ""
-        say(f"  recording is failing{why}: {outcome.recording.missed} calls were missed")
-    passed = report_verdict(settings, outcome.replay, outcome.run.check_passed)
-    outcome.database.close()
-    if outcome.check_ended_by:
-        raise typer.Exit(128 + outcome.check_ended_by)
-    raise typer.Exit(outcome.run.exit_code or (0 if passed else REPLAY_FAILED))
+    if result.recording.missed:
+        why = f" ({result.recording.error})" if result.recording.error else ""
+        say(f"  recording is failing{why}: {result.recording.missed} calls were missed")
+    passed = report_verdict(settings, result.replay, result.run.check_passed)
+    result.database.close()
+    if result.check_ended_by:
+        raise typer.Exit(128 + result.check_ended_by)
+    raise typer.Exit(result.run.exit_code or (0 if passed else REPLAY_FAILED))
 
 
 def tags_of(pairs: list[str]) -> dict[str, str]:

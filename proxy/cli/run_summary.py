@@ -12,7 +12,7 @@ from proxy.rendering.costs import explained
 from proxy.rendering.phrases import session_remarks
 from proxy.rendering.session import finding_line
 from proxy.runner.commands import agent_of
-from proxy.runner.run import Outcome
+from proxy.runner.run import JobResult
 from proxy.settings import Settings
 from proxy.store.archive import Archive
 from proxy.terminal import one_line
@@ -21,27 +21,27 @@ from proxy.wording import counted, duration
 _WHOLE_LINE = 1000
 
 
-def summarize(outcome: Outcome, settings: Settings, *, names_store: bool) -> None:
+def summarize(result: JobResult, settings: Settings, *, names_store: bool) -> None:
     """With `names_store`, the commands that it suggests carry --db."""
-    archive = Archive(outcome.database)
-    session = archive.session(outcome.session.name)
+    archive = Archive(result.database)
+    session = archive.session(result.session.name)
     calls = archive.calls(session)
     [total] = summaries(archive, [session])
     facts = _work(total)
     cost = cost_of(calls, settings)
     if cost.dollars:
         facts.append(explained(cost))
-    say(one_line(f"shimtap: {session.name}: {', '.join([*facts, *_result(outcome.run)])}", _WHOLE_LINE))
+    say(one_line(f"shimtap: {session.name}: {', '.join([*facts, *_ending(result.run)])}", _WHOLE_LINE))
 
     _say_last_failure(archive, calls)
-    if not calls and not outcome.recording.missed:
-        say(f"  no request reached the proxy{_why_no_request(outcome)}")
+    if not calls and not result.recording.missed:
+        say(f"  no request reached the proxy{_why_no_request(result)}")
         return
     for remark in session_remarks(total):
         say(f"  {one_line(remark)}")
     for finding in findings(archive, session):
         say(f"  {finding_line(finding)}")
-    store = f" --db {shlex.quote(outcome.database.name)}" if names_store else ""
+    store = f" --db {shlex.quote(result.database.name)}" if names_store else ""
     page = f"http://127.0.0.1:{settings.port}/sessions/{quote(session.id)}"
     say(f"  read it:  {one_line(f'shimtap show {shlex.quote(session.name)}{store}', _WHOLE_LINE)}")
     say(f"  view it:  {one_line(f'shimtap serve{store}', _WHOLE_LINE)}, then open {page}")
@@ -59,7 +59,7 @@ def _work(total: Summary) -> list[str]:
     return facts
 
 
-def _result(run: Run) -> list[str]:
+def _ending(run: Run) -> list[str]:
     facts = [duration(run.wall_ms), f"exit {run.exit_code}"]
     if run.timed_out_s is not None:
         facts.append(f"timed out after {run.timed_out_s:g} s")
@@ -70,11 +70,11 @@ def _result(run: Run) -> list[str]:
     return facts
 
 
-def _why_no_request(outcome: Outcome) -> str:
-    if agent_of(outcome.run.command):
+def _why_no_request(result: JobResult) -> str:
+    if agent_of(result.run.command):
         return ""
-    if outcome.session.agent:
-        return f"; a script must start {outcome.session.agent} by that name, not by a path"
+    if result.session.agent:
+        return f"; a script must start {result.session.agent} by that name, not by a path"
     return "; if the command starts an agent, name that with --agent"
 
 

@@ -44,7 +44,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class JobResult:
     session: Session
     run: Run
     database: Database
@@ -53,7 +53,7 @@ class Outcome:
     check_ended_by: signal.Signals | None
 
 
-def run_job(settings: Settings, job: Job) -> Outcome:
+def run_job(settings: Settings, job: Job) -> JobResult:
     locate(job.command[0])
     agent = agent_of(job.command, job.agent)
     folder = os.getcwd()
@@ -89,7 +89,7 @@ def run_job(settings: Settings, job: Job) -> Outcome:
         describe(service.database, session)
     player = service.player
     replay = player.report() if player else None
-    return Outcome(session, run, service.database, service.recorder.health, replay, check_ended_by)
+    return JobResult(session, run, service.database, service.recorder.health, replay, check_ended_by)
 
 
 def new_session(service: Service, job: Job, agent: Agent | None, folder: str) -> tuple[Session, Run]:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from proxy.agents import sdks
 from proxy.agents.agent import Agent
-from proxy.agents.launching import VIEW, Endpoint, Launch, Wiring
+from proxy.agents.launching import VIEW, Endpoint, Launch, Window, Wiring
 from proxy.runner import stand_in
 from proxy.runner.commands import launch_in, position_of
 from proxy.runner.overlay import mounted
@@ -26,6 +26,8 @@ def wired(agent: Agent | None, endpoint: Endpoint, command: list[str], environ: 
         launch = _launch(agent, Wiring(endpoint, command, environ, scratch))
         if warning := _replaced_url(launch, endpoint, environ) or launch.warning:
             log.warning("%s", warning)
+        if agent and endpoint.window:
+            _warn_if_too_small(endpoint.window, agent)
         whole = {**environ, **launch.environ}
         if launch.overlay:
             view = scratch / VIEW
@@ -44,6 +46,12 @@ def _launch(agent: Agent | None, wiring: Wiring) -> Launch:
     stand_ins = stand_in.install(agent, wiring)
     path = os.pathsep.join([str(stand_ins), wiring.environ.get("PATH", os.defpath)])
     return Launch(wiring.command, bare.environ | {"PATH": path}, bare.warning, bare.overlay)
+
+
+def _warn_if_too_small(window: Window, agent: Agent) -> None:
+    if agent.opening_tokens > window.prompt:
+        sizes = f"about {agent.opening_tokens:,} tokens, and the model's window is {window.tokens:,}"
+        log.warning("the first request of %s alone has %s; load the model with a larger one", agent.title, sizes)
 
 
 def _replaced_url(launch: Launch, endpoint: Endpoint, environ: Mapping[str, str]) -> str:

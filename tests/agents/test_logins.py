@@ -2,13 +2,14 @@
 
 import base64
 import json
+import re
 import time
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.commands import User
-from tests.harness import NATIVE, EditTask, Fail, Raw, Say, Upstream, Usage, agent_argv
+from tests.harness import NATIVE, EditTask, Fail, Proxy, Raw, Say, Upstream, Usage, agent_argv, run_command
 from tests.harness.server import Server
 
 ACCOUNT = "7c1f0e52-made-up-account-3b9d"
@@ -113,6 +114,21 @@ def test_another_upstream_never_sees_the_login(agent, account_service, tmp_path)
         user.ok("run", "--upstream", upstream.url, "--upstream-dialect", NATIVE[agent], "--", *agent_argv(agent, "Hi."))
     assert {seen.key for seen in upstream.model_calls} == {"shimtap"}
     assert not [seen for seen in upstream.requests if token in str(seen.headers) or ACCOUNT in str(seen.headers)]
+
+
+@pytest.mark.parametrize(("agent", "title"), [("claude", "Claude Code"), ("codex", "Codex")])
+def test_the_line_that_serve_prints_carries_a_login_and_the_access_token(agent, title, account_service, tmp_path):
+    access = {"SHIMTAP_ACCESS_TOKEN": "an-access-token-123"}
+    user = User(tmp_path, agent, **access)
+    with Vendor(agent, lambda seen: "Hello.", sign_in(user, account_service)) as vendor:
+        vendor.strict = False  # here Codex sends an item that the public API does not have
+        gateway = ["--upstream", vendor.url, "--upstream-dialect", NATIVE[agent], "--forward-login"]
+        with Proxy(*gateway, env=access) as proxy:
+            line = re.search(rf"{title}, with a subscription\n(.*)", proxy.log)[1]
+            start = f"{line}; claude -p" if agent == "claude" else f"{line} exec --skip-git-repo-check"
+            done = run_command(["sh", "-c", f"{start} Hi."], user.folder, user.env)
+    assert done.stdout.strip() == "Hello.", done.stderr
+    assert not [seen for seen in vendor.requests if "an-access-token" in str(seen.headers)]
 
 
 def test_on_a_tap_codex_leaves_compaction_to_the_server_and_that_replays(tmp_path):

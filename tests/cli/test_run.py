@@ -197,3 +197,9 @@ def test_forward_login_leaves_the_key_alone_only_where_a_login_can_go(user, dial
     gateway = ["--upstream", "http://127.0.0.1:9", "--upstream-dialect", dialect, "--forward-login"]
     done = user.ok("run", *gateway, "--", "printenv", "ANTHROPIC_API_KEY", ANTHROPIC_API_KEY="mine")
     assert done.stdout.strip() == key
+
+
+@pytest.mark.parametrize(("window", "warned"), [(4096, True), (32_768, False)])
+def test_a_window_that_cannot_hold_the_agents_prompt_is_named(user, window, warned):
+    done = user.ok("run", "--upstream", "http://127.0.0.1:9", "--context-window", window, "--agent", "claude", "true")
+    assert ("the first request of Claude Code alone" in done.stderr) == warned

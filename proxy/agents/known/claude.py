@@ -59,14 +59,14 @@ def _result_limits(window: Window) -> dict[str, object]:
 def _window_variables(window: Window | None, model: str | None) -> dict[str, object]:
     if window is None:
         return {}
-    reply = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": window.reply, **_result_limits(window)}
+    limits = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": window.reply, **_result_limits(window)}
     reserve = min(window.reply, _MOST_FOR_A_SUMMARY)
     if model and not _OWN_MODEL.search(model):
-        return {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": window.compact_at + reserve + _BUFFER, **reply}
+        return {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": window.compact_at + reserve + _BUFFER, **limits}
     # Under a model of its own it takes no window, but a share of one to compact at.
     assumed = max(window.tokens, _SMALLEST_OWN_WINDOW)
     share = 100 * window.compact_at // (assumed - reserve)
-    return {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": assumed, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": share, **reply}
+    return {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": assumed, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": share, **limits}
 
 
 def _model_variables(endpoint: Endpoint, chosen: str | None) -> dict[str, object]:
