@@ -81,7 +81,7 @@ class Negotiation:
         self._moves: list[_Move] = []
         self._misread: set[str] = set()  # refusals whose words led nowhere
         self._barred: set[Workaround] = set()
-        self._steps: list[plain.Step] | None = None  # those that are left, once the first has been taken
+        self._steps: list[plain.Simplification] | None = None  # those that are left, once the first has been taken
         self._refused: dict[frozenset[Workaround], Failure] = {}
 
     def attempts(self) -> Generator[Proposal, Failure, Defeat]:

@@ -83,10 +83,10 @@ def _plain_translation(sent: Draft) -> list[Workaround]:
     return [*_our_additions(sent), *_plain_options(sent), *_efforts(sent), *_sampling(sent)]
 
 
-Step = Callable[[Draft], list[Workaround]]
+Simplification = Callable[[Draft], list[Workaround]]
 
 
-def steps_for(sent: Draft) -> list[Step]:
+def steps_for(sent: Draft) -> list[Simplification]:
     if sent.is_tap:
         return [_plain_tap, _plain_options, _plain_demands, _no_media]
     return [_plain_translation, _plain_demands, _no_media]

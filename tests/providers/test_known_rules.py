@@ -9,7 +9,7 @@ from shims.profile import Feature
 from tests.harness import Proxy, Raw, Say, Upstream, house_rules
 from tests.harness.environment import ROOT
 from tests.harness.prompts import body_of, path_of
-from tests.providers.requests import IMAGE, agentlike, attempts_of, openai_with_both_dialects, refusing
+from tests.providers.scenes import IMAGE, agentlike, attempts_of, openai_with_both_dialects, refusing
 from tests.relay.lab import archive_of, notes_of
 from tests.shims.conversations import USER, calling, chat, function, responses, result, tool_result, tool_use
 from tests.shims.pipeline import translate

@@ -6,7 +6,7 @@ from tests.harness import AGENTS, EditTask, Proxy, Say, Upstream, house_rules, r
 from tests.harness.agents import NATIVE
 from tests.harness.rules import require
 from tests.harness.tasks import ImageTask, Task, call
-from tests.providers.requests import openai_with_both_dialects
+from tests.providers.scenes import openai_with_both_dialects
 
 
 def in_words_of_its_own(seen):

@@ -9,7 +9,7 @@ from shims.workarounds.negotiation import MAX_ATTEMPTS
 from tests.harness import Fail, Proxy, Raw, Upstream
 from tests.harness.prompts import body_of, path_of
 from tests.harness.wire import data_event, named_event
-from tests.providers.requests import IMAGE, SCHEMA, agentlike, attempts_of, refusing
+from tests.providers.scenes import IMAGE, SCHEMA, agentlike, attempts_of, refusing
 from tests.relay.lab import notes_of
 
 # What a chat upstream may take offence at. A request that has been narrowed down lacks only the culprits.
