@@ -57,11 +57,12 @@ def _check_size(data: bytes | str) -> None:
     if len(data) < 3 * MAX_VALUES:
         return
     text = data.encode(errors="surrogatepass") if isinstance(data, str) else data
-    if _marks(text) > MAX_VALUES and _marks(_STRING.sub(b"", text, MAX_VALUES)) > MAX_VALUES:
+    if most_values(text) > MAX_VALUES and most_values(_STRING.sub(b"", text, MAX_VALUES)) > MAX_VALUES:
         raise Malformed(f"JSON has more than the limit of {MAX_VALUES:,} values")
 
 
-def _marks(text: bytes) -> int:
+def most_values(text: bytes) -> int:
+    """JSON has no more values than this."""
     return text.count(b",") + text.count(b"[") + text.count(b"{")
 
 
@@ -89,6 +90,14 @@ def dumps(value: Any) -> bytes:
 
 def dumps_text(value: Any) -> str:
     return dumps(value).decode()
+
+
+def is_json(text: str) -> bool:
+    try:
+        loads_bounded(text)
+    except Malformed:
+        return False
+    return True
 
 
 def parse_object(text: str) -> dict[str, Any] | None:

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from shims.dialect import Route
-from shims.jsonio import Malformed, loads_bounded
+from shims.jsonio import MAX_VALUES, Malformed, loads_bounded, most_values
 from shims.resume.checkpoints import OPEN_ITEMS, Checkpoints
 
 _LEAST_BYTES = 16_000  # a smaller body is parsed sooner than it is looked up
@@ -41,7 +41,7 @@ class _Bookmark:
     tail: memoryview
     settled: Parsed  # without the open items
     size: int  # of the body
-    values: int  # about how many
+    values: int  # at most
 
     @property
     def weight(self) -> int:
@@ -80,6 +80,8 @@ class Bookmarks:
         if not body.endswith(bookmark.tail, start):
             return None
         between = b"[%b]" % body[start : len(body) - len(bookmark.tail)]
+        if bookmark.values + most_values(between) > MAX_VALUES:  # only the whole body can tell if it is over the limit
+            return None
         try:
             raw_items = msgspec.json.decode(between, type=list[msgspec.Raw])
             [items] = loads_bounded(b"[%b]" % between)  # as deep as they lie in the body
@@ -89,7 +91,7 @@ class Bookmarks:
             return None
         parsed = replace(earlier, doc=earlier.doc | {history_field: earlier.doc[history_field] + items})
         head, tail = _head_and_tail(body, start, raw_items)
-        values = bookmark.values + body.count(b",", start, len(head))
+        values = bookmark.values + most_values(body[start : len(head)])
         settled = _without_open(parsed, history_field, len(items))
         self._keep(_Bookmark(bookmark.route, head, tail, settled, len(body), values))
         return parsed
@@ -107,7 +109,7 @@ class Bookmarks:
         if body.find(first, start + 1) < 0:  # else it is not certain where the history begins
             head, tail = _head_and_tail(body, start, raw_items)
             settled = _without_open(parsed, history_field, len(history))
-            self._keep(_Bookmark(route, head, tail, settled, len(body), body.count(b",")))
+            self._keep(_Bookmark(route, head, tail, settled, len(body), most_values(body)))
 
     def _keep(self, bookmark: _Bookmark) -> None:
         if bookmark.weight > _MOST_WEIGHT:
