@@ -35,6 +35,7 @@ class Reader(ABC):
         self.failure: Failure | None = None
         self.response_id = ""
         self.only_usage = False  # the last payload held usage and nothing else
+        self.irregularity = ""  # what was read rightly here, and would mislead a client that read the same bytes
         self._notes = notes
         self._forgiving = forgiving
         self._events: list[Content] = []

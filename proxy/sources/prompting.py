@@ -16,6 +16,7 @@ from proxy.upstreams.probing import Servers
 from shims.failures import refuses_tools
 from shims.lost_input import dropped_the_tools
 from shims.model import Reply
+from shims.repairs.calls import Limits
 from shims.repairs.text_calls import TextCalls
 from shims.steps.prompted import prompted_tools
 
@@ -64,7 +65,8 @@ class Prompting:
         response = await self._inner.open(call.with_step(prompted_tools), record)
         if response.origin.filters or not call.request.tools:  # repairs are on, and read the calls themselves
             return response
-        return replace(response, origin=replace(response.origin, filters=[partial(TextCalls, expected=True)]))
+        text_calls = partial(TextCalls, limits=Limits(call.request.max_tokens), expected=True)
+        return replace(response, origin=replace(response.origin, filters=[text_calls]))
 
     def _review(self, call: ModelCall, record: CallRecord, reply: Reply) -> Sequel | None:
         if self._takes_tools.get(_key(call)):

@@ -38,7 +38,6 @@ class Repairing:
         circumstances = Circumstances(
             limits=Limits(_output_cap(call, response.origin), record.detail.window),
             calls_are_text=prompted_tools in call.steps,
-            may_ask_again=may_ask_again,
             wants_integers=writer.WANTS_INTEGERS,
             accepted=_accepted_calls(corrections),
         )

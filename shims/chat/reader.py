@@ -7,7 +7,7 @@ import msgspec
 
 from shims import fields
 from shims.chat.reasoning import DETAILS, ThinkTags, reasoning_text, sealed_details, signature_in, thinking_text
-from shims.jsonio import Malformed, dumps_text
+from shims.jsonio import Malformed, canonical, dumps_text
 from shims.model import Content, Json, Reasoning, Stop, Text, Usage
 from shims.notes import Notes
 from shims.open_call import OpenCall
@@ -194,7 +194,15 @@ class ChatReader(Reader):
         if call is None or self._opens_another(call, call_id, name, arguments, index):
             if not (call_id or name or arguments):
                 return
+            if call and self._forgiving and not call_id and _is_said_again(call, name, arguments):
+                call_id = call.id
+            if index is not None and index in self._by_index and not whole:
+                self.irregularity = "several tool calls came under one index"
             call = self._open_call(call_id, name)
+        elif arguments.strip() and call not in self._calls:
+            self.irregularity = f"more came for the call of {call.name} after it had ended"
+        if isinstance(spec.get("arguments"), dict) or (arguments == "null" and not call.arguments):
+            self.irregularity = "a call's arguments were not a JSON object in a string"
         call.id, call.name = call.id or call_id, call.name or name
         call.fragments.append(arguments)
         call.seal = signature_in(fragment) or call.seal
@@ -222,7 +230,7 @@ class ChatReader(Reader):
         # The same name again: a repeat on each fragment, unless the call is complete and more arguments begin.
         if not call.is_whole or (call_id and not arguments.strip()):
             return False
-        had_a_placeholder = self._forgiving and bool(call_id) and call.fragments == ["{}"]
+        had_a_placeholder = self._forgiving and bool(call_id) and call.arguments.strip() == "{}"
         return not had_a_placeholder
 
     def _finish_reason(self, choice: Json) -> str:
@@ -259,3 +267,7 @@ class ChatReader(Reader):
             if hidden > 0 and (reasoning or hidden) == hidden:
                 output, reasoning = output + hidden, hidden
         return Usage(prompt, cached, written, output, reasoning)
+
+
+def _is_said_again(call: OpenCall, name: str, arguments: str) -> bool:
+    return name == call.name and canonical(arguments) == canonical(call.arguments)

@@ -36,6 +36,8 @@ class RepairingTap(ReplyTap):
         return data
 
     def end(self) -> Ending:
+        if self._reader.irregularity and self._notes.repairs == self._repairs_before:
+            self._notes.repair(self._reader.irregularity)
         is_healthy = self._notes.repairs == self._repairs_before and self._end.mistake is None
         if is_healthy:
             return super().end()

@@ -21,7 +21,6 @@ class Circumstances:
 
     limits: Limits = field(default_factory=Limits)
     calls_are_text: bool = False  # the model was asked to write them so
-    may_ask_again: bool = False
     wants_integers: bool = False
     accepted: Sequence[ToolCall] = ()  # calls that the client already has, from before a correction
 
@@ -29,8 +28,7 @@ class Circumstances:
 def repairs_for(request: Request, given: Circumstances) -> list[FilterFactory]:
     filters: list[FilterFactory] = []
     if request.tools:
-        insists = given.calls_are_text and given.may_ask_again
-        filters.append(partial(TextCalls, expected=given.calls_are_text, insists=insists))
+        filters.append(partial(TextCalls, limits=given.limits, expected=given.calls_are_text))
     filters.append(
         partial(CallRepairs, limits=given.limits, wants_integers=given.wants_integers, accepted=given.accepted)
     )

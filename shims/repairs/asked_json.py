@@ -4,13 +4,12 @@ import re
 from enum import Enum, auto
 
 from shims.json_extent import JsonExtent
-from shims.jsonio import Malformed, dumps_text, loads_bounded
+from shims.jsonio import Malformed, dumps_text, is_json
 from shims.model import Content, End, Reasoning, Request, Text, ToolCall
 from shims.notes import Notes
+from shims.repairs import thoughts
 from shims.repairs.loose_json import loose_value
 
-_END_OF_THOUGHT = re.compile(r"</think(?:ing)?>|\[/THINK\]")
-_START_OF_THOUGHT = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\])")
 _FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)
 _OPENERS = {"object": "{", "array": "["}
 
@@ -64,7 +63,7 @@ class AskedJson:
                 return self._held, end
             self._notes.repair("the words after the JSON that was asked for were left out")
             return others, end
-        unwrapped = None if _is_json(text) else self._unwrapped(text)
+        unwrapped = None if is_json(text) else self._unwrapped(text)
         if unwrapped is None:
             return self._held, end
         self._notes.repair("the JSON that was asked for was taken out of what surrounded it")
@@ -72,17 +71,17 @@ class AskedJson:
 
     def _unwrapped(self, text: str) -> list[Content] | None:
         """The thought, if there is one, and the value. None unless there is exactly one value."""
-        thought, *answer = _END_OF_THOUGHT.split(text, 1)
+        thought, *answer = thoughts.END.split(text, 1)
         if answer and (value := self._only_value(answer[0])):
-            thought = _START_OF_THOUGHT.sub("", thought, 1).strip()
+            thought = thoughts.START.sub("", thought, 1).strip()
             return [Reasoning(thought, "tags"), Text(value)] if thought else [Text(value)]
-        value = None if answer or _START_OF_THOUGHT.match(text) else self._only_value(text)
+        value = None if answer or thoughts.START.match(text.lstrip()) else self._only_value(text)
         return [Text(value)] if value else None
 
     def _only_value(self, text: str) -> str | None:
         if fenced := _FENCED.fullmatch(text):
             text = fenced[1]
-        if _is_json(text):
+        if is_json(text):
             return text.strip()
         values, position = [], 0
         opener = re.compile(f"[{re.escape(self._openers)}]")
@@ -104,16 +103,8 @@ class AskedJson:
         return held
 
 
-def _is_json(text: str) -> bool:
-    try:
-        loads_bounded(text)
-    except Malformed:
-        return False
-    return True
-
-
 def _as_json(text: str) -> str | None:
     try:
-        return text if _is_json(text) else dumps_text(loose_value(text))
+        return text if is_json(text) else dumps_text(loose_value(text))
     except Malformed:
         return None

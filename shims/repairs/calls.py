@@ -95,7 +95,7 @@ class CallRepairs:
         arguments = mender.arguments(parse_object(call.arguments) or {})
         if not mender.changes:
             return replace(call, name=name)
-        self._notes.repair(f"in the call of {name}, by its schema: {', '.join(dict.fromkeys(mender.changes))}")
+        self._notes.repair(f"in the call of {name}, by its schema: {mender.summary}")
         return replace(call, name=name, arguments=dumps_text(arguments))
 
     def _is_repeat(self, call: ToolCall) -> bool:

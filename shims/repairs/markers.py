@@ -5,13 +5,12 @@ from collections.abc import Collection
 from enum import Enum, auto
 
 from shims.repairs.quoting import Quoting
-from shims.repairs.text_forms import FORMS
+from shims.repairs.text_forms import BARE_JSON, FORMS
 
 _MARKERS = sorted({marker for form in FORMS.values() for marker in form.markers}, key=len, reverse=True)
 _FIRST_CHARACTER = re.compile("|".join({re.escape(marker[0]) for marker in _MARKERS}))
 _LONGEST = len(_MARKERS[0])
 _AFTER_A_MARKER = ("{", "[", "<", "function")  # or a tool's name. Anything else is prose about the marker
-_BARE_OPENING = '{"name"'
 _MAX_GAP = 64  # of white space, inside an opening
 
 
@@ -86,7 +85,7 @@ class MarkerWatch:
 
 def _opens_bare(text: str) -> _Verdict:
     opening = text[:_MAX_GAP]
-    verdict = _begins_with("".join(opening.split()), [_BARE_OPENING])
+    verdict = _begins_with("".join(opening.split()), BARE_JSON.markers)
     return _Verdict.NO if verdict is _Verdict.TOO_SOON and len(opening) == _MAX_GAP else verdict
 
 

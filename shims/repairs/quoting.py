@@ -3,16 +3,18 @@
 import re
 from typing import NamedTuple
 
-_DELIMITER = re.compile(r"`+|^[ \t]*~{3,}|</?think>")
-_QUOTED_LINE = re.compile(r" {0,3}>| {4}|\t")  # a block quote, or code that is set off by its indent
-_QUOTATION_MARKS = ('"', "'", "\u201c", "\u2018")
+from shims.repairs import thoughts
+
+_DELIMITER = re.compile(rf"`+|^[ \t]*~{{3,}}|</?(?:pre|code)>|{thoughts.START.pattern}|{thoughts.END.pattern}")
+_QUOTED_LINE = re.compile(r" {0,3}(?:[-*+] +|\d+[.)] +)?>| {4}|\t")  # a block quote, or indented code
+_OPEN_QUOTATION = re.compile(r"""(?:(?<![^\s(:])"[^"]*|\u201c[^\u201c\u201d]*|["'\u2018])\Z""")
 _FENCE_LENGTH = 3
 
 
 class _Open(NamedTuple):
     """What has been opened and not closed."""
 
-    fence: str = ""
+    fence: str = ""  # what will close a block of code
     span: str = ""  # of inline code, or a quotation; it ends with its paragraph at the latest
     thought: bool = False
 
@@ -36,8 +38,9 @@ class Quoting:
         return any(_after(last, self._open)) or bool(_QUOTED_LINE.match(last))
 
     def begins_quotation(self) -> bool:
-        """Whether the text so far ends in a quotation mark. If so, the rest of the paragraph counts as quoted."""
-        if not "".join(self._unread).endswith(_QUOTATION_MARKS):
+        """Whether a quotation is open on the last line. If so, the rest of the paragraph counts as quoted."""
+        line = "".join(self._unread).rpartition("\n")[2]
+        if not _OPEN_QUOTATION.search(thoughts.END.split(line)[-1]):
             return False
         self._open = self._open._replace(span='"')
         return True
@@ -47,15 +50,20 @@ def _after(line: str, before: _Open) -> _Open:
     fence, span, thought = before
     for match in _DELIMITER.finditer(line):
         mark, rest = match[0].strip(), line[match.end() :]
-        if fence:
-            # Only a fence that ends its line closes a block: one that names a language opens another inside it.
-            fence = "" if mark.startswith(fence) and not rest.strip() else fence
+        if thought and thoughts.END.match(mark):  # it also ends whatever the thought left open
+            fence, span, thought = _Open()
+        elif fence.startswith("<"):
+            fence = "" if mark == fence else fence
+        elif fence:
+            fence = "" if mark.startswith(fence) and mark == line.strip() else fence
         elif mark == span:
             span = ""
         elif len(mark) >= _FENCE_LENGTH and mark[0] in "`~" and mark not in rest:
             fence, span = mark, ""
-        elif mark.startswith("<"):
-            thought = mark == "<think>" if not span else thought
-        else:
+        elif mark.startswith("`"):
             span = span or mark
+        elif mark in ("<pre>", "<code>") and not span:
+            fence = mark.replace("<", "</")
+        elif thoughts.START.match(mark) and not span:
+            thought = True
     return _Open(fence, span, thought)

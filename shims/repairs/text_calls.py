@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from shims.model import Content, End, Mistake, Request, Text, ToolCall
 from shims.notes import Notes
+from shims.repairs.calls import Limits
 from shims.repairs.markers import MarkerWatch
 from shims.repairs.written_calls import Reading, read_written_calls
 
@@ -24,13 +25,13 @@ class TextCalls:
     ends normally and has no native call.
     """
 
-    def __init__(self, request: Request, notes: Notes, *, expected: bool = False, insists: bool = False) -> None:
-        """`expected`: the model was asked for this form. `insists`: a broken call is a mistake, not just text."""
+    def __init__(self, request: Request, notes: Notes, *, limits: Limits, expected: bool) -> None:
+        """`expected`: the model was asked for this form, so a broken call is a mistake and not just text."""
         self._request = request
         self._tools = {tool.name: tool for tool in request.tools}
         self._notes = notes
         self._expected = expected
-        self._insists = insists
+        self._limits = limits
         self._watch = MarkerWatch(self._tools, whole_reply=request.output is None)
         self._said: list[str] = []
         self._held: list[Content] = []
@@ -59,16 +60,23 @@ class TextCalls:
         held = self._release()
         text = "".join([event.text for event in held if isinstance(event, Text)])
         reading = read_written_calls(text, self._request) if may_take else Reading()
-        if reading.mistake and self._insists:
+        if reading.mistake and self._limits.reached_by(end.usage):
+            self._notes.repair("a call written as text was cut off at the model's limit, so it is a length stop")
+            return held, replace(end, stop="length")
+        self._note_repairs(reading)
+        if reading.mistake and self._expected:
             return list(reading.calls), end.with_mistake(reading.mistake)
         if reading.mistake or (not reading.calls and self._looks_like_a_call("".join(self._said))):
             self._caution(reading.mistake)
         if not reading.calls:
             return held, end
-        for call in () if self._expected else reading.calls:
-            self._notes.repair(f"the call of {call.name} was written as text")
         others = [event for event in held if not isinstance(event, Text)]
         return [*self._events_of(reading), *others], replace(end, stop="tool_calls")
+
+    def _note_repairs(self, reading: Reading) -> None:
+        as_text = [f"the call of {call.name} was written as text" for call in reading.calls]
+        for slip in reading.slips if self._expected else as_text:
+            self._notes.repair(slip)
 
     def _events_of(self, reading: Reading) -> Iterator[Content]:
         for piece in reading.pieces:

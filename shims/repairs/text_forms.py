@@ -3,18 +3,26 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shims.json_extent import JsonExtent
-from shims.jsonio import Malformed
+from shims.jsonio import Malformed, is_json
 from shims.model import Json
 from shims.repairs.loose_json import loose_arguments, loose_value
 
-WrittenCall = tuple[str, Json]  # a name and arguments
+
+class WrittenCall(NamedTuple):
+    name: str
+    arguments: Json
+    was_loose: bool = False  # its JSON was only nearly right
+
+
 BodyReader = Callable[[str, int, str], tuple[list[WrittenCall], int]]  # from the text, a position and the head's name
 
 _NAME = r"(?P<name>[\w.:/-]++)"
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _KEYS_OF_A_CALL = {"name", "id", "type", "function", *_ARGUMENT_KEYS}
+_BEFORE_ANOTHER_OBJECT = re.compile(r'\s*+[;,]?\s*+(?=\{\s*+"name")')
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +41,19 @@ def _json_at(text: str, position: int) -> tuple[str, int]:
 
 
 def _named_objects(text: str, position: int, name: str) -> tuple[list[WrittenCall], int]:
-    """{"name": ..., "arguments": ...}, or a list of those."""
-    written, end = _json_at(text, position)
-    value = loose_value(written)
-    return [_named_object(each) for each in (value if isinstance(value, list) and value else [value])], end
+    """{"name": ..., "arguments": ...}, a list of those, or several in a row."""
+    calls: list[WrittenCall] = []
+    while True:
+        written, end = _json_at(text, position)
+        value, was_loose = loose_value(written), not is_json(written)
+        objects = value if isinstance(value, list) and value else [value]
+        calls += [WrittenCall(*_named_object(each), was_loose) for each in objects]
+        if not (gap := _BEFORE_ANOTHER_OBJECT.match(text, end)):
+            return calls, end
+        position = gap.end()
 
 
-def _named_object(call: object) -> WrittenCall:
+def _named_object(call: object) -> tuple[str, Json]:
     if isinstance(call, dict) and isinstance(call.get("function"), dict):
         call = call["function"]
     if not (isinstance(call, dict) and isinstance(call.get("name"), str) and call.keys() <= _KEYS_OF_A_CALL):
@@ -57,7 +71,7 @@ def _object(text: str, position: int, name: str) -> tuple[list[WrittenCall], int
     arguments = loose_value(written)
     if not isinstance(arguments, dict):
         raise Malformed("its arguments are not an object")
-    return [(name, arguments)], end
+    return [WrittenCall(name, arguments, not is_json(written))], end
 
 
 def _tagged(opening: str, closing: str) -> BodyReader:
@@ -70,9 +84,11 @@ def _tagged(opening: str, closing: str) -> BodyReader:
             closed = closes.search(text, opened.end())
             if not closed or opens.search(text, opened.end(), closed.start()):
                 raise Malformed("an argument is not closed")
+            if opened[1] in arguments:
+                raise Malformed(f"the argument {opened[1]} is given twice")
             arguments[opened[1]] = text[opened.end() : closed.start()]
             position = closed.end()
-        return [(name, arguments)], position
+        return [WrittenCall(name, arguments)], position
 
     return read
 
@@ -96,7 +112,7 @@ FORMS = {
         tuple(f"<{tag}>" for tag in _JSON_TAGS),
         rf"<(?:{'|'.join(_JSON_TAGS)})>\s*(?=[{{\[])",
         _named_objects,
-        rf"\s*(?:</(?:{'|'.join(_JSON_TAGS)})>|\Z)",
+        rf"[\s}}]*(?:</(?:{'|'.join(_JSON_TAGS)})>|\Z)",
     ),
     "Qwen-Coder": TextForm(
         ("<tool_call>", "<function="),
@@ -153,7 +169,13 @@ FORMS = {
     ),
 }
 # With no marker of its own, this one is a call only as the whole of a reply.
-BARE_JSON = TextForm((), r'\s*(?=\{\s*"name")', _named_objects, r"\s*\Z")
+BARE_JSON = TextForm(
+    ('{"name"', '[{"name"', '{"type":"function"'),  # white space aside
+    r'\s*(?=(?:\[\s*)?\{\s*(?:"type"\s*:\s*"function"\s*,\s*(?:"function"\s*:\s*\{\s*)?)?'
+    r'"name"\s*:\s*"[^"]*"\s*,\s*"(?:arguments|parameters)")',
+    _named_objects,
+    r"\s*\Z",
+)
 
 
 def read_calls(text: str, position: int, forms: list[TextForm]) -> tuple[list[WrittenCall], int] | None:

@@ -25,6 +25,10 @@ class TypeMender:
         self._root = schema
         self._wants_integers = wants_integers
 
+    @property
+    def summary(self) -> str:
+        return ", ".join(dict.fromkeys(self.changes))
+
     def arguments(self, arguments: Json) -> Json:
         mended: Json = self._value(self._unwrapped(arguments), self._root, "")
         return mended
@@ -166,7 +170,8 @@ def _converted(value: Any, allowed: set[str]) -> Any:
         return str(value).lower()
     if type(value) is int and value in (0, 1) and "boolean" in allowed:
         return bool(value)
-    return [value] if value is not None and "array" in allowed else value
+    may_mean_none = value is None or value is False or value == {}
+    return [value] if "array" in allowed and not may_mean_none else value
 
 
 def _from_text(text: str, allowed: set[str]) -> Any:
@@ -180,4 +185,5 @@ def _from_text(text: str, allowed: set[str]) -> Any:
     is_number = type(spelled) is int and "number" in allowed
     if is_number or _type_of(spelled) in allowed:
         return spelled
-    return [text] if "array" in allowed and _ONE_ITEM.fullmatch(text) else text
+    is_one_item = _ONE_ITEM.fullmatch(text) and word not in _WORDS
+    return [text] if "array" in allowed and is_one_item else text

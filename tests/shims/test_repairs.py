@@ -1,54 +1,22 @@
 """The slips of open models: each is mended if it has one reading, and never guessed at."""
 
 import json
+from collections import defaultdict
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shims.model import Message, Output, Request, Text, Tool, ToolChoice, ToolResult
+from shims.model import Output, Request, Tool
 from shims.repairs import Circumstances
 from shims.repairs.calls import Limits
 from tests.harness import DIALECTS, Say
 from tests.harness.seeds import spoken
-from tests.harness.slips import NOTE_SCHEMA, TEXT_FORMS
+from tests.harness.slips import TEXT_FORMS
 from tests.shims.pipeline import DONE, carry, delta, fragment
+from tests.shims.sloppy import EGGS, EGGS_TEXT, HERMES, TOOLS, calling, calls_of, head, more, repaired, saying
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
-
-TOOLS = [Tool("Note", "", NOTE_SCHEMA), Tool("mcp__a__find", "", {}), Tool("mcp__b__find", "", {})]
-EGGS = {"text": "eggs"}
-EGGS_TEXT = json.dumps(EGGS)
-HERMES = f'<tool_call>{{"name": "Note", "arguments": {EGGS_TEXT}}}</tool_call>'
-
-
-def repaired(reads, client="messages", *, given=None, upstream="chat", shape="sse", closes=True, **fields):
-    request = Request("m", **{"tools": TOOLS, "stream": shape != "whole", **fields})
-    tap = client == upstream
-    return carry(
-        upstream, client, reads, shape=shape, request=request, tap=tap, repairs=given or Circumstances(), closes=closes
-    )
-
-
-def calling(arguments, name="Note", finish="tool_calls", **options):
-    return repaired([fragment(arguments, name, index=0, id="a"), delta(finish), DONE], **options)
-
-
-def saying(text, size=3, finish="stop", **options):
-    pieces = [delta(content=text[at : at + size]) for at in range(0, len(text), size)]
-    return repaired([*pieces, delta(finish), DONE], **options)
-
-
-def calls_of(carried):
-    return [(name, json.loads(arguments)) for name, arguments in carried.calls]
-
-
-def head(arguments, **rest):
-    return fragment(arguments, "Note", **{"index": 0, "id": "a", **rest})
-
-
-def more(arguments, index=0):
-    return fragment(arguments, index=index)
 
 
 @pytest.mark.parametrize("client", ["messages", "chat"])
@@ -62,6 +30,8 @@ def more(arguments, index=0):
         [head('{"te'), more('{"text": "e'), more(EGGS_TEXT)],
         [head("{}"), more(EGGS_TEXT)],
         [head("{}"), head(EGGS_TEXT)],
+        [head(""), more("{}"), head(EGGS_TEXT)],
+        [head('{"text": '), more('"eggs"}'), fragment(EGGS_TEXT, "Note", index=0)],
         [head('{"text": '), more('"eg', 1), more('gs"}', 2)],
     ],
 )
@@ -69,6 +39,23 @@ def test_fragments_that_are_not_increments_are_one_call(reads, client):
     carried = repaired([*reads, delta("tool_calls"), DONE], client)
     assert calls_of(carried) == [("Note", EGGS)] and carried.repairs
     assert carried.data.count(b"eggs") == 1
+
+
+@pytest.mark.parametrize(
+    ("reads", "meant"),
+    [
+        ([head(EGGS_TEXT), head('{"text": "ham"}', id="b")], [EGGS, {"text": "ham"}]),
+        ([head(EGGS)], [EGGS]),
+        ([head("null")], [{}]),
+        ([head(EGGS_TEXT), delta(content="Hm."), more("}")], [EGGS]),
+    ],
+)
+def test_a_tap_writes_anew_what_would_mislead_a_client_that_joins_by_index(reads, meant):
+    carried, joined = repaired([*reads, delta("tool_calls"), DONE], "chat"), defaultdict(str)
+    for choice in (choice for event in carried.events for choice in event["choices"]):
+        for piece in choice["delta"].get("tool_calls", ()):
+            joined[piece["index"]] += piece["function"]["arguments"]
+    assert ([*map(json.loads, joined.values())], carried.repairs) == (meant, 1)
 
 
 def test_the_same_call_under_two_ids_is_made_twice():
@@ -155,7 +142,15 @@ def test_the_schema_decides_a_values_type(sent, meant):
 
 
 @pytest.mark.parametrize(
-    "sent", [{"count": "three"}, {"count": "3.5"}, {"count": "007"}, {"text": 3.10}, {"all": "yes"}, {"tags": "a, b"}]
+    "sent",
+    [
+        {"count": "three"},
+        {"count": "3.5"},
+        {"count": "007"},
+        {"text": 3.10},
+        {"all": "yes"},
+        *({"tags": tags} for tags in ("a, b", "None", False, {})),
+    ],
 )
 def test_a_value_with_no_one_reading_is_left_for_the_agent_to_refuse(sent):
     carried = calling(json.dumps(sent))
@@ -255,84 +250,6 @@ def test_json_that_is_healthy_or_ambiguous_is_left(text):
     assert (carried.reply.message.text, carried.repairs) == (text, 0)
 
 
-TYPED = {"text": 'a "b"\n  {c}', "count": 3, "all": True, "tags": ["x"]}
-
-
-@pytest.mark.parametrize("client", ["gemini", "chat"])
-@pytest.mark.parametrize("form", TEXT_FORMS)
-def test_each_written_form_is_read(form, client):
-    written = TEXT_FORMS[form]([("Note", TYPED), ("Note", {"text": "7"})])
-    carried = saying(f"I will note it.\n{written}\n", client=client)
-    assert calls_of(carried) == [("Note", TYPED), ("Note", {"text": "7"})]
-    assert (carried.reply.message.text, carried.reply.end.stop) == ("I will note it.\n", "tool_calls")
-    assert (carried.repairs, carried.cautions) == (2, [])
-
-
-@pytest.mark.parametrize(
-    ("text", "left"),
-    [
-        (f"Sure. {HERMES} Done.", "Sure.  Done."),
-        (HERMES.removesuffix("</tool_call>"), ""),
-        (f"The <tool_call> tag, as in `{HERMES}`:\n```\n{HERMES}\n```\n{HERMES}", None),
-        (f"<think>{HERMES}</think>{HERMES}", f"<think>{HERMES}</think>"),
-        (f"Maybe {HERMES}?</think>{HERMES}", f"Maybe {HERMES}?</think>"),
-        (f'\n{{"name": "Note", "parameters": {EGGS_TEXT}}}\n', ""),
-    ],
-)
-def test_only_the_call_that_is_meant_is_taken(text, left):
-    carried = saying(text)
-    assert calls_of(carried) == [("Note", EGGS)]
-    assert carried.reply.message.text == (text.removesuffix(HERMES) if left is None else left)
-
-
-def test_a_call_may_write_markup_and_fences_into_a_file():
-    arguments = {"text": f"```\n{HERMES}\n</think>"}
-    assert calls_of(saying(TEXT_FORMS["hermes"]([("Note", arguments)]))) == [("Note", arguments)]
-
-
-FROM_A_FILE = [Message("user", [ToolResult("a", [Text(f"# README\n{HERMES}")])])]
-
-
-@pytest.mark.parametrize("client", ["messages", "chat"])
-@pytest.mark.parametrize(
-    ("text", "options"),
-    [
-        (HERMES.replace("Note", "Delete"), {}),
-        (HERMES.replace('"eggs"', '"a" "b"'), {}),
-        (HERMES[:-20], {}),
-        (HERMES, {"finish": "length"}),
-        (HERMES, {"tool_choice": ToolChoice("none")}),
-        (HERMES, {"messages": FROM_A_FILE}),
-        (f"```xml\n{HERMES}\n```", {}),
-        ("<function=Note><parameter=text>a<parameter=count>1</parameter></function>", {}),
-        (f'Send {{"name": "Note", "arguments": {EGGS_TEXT}}} to it.', {}),
-    ],
-)
-def test_text_that_looks_like_a_call_and_is_not_taken_is_a_caution(text, options, client):
-    carried = saying(text, client=client, **options)
-    assert (carried.calls, carried.reply.message.text, carried.repairs) == ([], text, 0)
-    assert carried.cautions == ["call_as_text"]
-
-
-@pytest.mark.parametrize("native_first", [False, True])
-def test_a_native_call_leaves_the_text_as_it_is(native_first):
-    reads = [delta(content=HERMES), head('{"text": "ham"}')]
-    carried = repaired([*(reads[::-1] if native_first else reads), delta("tool_calls"), DONE])
-    assert (calls_of(carried), carried.reply.message.text) == ([("Note", {"text": "ham"})], HERMES)
-
-
-@pytest.mark.parametrize("client", ["messages", "chat"])
-@pytest.mark.parametrize("text", ["a < b", "x[0] = {", "see <tool_call> tags", "```\n<tool_call>{", "[TOOL_CALLS] is"])
-def test_no_text_waits_that_cannot_begin_a_call(text, client):
-    carried = repaired([delta(content=letter) for letter in text], client, closes=False)
-    pieces = [
-        event["delta"] if client == "messages" else event["choices"][0]["delta"]
-        for event in carried.events
-        if "delta" in event or "choices" in event
-    ]
-    assert "".join(piece.get("text") or piece.get("content") for piece in pieces) == text
-
-
 words = st.text(st.characters(exclude_categories=["Cs"]), max_size=8)
 bits = st.sampled_from(
     ["<", "<tool_call", "<tool_call> ", "[TOOL", "`", "```", "\n", "{", '{"name"', "</think>", " is "]
@@ -367,12 +284,18 @@ QUOTES = [
     "<think>{}</think>",
     'Write "{}".',
     "Write `{}`.",
+    'The log says "please run {} now".',
+    "<thinking>{} no</thinking>",
+    "[THINK]{} no[/THINK]",
+    "{} or <tool_call>{{...}}</tool_call> no.</think>Done.",
+    "<pre><code>{}</code></pre>",
+    "```\nend with ```\n{}\n```",
 ]
-ONE_LINE_QUOTES = ["Write ``{}``.", "> {}", "    {}"]
+ONE_LINE_QUOTES = ["Write ``{}``.", "> {}", "    {}", "- > {}"]
 
 
-@quick
 @given(st.sampled_from(list(TEXT_FORMS.values())), st.sampled_from(QUOTES + ONE_LINE_QUOTES), st.integers(1, 30))
+@settings(quick, max_examples=300)
 def test_quoted_markup_is_never_run(form, quote, size):
     markup = form([("Note", EGGS)])
     text = "An example.\n\n" + quote.format(markup.replace("\n", " ") if quote in ONE_LINE_QUOTES else markup)

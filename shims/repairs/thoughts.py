@@ -1,0 +1,12 @@
+"""The tags round a model's thoughts, where its server leaves them in the text."""
+
+import re
+
+START = re.compile(r"<think(?:ing)?>|\[THINK\]")
+END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+
+
+def end_of_unopened(text: str) -> int | None:
+    """Where a thought ends that began before this text, as when the chat template wrote its opening tag."""
+    end = END.search(text)
+    return end.end() if end and not START.search(text, 0, end.start()) else None
