@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from proxy.agents import habits
 from proxy.agents.volatile import Masker, folder_pattern
 from proxy.recording.masking import mask_text
 from proxy.records import Drift
@@ -57,8 +58,9 @@ def unequal_texts(recorded: MatchKeys, present: MatchKeys) -> Iterator[TextPair]
 class DriftFinder:
     """Tells drift from what differs between any two runs."""
 
-    def __init__(self, masker: Masker, homes: frozenset[str]) -> None:
+    def __init__(self, agent: str | None, masker: Masker, homes: frozenset[str]) -> None:
         self.masker = masker
+        self._inline_list = habits(agent).inline_list
         self._homes = [folder_pattern(home) for home in sorted(homes, key=len, reverse=True)]
         self.drift_in = lru_cache(REMEMBERED_TEXTS)(self._drift_in)
 
@@ -69,7 +71,7 @@ class DriftFinder:
         if recorded == present:
             return None
         # Agents list skills and rules in any order, which is no difference.
-        if pair.place.kind != "results" and _sorted_lines(recorded) == _sorted_lines(present):
+        if pair.place.kind != "results" and self._unordered(recorded) == self._unordered(present):
             return None
         return TextPair(pair.place, recorded, present)
 
@@ -82,6 +84,9 @@ class DriftFinder:
             masked = home.sub("<home>", masked)
         return masked
 
-
-def _sorted_lines(text: str | None) -> list[str]:
-    return sorted((text or "").splitlines())
+    def _unordered(self, text: str | None) -> list[str]:
+        """Its lines, sorted. In JSON, which item of a list lacks the comma depends on the order too."""
+        text = text or ""
+        if self._inline_list:
+            text = self._inline_list.sub(lambda items: ", ".join(sorted(items[0].split(", "))), text)
+        return sorted(line.removesuffix(",") for line in text.splitlines())

@@ -101,7 +101,7 @@ class RecordedReplies:
     def _new_drift_finder(
         self, agent: str | None, folders: frozenset[str | None], homes: frozenset[str]
     ) -> DriftFinder:
-        return DriftFinder(Masker(agent, folders, self._settings.masks), homes)
+        return DriftFinder(agent, Masker(agent, folders, self._settings.masks), homes)
 
 
 def _moved(recorded: str | None, present: str | None) -> dict[str, str]:

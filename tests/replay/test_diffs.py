@@ -1,11 +1,15 @@
-"""The diffs of drift."""
+"""What is drift, and its diffs."""
 
+import json
 import re
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from proxy.agents.volatile import Masker
 from proxy.replay import diffs
+from proxy.replay.drift import DriftFinder, TextPair
+from proxy.replay.keys import Place
 
 LINES = st.lists(st.sampled_from(["a", "b", "c", "", "-d"]) | st.integers(0, 200).map(str), max_size=200)
 
@@ -39,3 +43,12 @@ def test_a_long_insertion_and_a_far_change_are_all_that_a_diff_holds():
     new = [*old[:10], *["inserted"] * 500, *old[10:4000], "changed", *old[4001:]]
     changes = [line for line in diffs.unified(old, new)[2:] if line[0] in "+-"]
     assert changes == [*["+inserted"] * 500, "-line 4000", "+changed"]
+
+
+def test_the_order_of_skills_in_a_tool_is_no_drift_but_another_skill_is():
+    def tool(*skills):
+        return f"Activates a skill (Available: {', '.join(map(repr, skills))}).\n{json.dumps(skills, indent=1)}"
+
+    finder, place = DriftFinder("gemini", Masker("gemini"), frozenset()), Place("tools", "tool activate_skill")
+    assert not finder.drift_in(TextPair(place, tool("a", "b"), tool("b", "a")))
+    assert finder.drift_in(TextPair(place, tool("a", "b"), tool("c", "a")))
