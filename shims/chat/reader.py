@@ -230,8 +230,9 @@ class ChatReader(Reader):
         # The same name again: a repeat on each fragment, unless the call is complete and more arguments begin.
         if not call.is_whole or (call_id and not arguments.strip()):
             return False
-        had_a_placeholder = self._forgiving and bool(call_id) and call.arguments.strip() == "{}"
-        return not had_a_placeholder
+        had_a_placeholder = call.arguments.strip() == "{}"
+        is_open_at_its_index = index is not None and call in self._calls  # if the two differ, that is past repair
+        return not (self._forgiving and call_id and (had_a_placeholder or is_open_at_its_index))
 
     def _finish_reason(self, choice: Json) -> str:
         reason = str(choice["finish_reason"])

@@ -58,6 +58,11 @@ def test_a_tap_writes_anew_what_would_mislead_a_client_that_joins_by_index(reads
     assert ([*map(json.loads, joined.values())], carried.repairs) == (meant, 1)
 
 
+def test_two_sets_of_arguments_under_one_id_and_index_are_past_repair():
+    carried = repaired([head('{"text": "e"}'), head(EGGS_TEXT), delta("tool_calls"), DONE])
+    assert (carried.calls, carried.error.code) == ([], "malformed_tool_call")
+
+
 def test_the_same_call_under_two_ids_is_made_twice():
     carried = repaired([head(EGGS_TEXT), head(EGGS_TEXT, index=1, id="b"), delta("tool_calls"), DONE])
     assert (len(carried.calls), carried.repairs) == (2, 0)
