@@ -157,7 +157,7 @@ def _print_tables(found: "StudyReport") -> None:
     import textwrap
 
     from proxy.rendering.study import tables, words
-    from proxy.rendering.study.formats import with_parts_marked
+    from proxy.rendering.study.grid import with_notes_below
     from proxy.wording import sentence
 
     def paragraph(text: str, style: str = "") -> None:
@@ -165,12 +165,12 @@ def _print_tables(found: "StudyReport") -> None:
 
     print_lines([("bold", f"{found.name}: {words.headline(found)}")])
     print_lines(("", f"  {name}: {value}") for name, value in words.facts(found))
-    each_task = with_parts_marked(tables.task_table(found), "· ")
-    for table in (each_task, tables.total_table(found), tables.breakdown_table(found), tables.trouble_table(found)):
+    grids = [tables.task_grid(found), tables.total_grid(found), tables.breakdown_grid(found)]
+    for table in (*(table for grid in grids for table in with_notes_below(grid)), tables.trouble_table(found)):
         if table.rows:
             print()
             print_report_table(table)
-    for finding in words.findings(found):
+    for finding in words.finding_lines(found):
         paragraph(finding)
     for warning in found.warnings:
         paragraph(f"{sentence(warning)}.", "yellow")

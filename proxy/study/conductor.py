@@ -1,5 +1,6 @@
 """Keep workers busy with a study's runs until every one is made, or going on is pointless."""
 
+import os
 import pickle
 import secrets
 import subprocess
@@ -16,10 +17,9 @@ from msgspec.structs import replace
 from proxy.errors import StoreError
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.studies import LEASE_MS, SCORED, Queue, Slot, Trial
-from proxy.study.plan import Plan
+from proxy.store.studies import LEASE_MS, SCORED, SPOILED, Queue, Slot, Trial
+from proxy.study.plan import Order, Plan
 from proxy.study.spending import Meter, Spent
-from proxy.study.worker import Order
 from proxy.study.workspace import Workspace, last_line, read_ends
 from proxy.wording import dollars, some_of
 
@@ -31,8 +31,8 @@ _LEAVING_S = 20  # for a worker that has been told to stop
 _TRIES = 3  # at one run, by one command
 _SPOILED_IN_A_ROW = 8
 _LONGEST_PAUSE_S = 60
-# Not -m, under which the order's classes would be those of another module. -P keeps the user's own `proxy` out.
-_WORKER = [sys.executable, "-P", "-c", "from proxy.study.worker import main; main()"]
+# It imports from where we do, and never from a task's folder, which may well hold a `proxy` of its own.
+_WORKER = "import sys; sys.path[:] = sys.argv[1:]; from proxy.study.worker import main; main()"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +60,9 @@ class _Hand:
         self.renewed_at = time.monotonic()
         self._space = Workspace.create()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`finish` closes it)
+        command = [sys.executable, "-c", _WORKER, *map(os.path.abspath, sys.path)]
         self._process = subprocess.Popen(
-            _WORKER, stdin=subprocess.PIPE, stdout=self._log, stderr=self._log, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=self._log, stderr=self._log, start_new_session=True
         )
         assert self._process.stdin
         self._lifeline = self._process.stdin
@@ -152,6 +153,10 @@ class Conductor:
         if self.progress.made == self.progress.wanted:
             return bool(self._hands)
         self._mind_the_cost()
+        if sum(trial.state not in SPOILED for trial in trials) < self.progress.wanted:
+            # Another command, begun at the same moment, took itself for a correction of ours.
+            self._queue.enrol(self._plan.terms(), list(self._order))
+            return True
 
         waiting = [trial for trial in trials if trial.state == "waiting" and self._tries[trial.slot] < _TRIES]
         waiting.sort(key=lambda trial: (self._tries[trial.slot], self._order[trial.slot]))

@@ -12,9 +12,10 @@ from proxy.errors import SettingsError
 from proxy.runner.child import locate
 from proxy.runner.commands import agent_of
 from proxy.settings import Settings
-from proxy.store.studies import Slot, Terms
+from proxy.store.studies import Slot, Terms, Trial
 from proxy.study.installs import Install, install_of
 from proxy.study.task import CHECK, Task
+from proxy.study.workspace import Workspace
 from proxy.wording import exact
 
 _NAME = re.compile(r"\w[\w.@+-]{0,59}")
@@ -29,6 +30,7 @@ class Entrant:
 
     name: str
     command: tuple[str, ...] = ()  # the user's own, with {prompt} and perhaps {model}
+    digest: str = ""  # of that command as it was typed, which may hold a credential
 
     def launch(self, prompt: str, model: str) -> Launch:
         if self.command:
@@ -83,10 +85,19 @@ class Plan:
             conditions[name] = "not set" if value is None else str(value)
         return Terms(
             tasks={name: task.digest for name, task in self.tasks.items()},
-            agents={name: _digest(entrant.command[1:]) for name, entrant in self.entrants.items()},
+            agents={name: entrant.digest for name, entrant in self.entrants.items()},
             unchecked=[name for name, task in self.tasks.items() if not task.has(CHECK)],
             conditions=conditions,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What a worker is given."""
+
+    plan: Plan
+    trial: Trial
+    space: Workspace
 
 
 def study_name(name: str) -> str:
@@ -104,14 +115,14 @@ def entrants_of(given: list[str]) -> dict[str, Entrant]:
 
 
 def command_of(flag: str, text: str) -> list[str]:
-    """Its program has to be found from any folder."""
+    """It will be run in another folder, so its program and the files that it names get their whole paths."""
     try:
         words = shlex.split(text)
     except ValueError as error:
         raise SettingsError(f"{flag}: cannot read the command: {str(error).lower()}") from None
     if not words:
         raise SettingsError(f"{flag}: the command is empty")
-    return [os.path.abspath(locate(os.path.expanduser(words[0]))), *words[1:]]
+    return [os.path.abspath(locate(os.path.expanduser(words[0]))), *map(_anchored, words[1:])]
 
 
 def filled(words: tuple[str, ...] | list[str], **values: object) -> list[str]:
@@ -130,8 +141,11 @@ def _entrant(text: str) -> Entrant:
         raise SettingsError(f"--agent: the label '{label}' must be {_NAME_RULE}")
     if "{prompt}" not in command:
         raise SettingsError(f"--agent: the command of '{label}' must say where the prompt goes, with {{prompt}}")
-    return Entrant(label, tuple(command_of("--agent", command)))
+    digest = hashlib.sha256(os.fsencode(command)).hexdigest()[:16]
+    return Entrant(label, tuple(command_of("--agent", command)), digest)
 
 
-def _digest(words: tuple[str, ...]) -> str:
-    return hashlib.sha256(ascii(words).encode()).hexdigest()[:16]
+def _anchored(word: str) -> str:
+    looks_like_a_file = "." in word or "/" in word  # a word such as `run` may be a file here by chance
+    path = os.path.expanduser(word)
+    return os.path.abspath(path) if looks_like_a_file and os.path.isfile(path) else word

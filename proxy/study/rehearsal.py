@@ -1,6 +1,8 @@
 """Find what would spoil a study before anything is spent on it."""
 
+import re
 import subprocess
+import sys
 from collections.abc import Iterator
 
 from proxy.errors import SettingsError
@@ -11,8 +13,12 @@ from proxy.study.task import BUILT_IN
 from proxy.study.workspace import Workspace, last_line
 from proxy.upstreams.routing import Upstreams
 
+_NOT_FOUND = re.compile(r"line \d+: (.+): command not found")  # as bash says it
+
 
 def check_settings(plan: Plan, max_total_cost: float | None) -> None:
+    if sys.platform == "win32":
+        raise SettingsError("a study needs Linux or macOS; on Windows, run it in WSL")
     if plan.settings.replay:
         raise SettingsError("replay: a study makes new runs, so it cannot answer from a recording")
     upstream = Upstreams(plan.settings, None).default
@@ -39,10 +45,12 @@ def rehearse(plan: Plan) -> Iterator[str]:
             space.remove()
         if checked is None:
             continue
+        if missing := _NOT_FOUND.search(checked.output):
+            yield f"the check of '{task.name}' needs {missing[1]}, which is not installed"
         if checked.exit_code == 0:
             yield f"the check of '{task.name}' passes before any work is done"
-        elif checked.exit_code in (None, 126, 127):
-            yield f"the check of '{task.name}' may be unable to pass: {checked.last_words}"
+        elif checked.exit_code is None:
+            yield f"the check of '{task.name}' does not end in time"
 
 
 def _try_sandbox(plan: Plan) -> None:

@@ -12,7 +12,6 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
 from typing import IO
 
 from msgspec.structs import astuple, replace
@@ -25,9 +24,9 @@ from proxy.server.call_log import log_to_stderr
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.runs import record_run
-from proxy.store.studies import SPOILED, Queue, Trial
+from proxy.store.studies import SPOILED, Queue
 from proxy.study import changes
-from proxy.study.plan import Plan, filled
+from proxy.study.plan import Order, filled
 from proxy.study.task import CHECK
 from proxy.study.verdict import Exchange, Verdict, scored, spoiled
 from proxy.study.workspace import ScriptResult, Workspace, read_ends
@@ -39,14 +38,9 @@ STOPPED = Verdict("interrupted", "the study was stopped")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
-    plan: Plan
-    trial: Trial
-    space: Workspace
-
-
 class Worker:
+    """Sets a task up, runs the agent on it, and judges the result."""
+
     def __init__(self, order: Order, database: Database, stopped: threading.Event) -> None:
         self._plan = order.plan
         self._trial = order.trial
@@ -173,7 +167,3 @@ def main() -> None:
         sys.exit(str(error))
     finally:
         order.space.remove()
-
-
-if __name__ == "__main__":
-    main()

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
+from proxy.agents import AGENTS
 from proxy.analysis.compare import MEASURES, ComparedRun, Measure, Spread, group_of
 from proxy.analysis.session.cost import Caveat
 from proxy.analysis.study.inference import wilson_interval
@@ -27,6 +28,14 @@ class StudyRun:
     @property
     def passed(self) -> bool:
         return self.trial.state == "passed"
+
+    @property
+    def version(self) -> str | None:
+        """What an agent that we do not know tells of itself may be only its HTTP library's."""
+        measured = self.measured
+        if measured and measured.agent in AGENTS and measured.agent_version:
+            return measured.agent_version
+        return self.trial.version
 
     def figure(self, measure: Measure) -> float | None:
         """A run that made no model call has none: its zeros would flatter."""
@@ -64,7 +73,7 @@ def cell_of(task: str | None, agent: str, model: str, runs: list[StudyRun]) -> C
     measured = [run.measured for run in scored if run.measured]
     passed = sum(run.passed for run in scored)
     group = group_of({}, measured)
-    versions = {(run.measured and run.measured.agent_version) or run.trial.version for run in scored}
+    versions = {run.version for run in scored}
     return Cell(
         task=task,
         agent=agent,

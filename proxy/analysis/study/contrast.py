@@ -1,5 +1,6 @@
 """The two agents of a model that are furthest apart, and whether chance could have put them there."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ _EXPLAINING = ("total_tokens", "input_tokens", "output_tokens", "model_calls", "
 class Side:
     agent: str
     mean: float
+    tied_with: list[str]
     means: dict[str, float]  # of the measures that explain spending, over the same runs
 
 
@@ -65,9 +67,11 @@ def _contrast(subject: Subject, model: str, runs: list[StudyRun], figure: _Figur
         own = [run for task in shared for run in task[agent]]
         known = [key for key in _EXPLAINING if all(_measure(key, run) is not None for run in own)]
         explaining = {key: means(samples(partial(_measure, key), [agent]))[0] for key in known}
-        return Side(agent, mean_of[agent], explaining)
+        tied = [other for other in agents if other != agent and math.isclose(mean_of[other], mean_of[agent])]
+        return Side(agent, mean_of[agent], tied, explaining)
 
     mean_of = dict(zip(agents, means(samples(figure, agents)), strict=True))
-    low, *_, high = sorted(agents, key=mean_of.__getitem__)
+    low = min(agents, key=mean_of.__getitem__)
+    high = max(agents, key=mean_of.__getitem__)
     p_value = round(chance_of_gap(samples(figure, agents)), 4)
     return Contrast(subject, model or None, side(high), side(low), len(shared), p_value, p_value > LEVEL)

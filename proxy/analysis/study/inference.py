@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean
 LEVEL = 0.05
 _Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 _SHUFFLES = 4000
+_PLAINLY_CHANCE = 400  # after so many gaps as wide, more deals cannot change the answer
 
 Samples = Sequence[Sequence[Sequence[float]]]  # by task, then by agent: the figure of each run
 
@@ -34,7 +35,11 @@ def chance_of_gap(samples: Samples) -> float:
     """
     seen = _gap(samples) * (1 - 1e-9)  # a tie must count, whatever the order of the additions
     generator = random.Random(0)  # a report reads the same each time
-    as_wide = sum(_gap([_dealt(task, generator) for task in samples]) >= seen for _ in range(_SHUFFLES))
+    as_wide = 0
+    for deals in range(1, _SHUFFLES + 1):
+        as_wide += _gap([_dealt(task, generator) for task in samples]) >= seen
+        if as_wide == _PLAINLY_CHANCE:
+            return as_wide / deals
     return (as_wide + 1) / (_SHUFFLES + 1)
 
 

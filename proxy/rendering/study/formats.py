@@ -8,40 +8,34 @@ from proxy.analysis.compare import MEASURES, Measure, Spread
 from proxy.analysis.study.cells import Cell, StudyRun
 from proxy.analysis.study.report import StudyReport
 from proxy.rendering.markup import csv_text, markdown_inline, markdown_table
-from proxy.rendering.shapes import Table, TableRow
 from proxy.rendering.study import tables, words
+from proxy.rendering.study.grid import with_notes_beside
 from proxy.wording import sentence
 
-_RUN_FACTS = ("agent_version", "started_at", "exit_code", "check_passed")
+_RUN_FACTS = ("started_at", "exit_code", "check_passed")
 
 
 def as_markdown(report: StudyReport) -> str:
     def bullets(lines: list[str]) -> str:
-        return "\n".join(f"- {markdown_inline(line)}" for line in lines)
+        return "\n".join(f"- {_paragraph(line)}" for line in lines)
 
     trouble = tables.trouble_table(report)
     blocks = [
         f"# {markdown_inline(report.name)}",
         markdown_inline(f"{words.headline(report)}."),
         bullets([f"{sentence(name)}: {value}" for name, value in words.facts(report)]),
-        *map(_paragraph, words.findings(report)),
-        *(f"> {markdown_inline(sentence(warning))}." for warning in report.warnings),
+        *map(_paragraph, words.finding_lines(report)),
+        *(f"> {_paragraph(sentence(warning))}." for warning in report.warnings),
         "## All tasks",
-        markdown_table(tables.total_table(report)),
+        markdown_table(with_notes_beside(tables.total_grid(report))),
         "## Each task",
-        markdown_table(with_parts_marked(tables.task_table(report), "· ")),
+        markdown_table(with_notes_beside(tables.task_grid(report))),
         "## Where the tokens went",
-        markdown_table(tables.breakdown_table(report)),
+        markdown_table(with_notes_beside(tables.breakdown_grid(report))),
         *(["## Runs that did not pass", markdown_table(trouble)] if trouble.rows else []),
         *map(_paragraph, [words.METHOD, *words.cost_notes(report)]),
     ]
     return "\n\n".join(blocks) + "\n"
-
-
-def with_parts_marked(table: Table, mark: str) -> Table:
-    """For a medium that cannot indent a row."""
-    rows = [TableRow([mark + row.cells[0], *row.cells[1:]]) if row.minor else row for row in table.rows]
-    return Table(table.headings, rows, table.figures)
 
 
 def as_csv(report: StudyReport) -> str:
@@ -70,7 +64,7 @@ def as_document(report: StudyReport) -> dict[str, Any]:
         "cells": [_cell_fields(cell) for cell in report.cells if cell.runs or cell.pending],
         "totals": [_cell_fields(cell) for cell in report.totals],
         "contrasts": report.contrasts,
-        "findings": words.findings(report),
+        "findings": words.finding_lines(report),
         "warnings": report.warnings,
         "runs": [_run_fields(run) for run in report.runs if run.is_scored],
         "spoiled": [_run_fields(run) for run in report.runs if not run.is_scored],
@@ -109,6 +103,7 @@ def _run_fields(run: StudyRun) -> dict[str, Any]:
         "passed": run.passed if run.is_scored else None,
         "reason": trial.reason,
         "session": trial.session,
+        "agent_version": run.version,
         **{name: getattr(measured, name, None) for name in _RUN_FACTS},
         **{_field(measure): measured and measured.figure(measure) for measure in MEASURES},
         "cost_caveats": measured.pricing.caveats if measured else [],

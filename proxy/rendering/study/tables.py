@@ -1,4 +1,4 @@
-"""A study's tables. Each has a column for every agent and model."""
+"""A study's tables. Each grid has a column for every agent and model."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,7 @@ from proxy.analysis.study.report import StudyReport, StudySummary
 from proxy.analysis.timeline.contents import Category
 from proxy.rendering import costs
 from proxy.rendering.shapes import Table, TableRow
+from proxy.rendering.study.grid import Figure, Grid, GridRow
 from proxy.rendering.study.words import STATES, contender_name
 from proxy.wording import UNKNOWN
 
@@ -28,36 +29,39 @@ _WORDING: dict[Unit, Callable[[float | None], str]] = {
 }
 
 
-def total_table(report: StudyReport) -> Table:
-    cells = report.totals
+def total_grid(report: StudyReport) -> Grid:
+    def row(label: str, text: Callable[[Cell], str]) -> GridRow:
+        return GridRow(label, [Figure(text(cell)) for cell in report.totals])
+
     rows = [
-        _pass_row("passed", cells),
-        TableRow(["tokens for each pass", *(wording.number(cell.tokens_per_pass) for cell in cells)]),
-        TableRow([_priced(report, "cost for each pass"), *(marked_cost(cell, cell.cost_per_pass) for cell in cells)]),
-        *(_measure_row(report, MEASURE[key], cells) for key in _OF_ALL_TASKS),
-        TableRow(["install size", *(wording.size(cell.install_bytes) for cell in cells)]),
+        _pass_row("passed", report.totals),
+        row("tokens for each pass", lambda cell: wording.number(cell.tokens_per_pass)),
+        row(_priced(report, "cost for each pass"), lambda cell: marked_cost(cell, cell.cost_per_pass)),
+        *(_measure_row(report, MEASURE[key], report.totals) for key in _OF_ALL_TASKS),
+        row("install size", lambda cell: wording.size(cell.install_bytes)),
     ]
-    return _table(report, "all tasks", rows)
+    return _grid(report, "all tasks", rows)
 
 
-def task_table(report: StudyReport) -> Table:
+def task_grid(report: StudyReport) -> Grid:
     rows = []
     for task in report.tasks:
         cells = [cell for cell in report.cells if cell.task == task]
+        known = [key for key in _OF_A_TASK if any(cell.figures[key] for cell in cells)]
         rows.append(_pass_row(task, cells))
-        rows += [_measure_row(report, MEASURE[key], cells, minor=True) for key in _OF_A_TASK]
-    return _table(report, "task", rows)
+        rows += [_measure_row(report, MEASURE[key], cells, minor=True) for key in known]
+    return _grid(report, "task", rows)
 
 
-def breakdown_table(report: StudyReport) -> Table:
-    def part(cell: Cell, name: Category) -> str:
-        if not cell.breakdown:
-            return UNKNOWN
-        share = cell.breakdown[name] / (sum(cell.breakdown.values()) or 1)
-        return f"{wording.number(cell.breakdown[name])} ({wording.percent(share)})"
+def breakdown_grid(report: StudyReport) -> Grid:
+    def part(cell: Cell, name: Category) -> Figure:
+        if not (cell.breakdown and cell.mean_input_tokens):
+            return Figure()
+        tokens = cell.breakdown[name]
+        return Figure(f"{wording.number(tokens)} ({wording.percent(tokens / cell.mean_input_tokens)})")
 
-    rows = [TableRow([label, *(part(cell, name) for cell in report.totals)]) for name, label in LABELS.items()]
-    return _table(report, "input tokens of a mean run", rows)
+    rows = [GridRow(label, [part(cell, name) for cell in report.totals]) for name, label in LABELS.items()]
+    return _grid(report, "input tokens of a mean run", rows)
 
 
 def trouble_table(report: StudyReport) -> Table:
@@ -100,36 +104,36 @@ def run_figures(run: StudyRun) -> str:
     return ", ".join([wording.counted(measured.model_calls, "call"), *tokens, wording.duration(measured.wall_ms)])
 
 
-def _table(report: StudyReport, corner: str, rows: list[TableRow]) -> Table:
-    headings = [corner, *(contender_name(report, cell) for cell in report.totals)]
-    return Table(headings, [row for row in rows if not (row.minor and row.is_blank)], range(1, len(headings)))
+def _grid(report: StudyReport, corner: str, rows: list[GridRow]) -> Grid:
+    return Grid(corner, [contender_name(report, cell) for cell in report.totals], rows)
 
 
-def _pass_row(label: str, cells: list[Cell]) -> TableRow:
-    row = TableRow([label, *(f"{passes(cell)} ({interval(cell)})" if cell.runs else UNKNOWN for cell in cells)])
-    for column, cell in enumerate(cells, 1):
-        if cell.runs:
-            row.tones[column] = "good" if cell.passed == cell.runs else "bad"
-    return row
+def _pass_row(label: str, cells: list[Cell]) -> GridRow:
+    def figure(cell: Cell) -> Figure:
+        if not cell.runs:
+            return Figure()
+        return Figure(passes(cell), interval(cell), "good" if cell.passed == cell.runs else "bad")
+
+    return GridRow(label, [figure(cell) for cell in cells])
 
 
-def _measure_row(report: StudyReport, measure: Measure, cells: list[Cell], *, minor: bool = False) -> TableRow:
+def _measure_row(report: StudyReport, measure: Measure, cells: list[Cell], *, minor: bool = False) -> GridRow:
     label = _priced(report, measure.label) if measure.unit == "dollars" else measure.label
-    return TableRow([label, *(_spread(measure, cell) for cell in cells)], minor)
+    return GridRow(label, [_spread(measure, cell) for cell in cells], minor)
 
 
 def _priced(report: StudyReport, label: str) -> str:
     return f"{label} as {report.priced_as}" if report.priced_as else label
 
 
-def _spread(measure: Measure, cell: Cell) -> str:
+def _spread(measure: Measure, cell: Cell) -> Figure:
     spread = cell.figures[measure.key]
     if spread is None:
-        return UNKNOWN
+        return Figure()
     text, low, high = map(_WORDING[measure.unit], (spread.median, spread.low, spread.high))
     if measure.unit == "dollars":
         text = marked_cost(cell, spread.median)
     notes = [f"{low} to {high}"] if low != high else []
     if spread.n != cell.runs:
         notes.append(f"n={spread.n}")
-    return f"{text} ({', '.join(notes)})" if notes else text
+    return Figure(text, ", ".join(notes))

@@ -1,5 +1,6 @@
 """What a study's report says in sentences."""
 
+import math
 from collections.abc import Iterator
 
 from proxy import __version__
@@ -65,8 +66,8 @@ def headline(report: StudyReport) -> str:
     return text
 
 
-def findings(report: StudyReport) -> list[str]:
-    """A paragraph for each contrast."""
+def findings(report: StudyReport) -> list[tuple[str, str]]:
+    """For each contrast, its subject and a paragraph."""
     has_several_models = len({total.model for total in report.totals}) > 1
     paragraphs = []
     for contrast in report.contrasts:
@@ -75,8 +76,12 @@ def findings(report: StudyReport) -> list[str]:
             sentences.append(f"This is over the {counted(contrast.tasks, 'task')} for which every agent has a figure.")
         subject = "Passes" if contrast.subject == "pass_rate" else "Spending"
         where = f" on {contrast.model}" if has_several_models and contrast.model else ""
-        paragraphs.append(f"{subject}{where}: {' '.join(sentences)}")
+        paragraphs.append((subject + where, " ".join(sentences)))
     return paragraphs
+
+
+def finding_lines(report: StudyReport) -> list[str]:
+    return [f"{subject}: {text}" for subject, text in findings(report)]
 
 
 def cost_notes(report: StudyReport) -> list[str]:
@@ -86,16 +91,18 @@ def cost_notes(report: StudyReport) -> list[str]:
 
 def _passes(contrast: Contrast) -> Iterator[str]:
     high, low = contrast.high, contrast.low
-    if high.mean == low.mean:
+    if math.isclose(high.mean, low.mean):
         yield f"every agent passed {percent(high.mean)} of its runs."
         return
-    yield f"{high.agent} passed {percent(high.mean)} of its runs, and {low.agent} {percent(low.mean)}."
+    best = _listed([high.agent, *high.tied_with])
+    worst = _listed([low.agent, *low.tied_with])
+    yield f"{best} passed {percent(high.mean)} of the runs, against {percent(low.mean)} for {worst}."
     yield _noise(contrast)
 
 
 def _spending(contrast: Contrast) -> Iterator[str]:
     high, low = contrast.high, contrast.low
-    if high.mean == low.mean:
+    if math.isclose(high.mean, low.mean):
         yield "every agent spent the same."
         return
     if contrast.subject == "cost":
