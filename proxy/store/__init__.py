@@ -5,5 +5,6 @@ lists and totals need. `bodies` has the bytes: both legs of the wire, and the ca
 its difference from an earlier one of the same session, so a conversation costs what is new in it, and a session can be
 deleted without a look at any other.
 
-`Recorder` writes, off the request's path and in batches. `Archive` reads.
+`Recorder` writes, off the request's path and in batches. `Archive` reads. `deltas` packs a body, `bodies` unpacks it
+as a `Rope`, and `audit` keeps new bodies from resting on damaged ones.
 """
