@@ -15,9 +15,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 from proxy.errors import NotFound, SettingsError
 from proxy.records import now_ms
 from proxy.store import tables
+from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.owner import is_gone, this_process
 from proxy.store.rows import storable
+from proxy.store.runs import record_run
 from proxy.wording import some_of
 
 State = Literal[
@@ -146,8 +148,12 @@ class Queue:
         return self._change(trial, "running", seen_at=self._clock())
 
     def settle(self, trial: Trial, state: State, reason: str = "") -> bool:
-        """False if it was settled already. A spoiled trial leaves a new one waiting."""
-        return self._change(trial, "running", state=state, reason=storable(reason), owner=None)
+        """False if it was settled already. A spoiled trial leaves a new one waiting, and its session is marked."""
+        settled = self._change(trial, "running", state=state, reason=storable(reason), owner=None)
+        if settled and state in SPOILED and (session := Archive(self._database).session_named(trial.session or "")):
+            session.tags["unscored"] = state
+            record_run(self._database, session)
+        return settled
 
     def free_abandoned(self) -> None:
         """A process of this machine is seen to be gone at once, and one of another when its lease has run out."""

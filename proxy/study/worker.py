@@ -24,7 +24,7 @@ from proxy.server.call_log import log_to_stderr
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.runs import record_run
-from proxy.store.studies import SPOILED, Queue
+from proxy.store.studies import Queue
 from proxy.study import changes
 from proxy.study.plan import Order, filled
 from proxy.study.task import CHECK
@@ -76,8 +76,6 @@ class Worker:
         checked = checked and ScriptResult(checked.exit_code, evidence.check_output)
         verdict = unscored or scored(session.run, exchanges, checked, evidence.output)
         session.run.evidence = evidence
-        if verdict.state in SPOILED:
-            session.tags["unscored"] = verdict.state
         record_run(self._database, session)
         return verdict
 

@@ -53,7 +53,9 @@ def test_a_study_survives_the_death_of_all_its_processes_at_once(tmp_path):
                 step(member)
         process.communicate()
         assert user.study(upstream, *toy("a")).returncode == 0
-    assert [(row["attempt"], row["result"]) for row in user.rows()] == [("2", "passed")]
+    report = user.report()
+    assert [(run["attempt"], run["result"]) for run in report["runs"]] == [(2, "passed")]
+    assert [run["tags"]["unscored"] for run in report["spoiled"]] == ["interrupted"]
 
 
 def test_a_run_is_fresh_and_what_it_left_is_kept_without_credentials(tmp_path):

@@ -139,7 +139,7 @@ def _about_the_runs(runs: list[StudyRun]) -> Iterator[str]:
         yield f"pruning has left only the verdict of {counted(pruned, 'run')}"
     for concern, applies in _CONCERNS.items():
         if agents := Counter(agent for agent, run in measured if applies(run)):
-            whose = ", ".join(f"{count} of {agent}" for agent, count in agents.items())
+            whose = ", ".join(f"{agent} ({counted(count, 'run')})" for agent, count in agents.items())
             yield f"{concern}: {whose}"
     if unpriced := sorted({model for _, run in measured for model in run.unpriced_models}):
         yield f"no price is known for {some_of(unpriced)}; give one under [prices], or use --price-as"
