@@ -17,7 +17,7 @@ _TOKEN = re.compile(
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _IN_STRING = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|["\x00-\x1f]', re.DOTALL)
 _VALID_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/bfnrt])')
-_FENCED = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
+_FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
 _LEFTOVERS = re.compile(r"(?:[\s}\];,]|</[\w:]+>|<\|\w+\|>)*+")  # spare brackets, closing tags and end tokens
 
 
@@ -33,7 +33,7 @@ def loose_arguments(text: str) -> Json | None:
     """The one object that a call's arguments can mean, also if it is wrapped, encoded twice or said twice."""
     text = text.strip()
     if fenced := _FENCED.fullmatch(text):
-        text = fenced[1]
+        text = fenced[1].strip()
     try:
         value = loose_value(text)
     except Malformed:

@@ -76,11 +76,11 @@ def _object(text: str, position: int, name: str) -> tuple[list[WrittenCall], int
 
 def _tagged(opening: str, closing: str) -> BodyReader:
     """One pair of tags for each argument. Values are bare text, which the tool's schema later gives a type."""
-    opens, closes = re.compile(rf"\s*{opening}"), re.compile(closing)
+    opens_next, opens, closes = map(re.compile, (rf"\s*+{opening}", opening, closing))
 
     def read(text: str, position: int, name: str) -> tuple[list[WrittenCall], int]:
         arguments = {}
-        while opened := opens.match(text, position):
+        while opened := opens_next.match(text, position):
             closed = closes.search(text, opened.end())
             if not closed or opens.search(text, opened.end(), closed.start()):
                 raise Malformed("an argument is not closed")
