@@ -64,7 +64,7 @@ def test_keys_in_generated_surroundings_are_in_no_format_and_the_recording_repla
         return [secret for secret in secrets if secret in everything]
 
     assert left_in(proxy.cli("export", "s", "--no-mask").stdout) == secrets
-    for form in ("jsonl", "atif", "html"):
+    for form in FORMATS:
         done = proxy.cli("export", "s", "--format", form, "-o", form)
         assert done.returncode == 0, done.stderr
         assert left_in((proxy.folder / form).read_text()) == []
