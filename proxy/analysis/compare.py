@@ -31,6 +31,11 @@ class Measure:
     unit: Unit = "count"
     estimated: bool = False  # a part of the input tokens, which no upstream counts
 
+    @property
+    def column(self) -> str:
+        """Its heading in a CSV file."""
+        return f"estimated_{self.key}_tokens" if self.estimated else self.key
+
 
 MEASURES = (
     Measure("model_calls", "model calls"),

@@ -11,7 +11,7 @@ from proxy.rendering.markup import csv_text
 from proxy.rendering.shapes import Table, TableRow
 from proxy.wording import UNKNOWN, some_of
 
-_WORDING: dict[Unit, Callable[[float | None], str]] = {
+UNIT_WORDING: dict[Unit, Callable[[float | None], str]] = {
     "count": wording.number,
     "share": wording.percent,
     "dollars": wording.dollars,
@@ -71,7 +71,7 @@ def _run_cells(run: ComparedRun, priced_as: str | None) -> _Cells:
         "check_passed": run.passed,
         "exit_code": run.exit_code,
         "models": " ".join(run.models),
-        **{_column(measure): run.figure(measure) for measure in MEASURES},
+        **{measure.column: run.figure(measure) for measure in MEASURES},
         "priced_as": priced_as,
         "cost_caveats": " ".join(run.pricing.caveats),
         "timed_out": run.timed_out,
@@ -80,7 +80,7 @@ def _run_cells(run: ComparedRun, priced_as: str | None) -> _Cells:
 
 
 def _group_cells(group: Group, priced_as: str | None) -> _Cells:
-    spreads = {_column(measure): group.figures[measure.key] for measure in MEASURES}
+    spreads = {measure.column: group.figures[measure.key] for measure in MEASURES}
     return {
         "agent": group.by.get("agent", group.agent),
         "n": group.n,
@@ -118,10 +118,6 @@ def _group_name(group: Group) -> str:
     return ", ".join(starmap(part, group.by.items()))
 
 
-def _column(measure: Measure) -> str:
-    return f"estimated_{measure.key}_tokens" if measure.estimated else measure.key
-
-
 def _check_row(runs: list[ComparedRun]) -> TableRow:
     verdicts = {None: UNKNOWN, True: "passed", False: "FAILED"}
     row = TableRow(["check", *(verdicts[run.passed] for run in runs)])
@@ -142,14 +138,14 @@ def _passes(group: Group) -> str:
 def _figure(measure: Measure, run: ComparedRun) -> str:
     if measure.unit == "dollars":
         return costs.marked(run.pricing)
-    return _WORDING[measure.unit](run.figure(measure))
+    return UNIT_WORDING[measure.unit](run.figure(measure))
 
 
 def _spread(measure: Measure, group: Group) -> str:
     spread = group.figures[measure.key]
     if not spread:
         return UNKNOWN
-    text, low, high = map(_WORDING[measure.unit], (spread.median, spread.low, spread.high))
+    text, low, high = map(UNIT_WORDING[measure.unit], (spread.median, spread.low, spread.high))
     if measure.unit == "dollars":
         text = costs.marked(Cost(spread.median, group.cost_caveats))
     if low != high:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from proxy import __version__
-from proxy.analysis.compare import MEASURES, Measure, Spread
+from proxy.analysis.compare import MEASURES, Spread
 from proxy.analysis.study.cells import Cell, StudyRun
 from proxy.analysis.study.report import StudyReport
 from proxy.rendering.markup import csv_text, markdown_inline, markdown_table
@@ -76,13 +76,9 @@ def _paragraph(text: str) -> str:
     return " ".join(map(markdown_inline, text.split()))
 
 
-def _field(measure: Measure) -> str:
-    return f"estimated_{measure.key}_tokens" if measure.estimated else measure.key
-
-
 def _cell_fields(cell: Cell) -> dict[str, Any]:
     fields = {name: value for name, value in vars(cell).items() if name != "figures"}
-    return fields | {_field(measure): _spread_fields(cell.figures[measure.key]) for measure in MEASURES}
+    return fields | {measure.column: _spread_fields(cell.figures[measure.key]) for measure in MEASURES}
 
 
 def _spread_fields(spread: Spread | None) -> dict[str, float | None]:
@@ -105,7 +101,7 @@ def _run_fields(run: StudyRun) -> dict[str, Any]:
         "session": trial.session,
         "agent_version": run.version,
         **{name: getattr(measured, name, None) for name in _RUN_FACTS},
-        **{_field(measure): measured and measured.figure(measure) for measure in MEASURES},
+        **{measure.column: measured and measured.figure(measure) for measure in MEASURES},
         "cost_caveats": measured.pricing.caveats if measured else [],
         "install_bytes": trial.install_bytes,
         "tags": measured.tags if measured else {},

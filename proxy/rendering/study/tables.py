@@ -10,6 +10,7 @@ from proxy.analysis.study.cells import MEASURE, Cell, StudyRun
 from proxy.analysis.study.report import StudyReport, StudySummary
 from proxy.analysis.timeline.contents import Category
 from proxy.rendering import costs
+from proxy.rendering.compare import UNIT_WORDING
 from proxy.rendering.shapes import Table, TableRow
 from proxy.rendering.study.grid import Figure, Grid, GridRow
 from proxy.rendering.study.words import STATES, contender_name
@@ -21,11 +22,8 @@ _OF_ALL_TASKS = (
     *("cost", "wall_ms", "peak_memory_bytes", "plan_calls", "subagents", "repairs"),
 )
 _WORDING: dict[Unit, Callable[[float | None], str]] = {
+    **UNIT_WORDING,
     "count": lambda value: f"{value:g}" if value is not None and value < 100 else wording.number(value),
-    "share": wording.percent,
-    "dollars": wording.dollars,
-    "milliseconds": wording.duration,
-    "bytes": wording.size,
 }
 
 
