@@ -78,15 +78,19 @@ def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep
     dialect = target.dialect
     notes = Notes()
     notes.extend(asked.losses)
-    request = restored(asked.request, asked.earlier, target.issuer)
-    for step in steps:
-        request = step(request, notes)
+    request = stepped(restored(asked.request, asked.earlier, target.issuer), steps, notes)
     doc, client_names = encoded(request, target, notes, asked.checkpoints)
     if asked.route.kind == "count" and dialect.counting:
         doc = dialect.counting.body(doc, target.model)
     sent = _finish(doc, asked, target, notes)
     route = Route(asked.route.kind, "", target.model, "sse" if request.stream else "whole")
     return Outgoing(route, dumps(doc), notes, sent, client_names)
+
+
+def stepped(request: Request, steps: Sequence[RequestStep], notes: Notes) -> Request:
+    for step in steps:
+        request = step(request, notes)
+    return request
 
 
 def encoded(request: Request, target: Target, notes: Notes, checkpoints: Checkpoints) -> tuple[Json, dict[str, str]]:

@@ -10,7 +10,8 @@ from shims.dialect import Dialect
 from shims.framing import Shape
 from shims.ids import is_ours
 from shims.model import Request, Sampling
-from shims.outgoing import ClientRequest, Outgoing, RequestStep, Target, patched, translated
+from shims.notes import Notes
+from shims.outgoing import ClientRequest, Outgoing, RequestStep, Target, patched, stepped, translated
 from shims.profile import Profile
 from shims.writer import ReplyIdentity
 
@@ -56,6 +57,10 @@ class ModelCall:
 
     def with_step(self, step: RequestStep) -> "ModelCall":
         return replace(self, steps=(*self.steps, step))
+
+    @cached_property
+    def after_steps(self) -> Request:
+        return stepped(self.request, self.steps, Notes())
 
     @cached_property
     def outgoing(self) -> Outgoing:

@@ -20,8 +20,7 @@ from proxy.store.workarounds import Subject
 from proxy.terminal import one_line
 from shims.failures import as_overflow
 from shims.fit import Untranslatable
-from shims.model import Failure, Request
-from shims.notes import Notes
+from shims.model import Failure
 from shims.overflow import only_size_is_left
 from shims.registry import DIALECTS
 from shims.tokens import request_tokens
@@ -119,7 +118,7 @@ class Adapting:
         if not (call.destination.upstream.is_named and is_refusal(failure)):
             return False
         is_largest = len(call.asked.body) > self._largest_accepted.get(subject, 0)
-        return is_largest and only_size_is_left(failure, request_tokens(_after_steps(call)))
+        return is_largest and only_size_is_left(failure, request_tokens(call.after_steps))
 
 
 def _reworded(error: ErrorResponse, failure: Failure) -> ErrorResponse:
@@ -156,13 +155,6 @@ def _can_be_translated(call: ModelCall) -> bool:
     return call.understood and not call.request.continues and not call.request.provider_state
 
 
-def _after_steps(call: ModelCall) -> Request:
-    request = call.request
-    for step in call.steps:
-        request = step(request, Notes())
-    return request
-
-
 def _draft(call: ModelCall, workarounds: Workarounds) -> Draft | None:
     changed = _with(workarounds, call)
     try:
@@ -170,7 +162,7 @@ def _draft(call: ModelCall, workarounds: Workarounds) -> Draft | None:
     except Untranslatable:
         return None
     return Draft(
-        request=_after_steps(changed),
+        request=changed.after_steps,
         model=changed.destination.model,
         body=outgoing.body,
         profile=changed.destination.profile,

@@ -12,8 +12,8 @@ from proxy.terminal import one_line
 from proxy.upstreams.probing import Servers
 from proxy.upstreams.server_facts import how_to_enlarge
 from shims.lost_input import cut_the_prompt, dropped_the_tools
-from shims.model import Reply, Request
-from shims.notes import CautionKind, Notes
+from shims.model import Reply
+from shims.notes import CautionKind
 
 log = logging.getLogger("shimtap")
 
@@ -35,7 +35,7 @@ class LossWatch:
         return response.reviewed_by(partial(self._review, call, record))
 
     def _review(self, call: ModelCall, record: CallRecord, reply: Reply) -> None:
-        usage, request = reply.end.usage, _as_sent(call)
+        usage, request = reply.end.usage, call.after_steps
         if reply.end.failure or not usage:
             return
         counted = f"the server counted {usage.input_tokens or 0:,} input tokens"
@@ -52,10 +52,3 @@ class LossWatch:
         if (upstream, model, kind) not in self._told:
             self._told[upstream, model, kind] = True
             log.warning("%s at %s: %s", one_line(model), upstream, text)
-
-
-def _as_sent(call: ModelCall) -> Request:
-    request = call.request
-    for step in call.steps:
-        request = step(request, Notes())
-    return request
