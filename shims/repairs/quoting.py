@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from shims.repairs import thoughts
 
-_DELIMITER = re.compile(rf"`+|^[ \t]*~{{3,}}|</?(?:pre|code)>|{thoughts.START.pattern}|{thoughts.END.pattern}")
+_HTML_CLOSERS = {"<pre": "</pre>", "<code": "</code>", "<!--": "-->"}
+_HTML = r"<(?:pre|code)(?=[ >])|</(?:pre|code)>|<!--|-->"
+_DELIMITER = re.compile(rf"`+|^[ \t]*~{{3,}}|{_HTML}|{thoughts.START.pattern}|{thoughts.END.pattern}")
 _QUOTED_LINE = re.compile(r" {0,3}(?:[-*+] +|\d+[.)] +)?>| {4}|\t")  # a block quote, or indented code
 _OPEN_QUOTATION = re.compile(r"""(?:(?<![^\s(:])"[^"]*|\u201c[^\u201c\u201d]*|["'\u2018])\Z""")
 _FENCE_LENGTH = 3
@@ -52,7 +54,7 @@ def _after(line: str, before: _Open) -> _Open:
         mark, rest = match[0].strip(), line[match.end() :]
         if thought and thoughts.END.match(mark):  # it also ends whatever the thought left open
             fence, span, thought = _Open()
-        elif fence.startswith("<"):
+        elif fence in _HTML_CLOSERS.values():
             fence = "" if mark == fence else fence
         elif fence:
             fence = "" if mark.startswith(fence) and mark == line.strip() else fence
@@ -62,8 +64,8 @@ def _after(line: str, before: _Open) -> _Open:
             fence, span = mark, ""
         elif mark.startswith("`"):
             span = span or mark
-        elif mark in ("<pre>", "<code>") and not span:
-            fence = mark.replace("<", "</")
+        elif mark in _HTML_CLOSERS and not span:
+            fence = _HTML_CLOSERS[mark]
         elif thoughts.START.match(mark) and not span:
             thought = True
     return _Open(fence, span, thought)

@@ -12,8 +12,8 @@ from shims.repairs.text_forms import BARE_JSON, FORMS, WrittenCall, read_calls
 from shims.repairs.value_types import TypeMender
 
 _BARE_OPENING = re.compile(r"\s*(?:\[\s*)?\{")
-# What an agent adds to a file that it shows, or a model leaves out when it repeats one: line numbers, escapes, spaces.
-_LAYOUT = re.compile(r"(?:^|\\n)[ \t]*+(?:\d++[\t:|\u2192]|[>+-])?|[\s\\]", re.MULTILINE)
+# What a tool adds to the lines that it shows, and a model leaves out: file names, numbers, signs, escapes, spaces.
+_LAYOUT = re.compile(r"(?:^|\\n)[ \t]*+(?:(?:[\w./-]++:)?\d++[\t:|\u2192]|[>+-])?|[\s\\]", re.MULTILINE)
 
 
 class _NotMeant(Malformed):

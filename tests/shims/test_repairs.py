@@ -294,6 +294,8 @@ QUOTES = [
     "[THINK]{} no[/THINK]",
     "{} or <tool_call>{{...}}</tool_call> no.</think>Done.",
     "<pre><code>{}</code></pre>",
+    '<code class="x">{}</code>',
+    "<!-- {} -->",
     "```\nend with ```\n{}\n```",
 ]
 ONE_LINE_QUOTES = ["Write ``{}``.", "> {}", "    {}", "- > {}"]

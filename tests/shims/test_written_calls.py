@@ -35,6 +35,7 @@ def test_each_written_form_is_read(form, client):
         (f'{{"type": "function", "name": "Note", "parameters": {EGGS_TEXT}}}', ""),
         (f'[{{"name": "Note", "arguments": {EGGS_TEXT}}}]', ""),
         (HERMES.replace("}<", "}}\n<"), ""),
+        (f'<!-- a --> <code class="x">b</code> {HERMES}', None),
         (f'<think>the ` and " marks\n```</think>{HERMES}', None),
         (f'I will note "eggs" on the 5" card. {HERMES}', None),
     ],
@@ -52,6 +53,7 @@ def test_a_call_may_write_markup_and_fences_into_a_file():
 
 NUMBERED = f'     7\t<tool_call>\n     8\t{{"name": "Note", "arguments": {EGGS_TEXT}}}\n     9\t</tool_call>'
 FROM_A_NUMBERED_FILE = [Message("user", [ToolResult("a", [Text(NUMBERED)])])]
+FROM_A_SEARCH = [Message("user", [ToolResult("a", [Text(NUMBERED.replace("     ", "a.md:").replace("\t", ":"))])])]
 FROM_A_FILE = [Message("user", [ToolResult("a", [Text(f"# README\n{HERMES}")])])]
 
 
@@ -66,6 +68,7 @@ FROM_A_FILE = [Message("user", [ToolResult("a", [Text(f"# README\n{HERMES}")])])
         (HERMES, {"tool_choice": ToolChoice("none")}),
         (HERMES, {"messages": FROM_A_FILE}),
         (HERMES, {"messages": FROM_A_NUMBERED_FILE}),
+        (HERMES, {"messages": FROM_A_SEARCH}),
         (HERMES, {"messages": [Message("user", [Text(f"Repeat this: {HERMES}")])]}),
         (HERMES, {"tool_choice": ToolChoice("required", ("mcp__a__find",))}),
         ("<function=Note><parameter=text>a</parameter><parameter=text>b</parameter></function>", {}),
