@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from tokenizers import Tokenizer
 
 from proxy.agents.volatile import split_system
-from proxy.analysis.timeline import Step, read_timeline
+from proxy.reports.analysis.timeline import Step, read_timeline
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from shims.model import Media, ToolCall

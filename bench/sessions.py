@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from bench.workload import MODEL, PATHS, Workload
-from proxy import records
-from proxy.records import Attempt, Call, Detail, Record, Session
+from proxy.base import records
+from proxy.base.records import Attempt, Call, Detail, Record, Session
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session
@@ -14,7 +14,7 @@ from shims.ids import digest
 from shims.model import End, Reply, Request, Text, Usage
 from shims.notes import Notes
 from shims.registry import DIALECTS
-from shims.writer import ReplyIdentity
+from shims.wire.writer import ReplyIdentity
 
 NAME = "long"
 CLIENT, UPSTREAM = "gemini", "chat"

@@ -14,7 +14,7 @@ import uvloop
 from shims.model import End, Reply, Request, Text, Usage
 from shims.notes import Notes
 from shims.registry import DIALECTS
-from shims.writer import ReplyIdentity
+from shims.wire.writer import ReplyIdentity
 
 CHUNKS = 100
 STAMP = b"@000000000000000@"  # in a paced reply, replaced by the time at which the chunk was sent

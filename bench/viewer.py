@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from bench.targets import running
 from bench.workload import PATHS, Workload
-from proxy.records import CLIENT_REQUEST, first_id_at
+from proxy.base.records import CLIENT_REQUEST, first_id_at
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from proxy.store.rope import shared_start
-from shims import outgoing
 from shims.jsonio import dumps, dumps_text
 from shims.model import Message, Request, Text, Tool, ToolCall, ToolResult
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.registry import DIALECTS
-from shims.resume.checkpoints import Checkpoints
+from shims.request import outgoing
+from shims.request.resume.checkpoints import Checkpoints
 
 MODEL = "bench"
 PATHS = {

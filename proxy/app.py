@@ -8,46 +8,46 @@ from urllib.parse import urlsplit
 from starlette.types import ASGIApp
 
 from proxy.agents.launching import Window
-from proxy.call.record import CallRecord, Observer
-from proxy.conversations.chains import Chains
-from proxy.conversations.lineage import Lineage
-from proxy.errors import SettingsError
-from proxy.inbound import Inbound
-from proxy.monitoring import spans_if_wanted
-from proxy.monitoring.metrics import Metrics
-from proxy.records import Record, Session
+from proxy.base.errors import SettingsError
+from proxy.base.inbound import Inbound
+from proxy.base.records import Record, Session
+from proxy.base.settings import Settings
+from proxy.relay.call.record import CallRecord, Observer
+from proxy.relay.conversations.chains import Chains
+from proxy.relay.conversations.lineage import Lineage
 from proxy.relay.generation import Generation
 from proxy.relay.intake import Intake
+from proxy.relay.monitoring import spans_if_wanted
+from proxy.relay.monitoring.metrics import Metrics
 from proxy.relay.relay import Handler, Relay
+from proxy.relay.server.access import Access, is_loopback
+from proxy.relay.server.app import App
+from proxy.relay.server.listener import Listener
 from proxy.relay.side_routes import SideRoutes
+from proxy.relay.sources.adapting import Adapting
+from proxy.relay.sources.budget import Budget, has_limits
+from proxy.relay.sources.fallback import Fallback
+from proxy.relay.sources.faults import Faults
+from proxy.relay.sources.lesson_book import LessonBook
+from proxy.relay.sources.live import Live
+from proxy.relay.sources.login_tap import LoginTap
+from proxy.relay.sources.loss_watch import LossWatch
+from proxy.relay.sources.offline import Offline
+from proxy.relay.sources.opening import CheckedOpening
+from proxy.relay.sources.prompting import Prompting
+from proxy.relay.sources.repairing import Repairing
+from proxy.relay.sources.replay import Replay
+from proxy.relay.sources.source import Source
+from proxy.relay.sources.trimming import Trimming
+from proxy.relay.sources.windowed import Windowed
+from proxy.relay.upstreams.client import UpstreamClient
+from proxy.relay.upstreams.logins import LoginRouter
+from proxy.relay.upstreams.probing import Servers
+from proxy.relay.upstreams.routing import Upstreams
+from proxy.relay.upstreams.server_facts import ServerFacts
 from proxy.replay.player import Player
-from proxy.server.access import Access, is_loopback
-from proxy.server.app import App
-from proxy.server.listener import Listener
-from proxy.settings import Settings
-from proxy.sources.adapting import Adapting
-from proxy.sources.budget import Budget, has_limits
-from proxy.sources.fallback import Fallback
-from proxy.sources.faults import Faults
-from proxy.sources.lesson_book import LessonBook
-from proxy.sources.live import Live
-from proxy.sources.login_tap import LoginTap
-from proxy.sources.loss_watch import LossWatch
-from proxy.sources.offline import Offline
-from proxy.sources.opening import CheckedOpening
-from proxy.sources.prompting import Prompting
-from proxy.sources.repairing import Repairing
-from proxy.sources.replay import Replay
-from proxy.sources.source import Source
-from proxy.sources.trimming import Trimming
-from proxy.sources.windowed import Windowed
 from proxy.store.database import Database
 from proxy.store.recorder import Recorder
-from proxy.upstreams.client import UpstreamClient
-from proxy.upstreams.logins import LoginRouter
-from proxy.upstreams.probing import Servers
-from proxy.upstreams.routing import Upstreams
-from proxy.upstreams.server_facts import ServerFacts
 from shims.dialect import Route, RouteKind
 
 log = logging.getLogger("shimtap")

@@ -7,16 +7,16 @@ from enum import IntEnum, auto
 from typing import Any, Literal
 
 from shims import fields
-from shims.declared import Declared
-from shims.framing import Shape
+from shims.errors.workarounds.draft import Refusals
+from shims.fitting.tool_names import NameRule
 from shims.model import Failure, Json, Message, Request
 from shims.notes import Notes
 from shims.profile import Profile
-from shims.reader import Reader
-from shims.tool_names import NameRule
-from shims.transcript import Transcript
-from shims.workarounds.draft import Refusals
-from shims.writer import Writer
+from shims.wire.declared import Declared
+from shims.wire.framing import Shape
+from shims.wire.reader import Reader
+from shims.wire.transcript import Transcript
+from shims.wire.writer import Writer
 
 RouteKind = Literal["generate", "count", "models", "other"]
 
@@ -52,7 +52,7 @@ class Continuing:
 
 
 @dataclass(frozen=True, slots=True)
-class Clues:
+class DialectHints:
     """What may tell the dialect of a request whose route several dialects share, such as /v1/models."""
 
     path: str  # from the version segment on
@@ -60,7 +60,7 @@ class Clues:
     keys: Mapping[str, str]  # by the header or parameter that carried each
 
 
-class Likeness(IntEnum):
+class DialectMatch(IntEnum):
     """The strongest sign that a request is in some dialect."""
 
     NONE = auto()
@@ -81,7 +81,7 @@ class Dialect:
 
     # As the client's dialect.
     route: Callable[[str, Mapping[str, str]], Route | None]  # from a POST's path and query
-    likeness: Callable[[Clues], Likeness]
+    likeness: Callable[[DialectHints], DialectMatch]
     models_path: re.Pattern[str] = re.compile(r"/models(?:/(.+))?")  # after the version; its group names one model
     decode: Callable[[Json, Route, Notes], Request]
     history_field: str

@@ -113,3 +113,13 @@ def canonical(arguments: str) -> str:
     """Tool arguments in one spelling, since clients write them out again in their own."""
     value = parse_object(arguments or "{}")
     return arguments if value is None else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A copy of `base` with `changes` laid over it. Objects are merged, and any other value is replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            value = merged(base[key], value)
+        result[key] = value
+    return result

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from proxy.agents import conventions
-from proxy.agents.agent import MCP_TOOL, Agent, Habits
+from proxy.agents.agent import MCP_TOOL, Agent, AgentQuirks
 from proxy.agents.known import aider, claude, codex, copilot, gemini, mini, opencode, pi, qwen
-from proxy.records import Purpose
+from proxy.base.records import Purpose
 from shims.model import Failure, Request
 
 AGENTS: dict[str, Agent] = {
     file.AGENT.name: file.AGENT for file in (gemini, claude, codex, opencode, qwen, pi, copilot, aider, mini)
 }
 
-_SDK = Habits(plan_tools=conventions.PLAN_TOOLS, injected=conventions.INJECTED, folder=conventions.FOLDER)
+_SDK = AgentQuirks(plan_tools=conventions.PLAN_TOOLS, injected=conventions.INJECTED, folder=conventions.FOLDER)
 _UNKNOWN_AGENT = replace(_SDK, delegating_tools=conventions.DELEGATING_TOOLS)
 _PRODUCT = re.compile(r"([\w.@-]{1,40})(?:/[A-Za-z]+)?[/ ]v?(\d[\w.-]{0,30})")
 
@@ -36,7 +36,7 @@ class Caller:
         return self._habits.delegating_tools
 
     @property
-    def _habits(self) -> Habits:
+    def _habits(self) -> AgentQuirks:
         return self.agent.habits if self.agent else habits(self.name)
 
     def session(self, headers: Mapping[str, str]) -> str | None:
@@ -80,7 +80,7 @@ def _is_library(name: str | None) -> bool:
     return name is None or bool(conventions.LIBRARY.search(name))
 
 
-def habits(agent: str | None) -> Habits:
+def habits(agent: str | None) -> AgentQuirks:
     """How to read the requests of the client that was recorded under this name."""
     if agent in AGENTS:
         return AGENTS[agent].habits

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from proxy.agents.blocks import Block
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring
-from proxy.records import Purpose
+from proxy.base.records import Purpose
 from shims.model import Json, Request
 
 FOLDER = "<cwd>"  # stands in for the working folder
@@ -16,7 +16,7 @@ Mask = tuple[re.Pattern[str], str]  # volatile text, and what stands in for it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Habits:
+class AgentQuirks:
     """How to read one client's requests. These come on top of the conventions in `conventions.py`."""
 
     plan_tools: frozenset[str] = frozenset()
@@ -56,7 +56,7 @@ class Agent:
 
     session_headers: tuple[str, ...] = ()  # the first that is present names the session
     purpose: Callable[[Request, Mapping[str, str]], Purpose | None]  # None: a main turn, if it offers tools
-    habits: Habits
+    habits: AgentQuirks
 
     stop_status: int = 400  # an error that it soon gives up on
     retry_bait: re.Pattern[str] | None = None  # words in an error that make it try again, whatever the status

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from proxy.errors import SettingsError
+from proxy.base.errors import SettingsError
 from shims.jsonio import Malformed, loads
 from shims.model import Json
 
@@ -57,11 +57,3 @@ def lookup(settings: object, *keys: str) -> object:
     for key in keys:
         settings = settings.get(key) if isinstance(settings, dict) else None
     return settings
-
-
-def merged(base: Json, changes: Json) -> Json:
-    out = dict(base)
-    for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(out.get(key), dict)
-        out[key] = merged(out[key], value) if both_tables else value
-    return out

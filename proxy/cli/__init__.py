@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from proxy import __version__
+from proxy.base.errors import ShimtapError
+from proxy.base.terminal import one_line
 from proxy.cli import compare, doctor, export, import_, prompts, prune, run, serve, sessions, show, study
-from proxy.errors import ShimtapError
-from proxy.terminal import one_line
 
 app = typer.Typer(
     help="A proxy between coding agents and models: it translates, pins decoding, records and replays.",

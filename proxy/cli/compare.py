@@ -3,13 +3,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from proxy.base.errors import ShimtapError
+from proxy.base.terminal import one_line
 from proxy.cli import options
 from proxy.cli.output import print_json, print_lines, print_report_table, say
-from proxy.errors import ShimtapError
-from proxy.terminal import one_line
 
 if TYPE_CHECKING:
-    from proxy.analysis.compare import Comparison
+    from proxy.reports.analysis.compare import Comparison
 
 PriceAs = Annotated[str | None, options.option("MODEL", "Price every call as if this model had served it.")]
 
@@ -17,7 +17,7 @@ _SESSIONS = typer.Argument(metavar="SESSION", help="Names, unique prefixes or 'l
 _BY = "Like --group, but by this tag's value, or by 'agent' or 'model'. Repeatable."
 
 
-class Format(StrEnum):
+class ComparisonFormat(StrEnum):
     table = "table"
     csv = "csv"
     markdown = "markdown"
@@ -31,15 +31,17 @@ def compare(
     agent: Annotated[list[str] | None, options.option("NAME", "Take this agent's sessions. Repeatable.")] = None,
     group: Annotated[bool, options.switch("--group", "Print only each agent's runs, passes and medians.")] = False,
     by: Annotated[list[str] | None, options.option("TAG", _BY)] = None,
-    form: Annotated[Format, options.option("table|csv|markdown", "Default: table.", "--format")] = Format.table,
+    form: Annotated[
+        ComparisonFormat, options.option("table|csv|markdown", "Default: table.", "--format")
+    ] = ComparisonFormat.table,
     price_as: PriceAs = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
     """Put sessions side by side: calls, tokens, cost, time, and whether the task passed."""
-    from proxy.analysis import compare as report
-    from proxy.rendering.compare import group_csv, run_csv
+    from proxy.reports.analysis import compare as report
+    from proxy.reports.rendering.compare import group_csv, run_csv
 
     if not (references or tag or agent):
         raise ShimtapError("name the sessions to compare, or choose them with --tag or --agent")
@@ -48,9 +50,9 @@ def compare(
     comparison = report.compare(archive, sessions, options.settings_from(context), price_as, by or [])
 
     only_groups = group or bool(by)
-    if as_json or form is Format.json:
+    if as_json or form is ComparisonFormat.json:
         print_json(comparison.groups if only_groups else comparison.runs)
-    elif form is Format.csv:
+    elif form is ComparisonFormat.csv:
         print(group_csv(comparison) if only_groups else run_csv(comparison), end="")
     else:
         _print_tables(comparison, form, only_groups)
@@ -58,14 +60,14 @@ def compare(
         say(f"warning: {one_line(warning, 1000)}")
 
 
-def _print_tables(comparison: "Comparison", form: Format, only_groups: bool) -> None:
-    from proxy.rendering.compare import cost_notes, group_table, run_table
-    from proxy.rendering.markup import markdown_inline, markdown_table
+def _print_tables(comparison: "Comparison", form: ComparisonFormat, only_groups: bool) -> None:
+    from proxy.reports.rendering.compare import cost_notes, group_table, run_table
+    from proxy.reports.rendering.markup import markdown_inline, markdown_table
 
     tables = [] if only_groups else [run_table(comparison)]
     if only_groups or comparison.has_repeats:
         tables.append(group_table(comparison))
-    if form is Format.markdown:
+    if form is ComparisonFormat.markdown:
         print("\n\n".join([*map(markdown_table, tables), *map(markdown_inline, cost_notes(comparison))]))
         return
     for position, table in enumerate(tables):

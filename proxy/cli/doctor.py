@@ -3,13 +3,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from proxy.base.terminal import one_line
 from proxy.cli import options
 from proxy.cli.output import print_json
-from proxy.terminal import one_line
 
 if TYPE_CHECKING:
-    from proxy.doctor import Check
-    from proxy.settings import Settings
+    from proxy.base.settings import Settings
+    from proxy.runner.doctor import Check
 
 _FORGET = "Forget what was learnt from refusals: of the named upstreams, or else of all."
 
@@ -33,7 +33,7 @@ def doctor(
 
     from proxy.cli import lessons
     from proxy.cli.process import tune_for_serving
-    from proxy.server.call_log import log_to_stderr
+    from proxy.relay.server.call_log import log_to_stderr
 
     settings = options.settings_from(context)
     if forget:
@@ -57,7 +57,7 @@ def doctor(
 
 def _checks(settings: "Settings") -> Iterator["Check"]:
     from proxy.cli import lessons
-    from proxy.doctor import Check, examine
+    from proxy.runner.doctor import Check, examine
 
     learnt = [Check(upstream, "learnt", "ok", text) for upstream, text in lessons.learnt(settings)]
     if settings.upstream or settings.routes or not learnt:

@@ -6,12 +6,12 @@ from typing import IO, Annotated
 
 import typer
 
+from proxy.base.errors import ShimtapError
+from proxy.base.terminal import one_line, printable
+from proxy.base.wording import counted
 from proxy.cli import options
 from proxy.cli.output import say
 from proxy.cli.progress import with_progress
-from proxy.errors import ShimtapError
-from proxy.terminal import one_line, printable
-from proxy.wording import counted
 
 _FORMAT = (
     "jsonl (a recording, to import or replay), atif, html or script (replies to edit and replay). "

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
+from proxy.base.terminal import one_line
 from proxy.cli import options
 from proxy.cli.output import print_json
 from proxy.cli.progress import with_progress
-from proxy.terminal import one_line
 
 
 def import_(
@@ -17,8 +17,8 @@ def import_(
     db: options.Db = None,
 ) -> None:
     """Add an exported session to the store."""
-    from proxy.recording.file import read_ropes
     from proxy.store.importing import import_session
+    from proxy.store.recording.file import read_ropes
 
     calls = None
     if file.is_file() or not file.exists():  # a pipe can be read only once

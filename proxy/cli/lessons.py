@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
 
-from proxy.errors import NoStore
-from proxy.settings import Settings
+from proxy.base.errors import NoStore
+from proxy.base.settings import Settings
+from proxy.base.wording import counted
+from proxy.relay.upstreams.routing import Upstreams
 from proxy.store.database import Database
 from proxy.store.workarounds import Subject, forget_lessons, read_lessons
-from proxy.upstreams.routing import Upstreams
-from proxy.wording import counted
-from shims.workarounds.changes import Scope
-from shims.workarounds.lessons import Lesson, scope_of
+from shims.errors.workarounds.changes import Scope
+from shims.errors.workarounds.lessons import Lesson, scope_of
 
 FORGET_ADVICE = "`doctor --forget` makes shimtap find these out again"
 

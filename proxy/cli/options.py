@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from proxy.settings import Settings
+    from proxy.base.settings import Settings
     from proxy.store.archive import Archive
 
 
@@ -77,7 +77,7 @@ Masks = Annotated[list[str] | None, option("REGEX", "Text to ignore when matchin
 
 def settings_from(context: typer.Context) -> "Settings":
     """The settings, with each of the command's options that is named after one."""
-    from proxy.settings import Settings, load_settings
+    from proxy.base.settings import Settings, load_settings
 
     given = {name: value for name, value in context.params.items() if name in Settings.model_fields and value != ()}
     config = context.params.get("config")

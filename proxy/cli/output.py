@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
-from proxy.terminal import one_line, printable
+from proxy.base.terminal import one_line, printable
 
 if TYPE_CHECKING:
-    from proxy.rendering.shapes import Table
+    from proxy.reports.rendering.shapes import Table
 
 
 def print_json(value: Any) -> None:

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
+from proxy.base.errors import ShimtapError
 from proxy.cli.process import allow_many_connections, tune_for_serving
-from proxy.errors import ShimtapError
+from proxy.relay.server.call_log import log_to_stderr
 from proxy.runner.fixture import FixtureProxy
-from proxy.server.call_log import log_to_stderr
 
 
 class _Host:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from proxy.base.errors import NoStore, ShimtapError
+from proxy.base.terminal import one_line
 from proxy.cli import options
 from proxy.cli.output import print_exactly, print_json, print_lines, print_report_table, say
-from proxy.errors import NoStore, ShimtapError
-from proxy.terminal import one_line
 
 if TYPE_CHECKING:
-    from proxy.analysis.prompts.catalogue import Catalogue
+    from proxy.reports.analysis.prompts.catalogue import Catalogue
 
 _NAMING = "An id, AGENT, AGENT@VERSION or a session. Add :N for its Nth variant."
 _RAW = "Print only the system prompt, exactly as it was sent."
@@ -28,8 +28,8 @@ app = typer.Typer(cls=_ListByDefault, help="List, read, diff and export captured
 
 
 def _catalogue(context: typer.Context, agent: str | None = None) -> "Catalogue":
-    from proxy.analysis.prompts.catalogue import Catalogue
-    from proxy.rendering.phrases import damage_warning
+    from proxy.reports.analysis.prompts.catalogue import Catalogue
+    from proxy.reports.rendering.phrases import damage_warning
 
     catalogue = Catalogue(options.open_archive(context), options.settings_from(context), agent)
     if catalogue.damaged:
@@ -46,7 +46,7 @@ def list_versions(
     db: options.Db = None,
 ) -> None:
     """List each distinct prompt. `shimtap prompts [AGENT]` does the same."""
-    from proxy.rendering.prompts import version_table
+    from proxy.reports.rendering.prompts import version_table
 
     try:
         versions = _catalogue(context, agent).versions
@@ -74,8 +74,8 @@ def show(
     db: options.Db = None,
 ) -> None:
     """Print a prompt as it was sent. Its tools follow, and the context that the agent added."""
-    from proxy.analysis.prompts.lookup import find, prompt_at
-    from proxy.rendering.prompts import prompt_lines
+    from proxy.reports.analysis.prompts.lookup import find, prompt_at
+    from proxy.reports.rendering.prompts import prompt_lines
 
     catalogue = _catalogue(context)
     prompt = prompt_at(catalogue, find(catalogue, reference, variant))
@@ -98,8 +98,8 @@ def diff(
     db: options.Db = None,
 ) -> None:
     """Show what changed in the text and in each tool. Exits with 0 if nothing did, 1 if something did, 2 on error."""
-    from proxy.analysis.prompts.diff import prompt_diff
-    from proxy.rendering.prompts import diff_lines, sameness
+    from proxy.reports.analysis.prompts.diff import prompt_diff
+    from proxy.reports.rendering.prompts import diff_lines, sameness
 
     try:
         found = prompt_diff(_catalogue(context), old, new, unmasked=unmasked)
@@ -125,8 +125,8 @@ def export(
     db: options.Db = None,
 ) -> None:
     """Write each version as a Markdown file. They stay the same from run to run, to keep in git."""
-    from proxy.recording.masking import mask_text
-    from proxy.rendering.prompt_files import export_prompts
+    from proxy.reports.rendering.prompt_files import export_prompts
+    from proxy.store.recording.masking import mask_text
 
     paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder, mask_text)]
     if as_json:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from proxy.base.errors import NotFound, SettingsError
 from proxy.cli import options
 from proxy.cli.output import print_json, print_table
-from proxy.errors import NotFound, SettingsError
 
 _MILLISECONDS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "kib": 2**10, "mib": 2**20, "gib": 2**30}
@@ -30,7 +30,7 @@ def prune(
 
     from rich.filesize import decimal
 
-    from proxy.records import now_ms
+    from proxy.base.records import now_ms
     from proxy.store import pruning
 
     archive = options.open_archive(context)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from proxy.cli.output import say
 
 if TYPE_CHECKING:
+    from proxy.base.settings import Settings
     from proxy.replay.report import ReplayReport
-    from proxy.settings import Settings
 
 REPLAY_FAILED = 3  # the exit code
 

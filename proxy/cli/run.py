@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
+from proxy.base.errors import SettingsError, ShimtapError
+from proxy.base.terminal import one_line
 from proxy.cli import options
 from proxy.cli.output import say
 from proxy.cli.replay_report import REPLAY_FAILED, report_verdict
-from proxy.errors import SettingsError, ShimtapError
-from proxy.terminal import one_line
 
 CONTEXT = {"allow_interspersed_args": False}  # from the command's name on, options are the command's
 
@@ -52,8 +52,8 @@ def run(
 
     from proxy.cli.process import tune_for_serving
     from proxy.cli.run_summary import summarize
+    from proxy.relay.server.call_log import log_to_stderr
     from proxy.runner.run import Job, run_job
-    from proxy.server.call_log import log_to_stderr
 
     settings = options.settings_from(context)
     if timeout is not None and not 0 < timeout < math.inf:

@@ -3,20 +3,20 @@
 import shlex
 from urllib.parse import quote
 
-from proxy.analysis.session.cost import cost_of
-from proxy.analysis.session.findings import findings
-from proxy.analysis.session.summary import Summary, summaries
+from proxy.base.records import Call, Run
+from proxy.base.settings import Settings
+from proxy.base.terminal import one_line
+from proxy.base.wording import counted, duration
 from proxy.cli.output import cell, say
-from proxy.records import Call, Run
-from proxy.rendering.costs import explained
-from proxy.rendering.phrases import session_remarks
-from proxy.rendering.session import finding_line
+from proxy.reports.analysis.session.cost import cost_of
+from proxy.reports.analysis.session.findings import findings
+from proxy.reports.analysis.session.summary import Summary, summaries
+from proxy.reports.rendering.costs import explained
+from proxy.reports.rendering.phrases import session_remarks
+from proxy.reports.rendering.session import finding_line
 from proxy.runner.commands import agent_of
 from proxy.runner.run import JobResult
-from proxy.settings import Settings
 from proxy.store.archive import Archive
-from proxy.terminal import one_line
-from proxy.wording import counted, duration
 
 _WHOLE_LINE = 1000
 

@@ -48,8 +48,8 @@ def serve(
     from proxy.agents.recipes import ACCESS_TOKEN, connection_lines
     from proxy.app import Service
     from proxy.cli.process import allow_many_connections, tune_for_serving
+    from proxy.relay.server.call_log import log_call, log_to_stderr
     from proxy.runner.endpoint import endpoint_of, takes_logins
-    from proxy.server.call_log import log_call, log_to_stderr
 
     settings = options.settings_from(context)
     log_to_stderr(logging.INFO)

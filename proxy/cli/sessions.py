@@ -2,9 +2,9 @@ from typing import Annotated
 
 import typer
 
+from proxy.base.errors import NoStore
 from proxy.cli import options
 from proxy.cli.output import print_json, print_report_table, say
-from proxy.errors import NoStore
 
 
 def sessions(
@@ -15,8 +15,8 @@ def sessions(
     db: options.Db = None,
 ) -> None:
     """List the recorded sessions, the latest first."""
-    from proxy.analysis.session.summary import summaries
-    from proxy.rendering.sessions import session_table
+    from proxy.reports.analysis.session.summary import summaries
+    from proxy.reports.rendering.sessions import session_table
 
     try:
         archive = options.open_archive(context)

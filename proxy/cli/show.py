@@ -22,10 +22,10 @@ def show(
     db: options.Db = None,
 ) -> None:
     """Read a session: the conversation, where its tokens went, and what was wasted."""
-    from proxy.analysis.call.report import call_report, leg_bytes, pick_call
-    from proxy.analysis.session.report import session_report
-    from proxy.analysis.timeline import read_timeline
-    from proxy.rendering.session import session_lines
+    from proxy.reports.analysis.call.report import call_report, leg_bytes, pick_call
+    from proxy.reports.analysis.session.report import session_report
+    from proxy.reports.analysis.timeline import read_timeline
+    from proxy.reports.rendering.session import session_lines
 
     archive = options.open_archive(context)
     session = archive.session(reference)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from proxy.base.errors import SettingsError
 from proxy.cli import options
 from proxy.cli.compare import PriceAs
 from proxy.cli.output import print_json, print_lines, print_report_table
 from proxy.cli.run import tags_of
-from proxy.errors import SettingsError
 
 if TYPE_CHECKING:
-    from proxy.analysis.study.report import StudyReport
+    from proxy.reports.analysis.study.report import StudyReport
 
 app = typer.Typer(help="Run every task with every agent and model, and report on it.", rich_markup_mode=None)
 
@@ -23,7 +23,7 @@ _AGENT = "gemini, claude, codex, opencode, ..., or LABEL='COMMAND {prompt}'. Rep
 _WRAP = "Start each agent inside this sandbox. {root} is the folder that it must be able to write to."
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     table = "table"
     markdown = "markdown"
     csv = "csv"
@@ -31,7 +31,12 @@ class Format(StrEnum):
     json = "json"
 
 
-_FORMAT_BY_SUFFIX = {".md": Format.markdown, ".csv": Format.csv, ".html": Format.html, ".json": Format.json}
+_FORMAT_BY_SUFFIX = {
+    ".md": ReportFormat.markdown,
+    ".csv": ReportFormat.csv,
+    ".html": ReportFormat.html,
+    ".json": ReportFormat.json,
+}
 
 
 @app.command()
@@ -65,8 +70,8 @@ def run(
 ) -> None:
     """Make the runs of a study that have not been made yet."""
     from proxy.cli.study_progress import conduct
-    from proxy.study.plan import Plan, command_of, entrants_of, study_name
-    from proxy.study.task import load_tasks
+    from proxy.runner.study.plan import Plan, command_of, entrants_of, study_name
+    from proxy.runner.study.task import load_tasks
 
     settings = options.settings_from(context)
     for flag, value in {"--repeat": repeat, "--jobs": jobs, "--timeout": timeout}.items():
@@ -93,7 +98,8 @@ def report(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME")],
     form: Annotated[
-        Format | None, options.option("table|markdown|csv|html", "Default: by the file's name, or table.", "--format")
+        ReportFormat | None,
+        options.option("table|markdown|csv|html", "Default: by the file's name, or table.", "--format"),
     ] = None,
     output: Annotated[Path | None, options.option("FILE", "Write it to this file.", "--output", "-o")] = None,
     price_as: PriceAs = None,
@@ -105,12 +111,12 @@ def report(
     import io
     from contextlib import redirect_stdout
 
-    from proxy.analysis.study.report import study_report
     from proxy.export.files import draft_of
+    from proxy.reports.analysis.study.report import study_report
 
     found = study_report(options.open_archive(context), name, options.settings_from(context), price_as)
     by_suffix = _FORMAT_BY_SUFFIX.get(output.suffix.lower()) if output else None
-    form = Format.json if as_json else form or by_suffix or Format.table
+    form = ReportFormat.json if as_json else form or by_suffix or ReportFormat.table
     if output is None:
         _print_report(found, form)
         return
@@ -125,8 +131,8 @@ def list_(
     context: typer.Context, as_json: options.AsJson = False, config: options.Config = None, db: options.Db = None
 ) -> None:
     """The studies in the store, and how far each has come."""
-    from proxy.analysis.study.report import study_summaries
-    from proxy.rendering.study.tables import study_list
+    from proxy.reports.analysis.study.report import study_summaries
+    from proxy.reports.rendering.study.tables import study_list
 
     studies = study_summaries(options.open_archive(context))
     if as_json:
@@ -135,30 +141,30 @@ def list_(
         print_report_table(study_list(studies))
 
 
-def _print_report(found: "StudyReport", form: Format) -> None:
-    from proxy.rendering.study import formats
+def _print_report(found: "StudyReport", form: ReportFormat) -> None:
+    from proxy.reports.rendering.study import formats
 
     match form:
-        case Format.json:
+        case ReportFormat.json:
             print_json(formats.as_document(found))
-        case Format.csv:
+        case ReportFormat.csv:
             print(formats.as_csv(found), end="")
-        case Format.markdown:
+        case ReportFormat.markdown:
             print(formats.as_markdown(found), end="")
-        case Format.html:
+        case ReportFormat.html:
             from proxy.web.studies import standalone_report
 
             print(standalone_report(found))
-        case Format.table:
+        case ReportFormat.table:
             _print_tables(found)
 
 
 def _print_tables(found: "StudyReport") -> None:
     import textwrap
 
-    from proxy.rendering.study import tables, words
-    from proxy.rendering.study.grid import with_notes_below
-    from proxy.wording import sentence
+    from proxy.base.wording import sentence
+    from proxy.reports.rendering.study import tables, words
+    from proxy.reports.rendering.study.grid import with_notes_below
 
     def paragraph(text: str, style: str = "") -> None:
         print_lines([("", ""), *((style, line) for line in textwrap.wrap(text, 110, break_on_hyphens=False))])

@@ -10,16 +10,16 @@ from dataclasses import replace
 import rich.progress
 from rich.console import Console
 
+from proxy.base.errors import ShimtapError
+from proxy.base.terminal import one_line
+from proxy.base.wording import counted, dollars
 from proxy.cli.output import say
-from proxy.errors import ShimtapError
-from proxy.rendering.study.words import STATES
+from proxy.reports.rendering.study.words import STATES
+from proxy.runner.study.plan import Plan
+from proxy.runner.study.rehearsal import check_settings, rehearse
+from proxy.runner.study.scheduler import Progress, Scheduler
 from proxy.store.database import Database
 from proxy.store.studies import SCORED, Queue, Trial
-from proxy.study.conductor import Conductor, Progress
-from proxy.study.plan import Plan
-from proxy.study.rehearsal import check_settings, rehearse
-from proxy.terminal import one_line
-from proxy.wording import counted, dollars
 
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP")
 _WHOLE_LINE = 1000
@@ -41,15 +41,15 @@ def conduct(plan: Plan, jobs: int, max_total_cost: float | None, *, asks: bool, 
             for warning in rehearse(plan):
                 say(f"warning: {one_line(warning)}")
         with _Display() as display:
-            conductor = Conductor(plan, database, display, jobs, max_total_cost)
-            with _stopping_on_signals(conductor) as received:
-                conductor.run()
+            scheduler = Scheduler(plan, database, display, jobs, max_total_cost)
+            with _stopping_on_signals(scheduler) as received:
+                scheduler.run()
 
-    progress = conductor.progress
+    progress = scheduler.progress
     say(f"shimtap: {plan.name}: {_status(progress)}")
     is_whole = progress.made == progress.wanted
     if not is_whole:
-        say(f"  stopped: {one_line(conductor.stopped_because or '', _WHOLE_LINE)}")
+        say(f"  stopped: {one_line(scheduler.stopped_because or '', _WHOLE_LINE)}")
         say("  the same command goes on from here")
     store = f" --db {shlex.quote(database.name)}" if names_store else ""
     say(f"  read it:  {one_line(f'shimtap study report {plan.name}{store}', _WHOLE_LINE)}")
@@ -124,12 +124,12 @@ class _Display:
 
 
 @contextmanager
-def _stopping_on_signals(conductor: Conductor) -> Iterator[list[int]]:
+def _stopping_on_signals(scheduler: Scheduler) -> Iterator[list[int]]:
     received: list[int] = []
 
     def stop(number: int, frame: object) -> None:
         received.append(number)
-        conductor.stop(f"it got {signal.Signals(number).name}")
+        scheduler.stop(f"it got {signal.Signals(number).name}")
 
     numbers = [getattr(signal, name) for name in _ENDING]
     heeded = [number for number in numbers if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN]

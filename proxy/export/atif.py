@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from proxy.base.records import CLIENT_REQUEST, Call, Session
 from proxy.export.requests import requests_of
-from proxy.records import CLIENT_REQUEST, Call, Session
 from proxy.store.rope import Rope, RopeRecord
 from shims.fields import present
 from shims.jsonio import parse_object

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from proxy.errors import ShimtapError
-from proxy.export.formats import Format
-from proxy.recording.masking import Masking
-from proxy.records import DAMAGED, Call, Session
-from proxy.settings import Settings
+from proxy.base.errors import ShimtapError
+from proxy.base.records import DAMAGED, Call, Session
+from proxy.base.settings import Settings
+from proxy.export.formats import ExportFormat
 from proxy.store.archive import Archive
+from proxy.store.recording.masking import Masking
 from proxy.store.rope import RopeRecord
 
 Progress = Callable[[Sequence[Call]], Iterable[Call]]  # gives the calls back, and sees how far the export has come
@@ -30,11 +30,11 @@ class Exporter:
         self._calls = archive.calls(session)
         self._damage: list[str] = []
 
-    def exact(self, form: Format, draft: IO[bytes]) -> Exported:
+    def exact(self, form: ExportFormat, draft: IO[bytes]) -> Exported:
         draft.writelines(form.pieces(self._session, self._records(), self._settings))
         return Exported(None, self._damage)
 
-    def masked(self, form: Format, draft: IO[bytes]) -> Exported:
+    def masked(self, form: ExportFormat, draft: IO[bytes]) -> Exported:
         masking = Masking()
         draft.writelines(self._masked_pieces(form, masking))
         if masking.shapeless:  # such a secret may also stand where nothing gives it away, even in an earlier call
@@ -44,7 +44,7 @@ class Exporter:
             draft.writelines(self._masked_pieces(form, masking))
         return Exported(masking.count, self._damage)
 
-    def _masked_pieces(self, form: Format, masking: Masking) -> Iterator[bytes]:
+    def _masked_pieces(self, form: ExportFormat, masking: Masking) -> Iterator[bytes]:
         session, records = masking.session(self._session), map(masking.record, self._records())
         for number, piece in enumerate(form.pieces(session, records, self._settings), 1):
             if not form.has_checksums:

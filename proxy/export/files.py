@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from proxy.errors import ShimtapError
+from proxy.base.errors import ShimtapError
 
 
 @contextmanager

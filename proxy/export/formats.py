@@ -7,19 +7,19 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from proxy.errors import ShimtapError
+from proxy.base.errors import ShimtapError
+from proxy.base.records import Session
+from proxy.base.settings import Settings
 from proxy.export import atif
-from proxy.recording.file import recording_lines
-from proxy.records import Session
-from proxy.settings import Settings
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session
+from proxy.store.recording.file import recording_lines
 from proxy.store.rope import RopeRecord
 
 
 @dataclass(frozen=True, slots=True)
-class Format:
+class ExportFormat:
     pieces: Callable[[Session, Iterable[RopeRecord], Settings], Iterator[bytes]]
     has_checksums: bool = False  # so the finished text cannot be changed
 
@@ -52,10 +52,10 @@ def _script(session: Session, records: Iterable[RopeRecord], settings: Settings)
 
 
 FORMATS = {
-    "jsonl": Format(_recording, has_checksums=True),
-    "atif": Format(_trajectory),
-    "html": Format(_page),
-    "script": Format(_script),
+    "jsonl": ExportFormat(_recording, has_checksums=True),
+    "atif": ExportFormat(_trajectory),
+    "html": ExportFormat(_page),
+    "script": ExportFormat(_script),
 }
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".toml": "script"}
 
@@ -64,7 +64,7 @@ def usual_format(output: Path | None) -> str:
     return _BY_SUFFIX.get(output.suffix.lower(), "jsonl") if output else "jsonl"
 
 
-def format_named(name: str) -> Format:
+def format_named(name: str) -> ExportFormat:
     if name not in FORMATS:
         raise ShimtapError(f"--format: '{name}' is not one of {', '.join(FORMATS)}")
     return FORMATS[name]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from proxy.records import CLIENT_REQUEST
+from proxy.base.records import CLIENT_REQUEST
 from proxy.store.archive import decode_request
 from proxy.store.rope import RopeRecord
 from shims.model import Request

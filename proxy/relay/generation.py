@@ -4,19 +4,19 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from proxy.call.model_call import ModelCall
-from proxy.call.record import CallRecord
-from proxy.call_errors import CallFailed
-from proxy.conversations import keys
-from proxy.conversations.chains import Chains
-from proxy.inbound import Inbound
+from proxy.base.call_errors import CallFailed
+from proxy.base.inbound import Inbound
+from proxy.relay.call.model_call import ModelCall
+from proxy.relay.call.record import CallRecord
+from proxy.relay.conversations import keys
+from proxy.relay.conversations.chains import Chains
 from proxy.relay.intake import Intake
 from proxy.relay.passing import pass_on
 from proxy.relay.sender import ResponseSender
-from proxy.sources.source import Source, SourceResponse
-from shims.fit import Untranslatable
+from proxy.relay.sources.source import Source, SourceResponse
+from shims.fitting.fit import Untranslatable
 from shims.model import Reply, Usage
-from shims.pipes import ClientStream, Ending, ReplyPipe
+from shims.reply.pipes import ClientStream, Ending, ReplyPipe
 
 
 class Generation:
@@ -36,7 +36,7 @@ class Generation:
 
         response = await self._source.open(call, record)
         sender.adopt(response.headers)
-        sender.expect(client, tap=response.origin.verbatim)
+        sender.expect(client, tap=response.config.verbatim)
 
         pipe, reply = await pass_on(response, client, record, sender)
         while sequel := await _sequel(response, reply, pipe):

@@ -3,28 +3,28 @@
 from contextlib import suppress
 
 from proxy import agents
-from proxy.call.model_call import ModelCall, can_tap
-from proxy.call.record import CallRecord
-from proxy.call_errors import CallFailed
-from proxy.conversations import sessions
-from proxy.conversations.chains import Chains
-from proxy.conversations.lineage import Ancestry, Lineage
-from proxy.errors import StoreError
-from proxy.inbound import Inbound
-from proxy.records import NamedBy, Session, new_id
-from proxy.settings import Settings
+from proxy.base.call_errors import CallFailed
+from proxy.base.errors import StoreError
+from proxy.base.inbound import Inbound
+from proxy.base.records import NamedBy, Session, new_id
+from proxy.base.settings import Settings
+from proxy.relay.call.model_call import ModelCall, can_tap
+from proxy.relay.call.record import CallRecord
+from proxy.relay.conversations import sessions
+from proxy.relay.conversations.chains import Chains
+from proxy.relay.conversations.lineage import Ancestry, Lineage
+from proxy.relay.upstreams.logins import LoginRouter
 from proxy.store.database import Database
 from proxy.store.rows import session_name
-from proxy.upstreams.logins import LoginRouter
-from shims.fit import is_search
+from shims.fitting.fit import is_search
 from shims.jsonio import Malformed
 from shims.model import Request
 from shims.notes import Notes
-from shims.outgoing import ClientRequest
-from shims.resume.bookmarks import Bookmarks, Parsed
-from shims.resume.checkpoints import Checkpoints
-from shims.resume.reading import decoded
-from shims.writer import ReplyIdentity
+from shims.request.outgoing import ClientRequest
+from shims.request.resume.bookmarks import Bookmarks, Parsed
+from shims.request.resume.checkpoints import Checkpoints
+from shims.request.resume.reading import decoded
+from shims.wire.writer import ReplyIdentity
 
 
 class Intake:

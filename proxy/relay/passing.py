@@ -3,13 +3,13 @@
 import asyncio
 from contextlib import aclosing, suppress
 
-from proxy.call.record import CallRecord
-from proxy.call_errors import CallFailed
+from proxy.base.call_errors import CallFailed
+from proxy.relay.call.record import CallRecord
 from proxy.relay.sender import ResponseSender
-from proxy.sources.body import ResponseBody
-from proxy.sources.source import SourceResponse
+from proxy.relay.sources.body import ResponseBody
+from proxy.relay.sources.source import SourceResponse
 from shims.model import Failure, Reply
-from shims.pipes import ClientStream, ReplyPipe, pipe_for
+from shims.reply.pipes import ClientStream, ReplyPipe, pipe_for
 
 _LINGER_S = 0.2  # after the last event: long enough to see the body end, so that the connection can be used again
 _LINGER_BYTES = 2**16
@@ -20,7 +20,7 @@ async def pass_on(
 ) -> tuple[ReplyPipe, Reply]:
     """Send all of the reply but its end, which stays in the pipe."""
     async with aclosing(response.body) as body:
-        pipe = pipe_for(response.origin, await body.opening(), client, record.notes)
+        pipe = pipe_for(response.config, await body.opening(), client, record.notes)
         sender.keep_alive_with(pipe.keepalive)
         try:
             broken = await _pump(body, pipe, client, record, sender)

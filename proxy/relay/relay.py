@@ -5,17 +5,17 @@ import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
 
-from proxy.call.record import CallRecord
-from proxy.call_errors import CallFailed
-from proxy.errors import StoreError
-from proxy.inbound import Inbound
+from proxy.base.call_errors import CallFailed
+from proxy.base.errors import StoreError
+from proxy.base.inbound import Inbound
+from proxy.base.settings import Settings
+from proxy.relay.call.record import CallRecord
 from proxy.relay.intake import Intake
 from proxy.relay.sender import Client, ResponseSender
-from proxy.settings import Settings
-from proxy.upstreams.client import UpstreamClient
-from proxy.upstreams.logins import LoginRouter
+from proxy.relay.upstreams.client import UpstreamClient
+from proxy.relay.upstreams.logins import LoginRouter
 from shims.dialect import RouteKind
-from shims.fit import Untranslatable
+from shims.fitting.fit import Untranslatable
 from shims.jsonio import Malformed
 from shims.model import Failure
 

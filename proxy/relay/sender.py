@@ -8,15 +8,15 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from proxy.call.record import CallRecord
-from proxy.call_errors import CallFailed, ErrorResponse
-from proxy.records import Headers
-from proxy.settings import Settings
+from proxy.base.call_errors import CallFailed, ErrorResponse
+from proxy.base.records import Headers
+from proxy.base.settings import Settings
+from proxy.relay.call.record import CallRecord
 from shims.dialect import Dialect
-from shims.framing import Shape, content_type
 from shims.jsonio import dumps
 from shims.model import Failure, Json
-from shims.pipes import ClientStream, Ending
+from shims.reply.pipes import ClientStream, Ending
+from shims.wire.framing import Shape, content_type
 
 _READ_APART_S = 0.05  # long enough for the client to have read what came before
 

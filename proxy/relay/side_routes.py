@@ -2,23 +2,23 @@
 
 from contextlib import aclosing
 
-from proxy.call.model_call import ModelCall
-from proxy.call.record import CallRecord
-from proxy.call_errors import CallFailed, ErrorResponse
-from proxy.inbound import Inbound
+from proxy.base.call_errors import CallFailed, ErrorResponse
+from proxy.base.inbound import Inbound
+from proxy.base.settings import Settings
+from proxy.relay.call.model_call import ModelCall
+from proxy.relay.call.record import CallRecord
 from proxy.relay.intake import Intake
 from proxy.relay.sender import ResponseSender
-from proxy.settings import Settings
-from proxy.sources.body import ResponseBody
-from proxy.sources.live import Live
-from proxy.upstreams.client import HttpRequest
-from proxy.upstreams.logins import LoginRouter, LoginUpstream
-from proxy.upstreams.probing import Servers
-from proxy.upstreams.server_facts import ServerFacts, from_listing
-from proxy.upstreams.upstream import Upstream
+from proxy.relay.sources.body import ResponseBody
+from proxy.relay.sources.live import Live
+from proxy.relay.upstreams.client import HttpRequest
+from proxy.relay.upstreams.logins import LoginRouter, LoginUpstream
+from proxy.relay.upstreams.probing import Servers
+from proxy.relay.upstreams.server_facts import ServerFacts, from_listing
+from proxy.relay.upstreams.upstream import Upstream
 from shims import fields
 from shims.dialect import VERSION_SEGMENT, Dialect, Route
-from shims.fit import Untranslatable
+from shims.fitting.fit import Untranslatable
 from shims.jsonio import Malformed, parse_object
 from shims.model import Failure, Json
 from shims.tokens import request_tokens

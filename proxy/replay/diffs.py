@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from proxy.analysis.alignment import Change, changes_between
+from proxy.base.alignment import Change, changes_between
 
 
 def unified(old: list[str], new: list[str]) -> list[str]:

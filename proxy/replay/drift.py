@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from proxy.agents import habits
 from proxy.agents.volatile import Masker, folder_pattern
-from proxy.recording.masking import mask_text
-from proxy.records import Drift
+from proxy.base.records import Drift
 from proxy.replay import diffs
-from proxy.replay.keys import REMEMBERED_TEXTS, MatchKeys, Place
+from proxy.replay.keys import REMEMBERED_TEXTS, MatchKeys, TextLocation
+from proxy.store.recording.masking import mask_text
 
 _SHORT_DIFF_LINES = 40
 _SHORT_DIFF_WIDTH = 400
@@ -19,7 +19,7 @@ _SHORT_DIFF_WIDTH = 400
 class TextPair(NamedTuple):
     """What stands in one place in the recording and now. None if nothing does."""
 
-    place: Place
+    place: TextLocation
     recorded: str | None
     present: str | None
 
@@ -29,7 +29,7 @@ class Difference:
     """Drift in one place of one call."""
 
     call: int  # of the recording
-    place: Place
+    place: TextLocation
     diff: list[str]
 
     @classmethod
@@ -75,7 +75,7 @@ class DriftFinder:
             return None
         return TextPair(pair.place, recorded, present)
 
-    def _masked(self, place: Place, text: str | None) -> str | None:
+    def _masked(self, place: TextLocation, text: str | None) -> str | None:
         if text is None:
             return None
         mask = self.masker.result if place.kind == "results" else self.masker.text

@@ -6,11 +6,11 @@ from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from proxy.agents.volatile import Masker, split_injected, split_system
-from proxy.recording.masking import mask_text
-from proxy.records import Purpose
+from proxy.base.records import Purpose
+from proxy.base.settings.replay import DriftKind
 from proxy.replay.interruptions import Interruptions
 from proxy.replay.json_strings import map_strings
-from proxy.settings.replay import DriftKind
+from proxy.store.recording.masking import mask_text
 from shims.ids import digest
 from shims.jsonio import parse_object
 from shims.model import Media, Message, Request, Text, ToolResult
@@ -26,7 +26,7 @@ class StoryEntry(NamedTuple):
 Story = tuple[StoryEntry, ...]
 
 
-class Place(NamedTuple):
+class TextLocation(NamedTuple):
     """Where in a request a text of its context stands."""
 
     kind: DriftKind
@@ -38,7 +38,7 @@ class MatchKeys:
     """What one request is matched by."""
 
     story: Story  # masked, and must be the same
-    context: dict[Place, str]  # as it was sent, and may drift
+    context: dict[TextLocation, str]  # as it was sent, and may drift
 
 
 class KeyMaker:
@@ -108,23 +108,23 @@ class _Context:
     def __init__(self, agent: str | None, request: Request) -> None:
         prompt, injected = split_system(agent, "\n\n".join(request.system))
         self.texts = {
-            Place("prompt", "system prompt"): prompt.strip(),
-            Place("context", "context in the system prompt"): "\n".join(injected),
+            TextLocation("prompt", "system prompt"): prompt.strip(),
+            TextLocation("context", "context in the system prompt"): "\n".join(injected),
         }
         for tool in request.tools:
-            self.texts[Place("tools", f"tool {tool.name}")] = f"{tool.description}\n{_spread_out(tool.schema)}"
+            self.texts[TextLocation("tools", f"tool {tool.name}")] = f"{tool.description}\n{_spread_out(tool.schema)}"
         if request.output and request.output.schema:
-            self.texts[Place("prompt", "output schema")] = _spread_out(request.output.schema)
+            self.texts[TextLocation("prompt", "output schema")] = _spread_out(request.output.schema)
         self._replies = 0
         self._calls = 0
         # By a call's id. A result is named for the position of its call, as ids and the order of results vary.
-        self._result_places: dict[str, Place | None] = {}
+        self._result_places: dict[str, TextLocation | None] = {}
 
     def add_reply(self, reply: Message) -> None:
         self._replies += 1
         for call in reply.calls:
             self._calls += 1
-            self._result_places[call.id] = Place("results", f"result of tool call {self._calls} ({call.name})")
+            self._result_places[call.id] = TextLocation("results", f"result of tool call {self._calls} ({call.name})")
 
     def leave_out(self, reply: Message) -> None:
         self._result_places |= dict.fromkeys(call.id for call in reply.calls)
@@ -132,12 +132,12 @@ class _Context:
     def add_turn(self, injected: list[str], results: list[ToolResult]) -> None:
         if injected:
             when = f"after reply {self._replies}" if self._replies else "at the start"
-            self._append(Place("context", f"context injected {when}"), injected)
+            self._append(TextLocation("context", f"context injected {when}"), injected)
         for result in results:
-            if place := self._result_places.get(result.call_id, Place("results", "result of no call")):
+            if place := self._result_places.get(result.call_id, TextLocation("results", "result of no call")):
                 self._append(place, [result.text, *map(_fingerprint, result.media)])
 
-    def _append(self, place: Place, texts: list[str]) -> None:
+    def _append(self, place: TextLocation, texts: list[str]) -> None:
         if place in self.texts:
             texts = [self.texts[place], *texts]
         self.texts[place] = "\n".join(texts)

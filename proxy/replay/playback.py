@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
-from proxy.call_errors import CallFailed
-from proxy.records import CLIENT_RESPONSE, Call, Chunks
+from proxy.base.call_errors import CallFailed
+from proxy.base.records import CLIENT_RESPONSE, Call, Chunks
 from proxy.replay.interruptions import BROKEN_OFF
 from proxy.replay.recording import RecordedCall
 from proxy.replay.replies import Playback, ReplayTarget, TimedPieces
-from shims.framing import shape_of
 from shims.ids import mint
 from shims.model import Content, End, Failure, Reply, Text, ToolCall, without_state
 from shims.notes import Notes
-from shims.writer import ReplyIdentity
+from shims.wire.framing import shape_of
+from shims.wire.writer import ReplyIdentity
 
 _KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _WAIT_FOR_INTERRUPTION_MS = 10_000

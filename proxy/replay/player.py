@@ -6,8 +6,9 @@ from pathlib import Path
 
 from proxy.agents import stopping
 from proxy.agents.volatile import working_folder
-from proxy.call_errors import CallFailed
-from proxy.records import CLIENT_REQUEST, Drift, Run
+from proxy.base.call_errors import CallFailed
+from proxy.base.records import CLIENT_REQUEST, Drift, Run
+from proxy.base.settings import Settings
 from proxy.replay.drift import Difference
 from proxy.replay.recorded_replies import RecordedReplies
 from proxy.replay.recording import Recording
@@ -15,7 +16,6 @@ from proxy.replay.replies import Match, Miss, Playback, ReplayState, ReplayTarge
 from proxy.replay.report import ReplayReport
 from proxy.replay.script import Script, is_script
 from proxy.replay.scripted_replies import ScriptedReplies
-from proxy.settings import Settings
 from proxy.store.database import Database
 
 

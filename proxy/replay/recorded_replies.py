@@ -4,14 +4,14 @@ import logging
 from functools import lru_cache, partial
 
 from proxy.agents.volatile import Masker
-from proxy.recording.masking import MASK_MARK
+from proxy.base.settings import Settings
 from proxy.replay import playback
 from proxy.replay.drift import Difference, DriftFinder, unequal_texts
 from proxy.replay.explanation import explain_miss
 from proxy.replay.keys import MatchKeys, Story
 from proxy.replay.recording import RecordedCall, Recording
 from proxy.replay.replies import Match, Miss, Playback, ReplayState, ReplayTarget
-from proxy.settings import Settings
+from proxy.store.recording.masking import MASK_MARK
 from shims.jsonio import dumps
 from shims.notes import Notes
 

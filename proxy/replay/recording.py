@@ -15,13 +15,13 @@ from cachetools import LRUCache
 
 from proxy import agents
 from proxy.agents.volatile import Masker, working_folder
-from proxy.errors import NotFound, RecordingError
-from proxy.recording.file import read_ropes
-from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, Session
+from proxy.base.errors import NotFound, RecordingError
+from proxy.base.records import CLIENT_REQUEST, CLIENT_RESPONSE, Session
 from proxy.replay.interruptions import Interruptions
 from proxy.replay.keys import KeyMaker, MatchKeys, Story
 from proxy.store.archive import Archive, decode_request
 from proxy.store.database import Database
+from proxy.store.recording.file import read_ropes
 from proxy.store.rope import RopeRecord
 from shims.model import Request
 

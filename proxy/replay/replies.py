@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from proxy.records import Call, Detail, Headers, Purpose
+from proxy.base.records import Call, Detail, Headers, Purpose
 from proxy.replay.drift import Difference, TextPair
 from proxy.replay.renaming import Renaming
 from shims.dialect import Dialect
-from shims.framing import Shape
 from shims.model import Reply, Request
 from shims.notes import Notes
-from shims.writer import ReplyIdentity
+from shims.wire.framing import Shape
+from shims.wire.writer import ReplyIdentity
 
 TimedPieces = list[tuple[float, bytes]]  # each with the milliseconds that pass before it is sent
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import get_args
 
+from proxy.base.settings import Settings
+from proxy.base.settings.replay import DriftKind
 from proxy.replay.drift import Difference
-from proxy.settings import Settings
-from proxy.settings.replay import DriftKind
 
 
 @dataclass(frozen=True, slots=True)

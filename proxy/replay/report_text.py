@@ -3,12 +3,12 @@
 import textwrap
 from typing import get_args
 
+from proxy.base.settings import Settings
+from proxy.base.settings.replay import DriftKind
+from proxy.base.terminal import one_line, printable
+from proxy.base.wording import counted
 from proxy.replay.drift import Difference
 from proxy.replay.report import ReplayReport, criteria_of, drift_of
-from proxy.settings import Settings
-from proxy.settings.replay import DriftKind
-from proxy.terminal import one_line, printable
-from proxy.wording import counted
 
 _DIFFS_SHOWN = 4  # of each kind
 _PLACES_NAMED = 3

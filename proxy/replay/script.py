@@ -9,8 +9,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from proxy.errors import RecordingError
-from proxy.settings.loading import read_text
+from proxy.base.errors import RecordingError
+from proxy.base.settings.loading import read_text
 from shims.jsonio import parse_object
 from shims.model import Json
 

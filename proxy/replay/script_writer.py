@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import tomli_w
 
 from proxy.agents.volatile import working_folder
-from proxy.errors import ShimtapError
-from proxy.records import CLIENT_REQUEST, Session
+from proxy.base.errors import ShimtapError
+from proxy.base.records import CLIENT_REQUEST, Session
 from proxy.replay.renaming import Names
 from proxy.replay.script import WORKING_FOLDER
 from proxy.store.archive import decode_request

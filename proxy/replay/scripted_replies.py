@@ -7,11 +7,11 @@ from proxy.agents import habits
 from proxy.replay.json_strings import map_strings
 from proxy.replay.replies import Match, Miss, Playback, ReplayState, ReplayTarget
 from proxy.replay.script import WORKING_FOLDER, Script, ScriptedCall
-from shims import placeholder
 from shims.ids import mint
 from shims.jsonio import dumps_text
 from shims.model import Content, End, Reply, Request, Text, Tool, ToolCall
 from shims.notes import Notes
+from shims.reply import placeholder
 
 _SHELL_TOOL = re.compile(r"(?:run_|exec_|execute_)?(?:bash|shell|(?:shell_)?command)", re.IGNORECASE)
 _COMMAND_ARGUMENTS = ("command", "cmd")

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from proxy.errors import ShimtapError
-from proxy.records import new_id
+from proxy.base.errors import ShimtapError
+from proxy.base.records import new_id
 from proxy.runner.process_tree import MARK, ProcessTree
 
 TIMED_OUT = 124  # as timeout(1) has it

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from proxy.agents import AGENTS
 from proxy.agents.agent import Agent
 from proxy.agents.launching import Launch, Wiring
-from proxy.errors import SettingsError
+from proxy.base.errors import SettingsError
 
 PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "uvx")
 _PASSING_ON = (*PACKAGE_RUNNERS, "env")

@@ -3,8 +3,8 @@
 from proxy.agents.agent import Agent
 from proxy.agents.launching import Endpoint, Recorded, Window
 from proxy.app import Service
+from proxy.relay.upstreams.logins import SUBSCRIPTIONS
 from proxy.replay.player import Player
-from proxy.upstreams.logins import SUBSCRIPTIONS
 from shims.registry import DIALECTS
 
 

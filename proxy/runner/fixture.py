@@ -9,19 +9,19 @@ from urllib.parse import quote
 
 from proxy.agents.launching import PLACEHOLDER_KEY
 from proxy.app import Service
-from proxy.errors import SettingsError
+from proxy.base.errors import SettingsError
+from proxy.base.records import CLIENT_REQUEST, new_id
+from proxy.base.settings import Settings, load_settings
 from proxy.export.exporter import Exporter
 from proxy.export.files import draft_of
 from proxy.export.formats import format_named
-from proxy.records import CLIENT_REQUEST, new_id
+from proxy.relay.server.background import in_background
 from proxy.replay.report import criteria_of, failed_on
 from proxy.replay.report_text import report_lines
 from proxy.runner.commands import agent_of
 from proxy.runner.endpoint import endpoint_of, takes_logins
 from proxy.runner.run import Job, describe, new_session, note_model
 from proxy.runner.wiring import inherited, wired
-from proxy.server.background import in_background
-from proxy.settings import Settings, load_settings
 from proxy.store.archive import Archive
 from proxy.store.rope import RopeRecord
 from shims.jsonio import parse_object

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from proxy.agents import AGENTS, jsonc
 from proxy.agents.launching import OwnFolder
-from proxy.errors import SettingsError
+from proxy.base.errors import SettingsError
+from shims.jsonio import merged
 from shims.model import Json
 
 _XDG_FOLDERS = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
@@ -52,5 +53,5 @@ def _nested(dotted: Json) -> Json:
     for key, value in dotted.items():
         for name in reversed(key.split(".")):
             value = {name: value}
-        settings = jsonc.merged(settings, value)
+        settings = merged(settings, value)
     return settings

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from proxy.agents import jsonc
 from proxy.agents.launching import Overlay
-from proxy.errors import SettingsError
+from proxy.base.errors import SettingsError
 from proxy.runner.settings_edit import with_changes
-from shims.jsonio import dumps
+from shims.jsonio import dumps, merged
 from shims.model import Json
 
 log = logging.getLogger("shimtap")
@@ -87,7 +87,7 @@ class _View:
         return problems
 
     def _add_settings(self, path: Path, ours: Json) -> None:
-        self._settings[path] = jsonc.merged(jsonc.read(self._real / path), ours)
+        self._settings[path] = merged(jsonc.read(self._real / path), ours)
         (self._place / path).parent.mkdir(parents=True, exist_ok=True)
         if self._settings[path]:
             (self._place / path).write_bytes(dumps(self._settings[path]))

@@ -10,18 +10,18 @@ from urllib.parse import quote
 from proxy.agents.agent import Agent
 from proxy.agents.launching import PLACEHOLDER_KEY, Endpoint
 from proxy.app import Service
-from proxy.conversations.sessions import fresh_name
-from proxy.errors import StoreError
-from proxy.records import Run, Session, new_id, now_ms
+from proxy.base.errors import StoreError
+from proxy.base.records import Run, Session, new_id, now_ms
+from proxy.base.secrets.command import scrubbed_session, secrets_in_environment
+from proxy.base.settings import Settings
+from proxy.relay.conversations.sessions import fresh_name
+from proxy.relay.server.background import in_background
 from proxy.replay.report import ReplayReport
 from proxy.runner.child import locate, run_check, run_child
 from proxy.runner.commands import agent_of
 from proxy.runner.endpoint import endpoint_of, takes_logins
 from proxy.runner.fresh_home import moved_into
 from proxy.runner.wiring import inherited, wired
-from proxy.secrets.command import scrubbed_session, secrets_in_environment
-from proxy.server.background import in_background
-from proxy.settings import Settings
 from proxy.store.database import Database
 from proxy.store.recorder import Health
 from proxy.store.rows import session_name

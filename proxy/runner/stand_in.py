@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 from proxy.agents import AGENTS
 from proxy.agents.agent import Agent
 from proxy.agents.launching import Launch, Wiring
-from proxy.errors import ShimtapError
+from proxy.base.errors import ShimtapError
 from proxy.runner.commands import PACKAGE_RUNNERS, launch_in, position_of
 
 _ENDPOINT = "endpoint.pickle"

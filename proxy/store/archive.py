@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl
 
 from sqlalchemy import ColumnElement, Row, Select, func, select
 
-from proxy.errors import DamagedBody, NotFound
-from proxy.records import CLIENT_REQUEST, DAMAGED, DETAIL, Call, Caution, Detail, Record, Session
+from proxy.base.errors import DamagedBody, NotFound
+from proxy.base.records import CLIENT_REQUEST, DAMAGED, DETAIL, Call, Caution, Detail, Record, Session
 from proxy.store import tables
 from proxy.store.bodies import BodyReader, BodyRow, Unreadable
 from proxy.store.database import Database

@@ -8,7 +8,7 @@ from typing import Any
 from cachetools import LRUCache
 from sqlalchemy import Row, Select, and_, bindparam, literal, select
 
-from proxy.records import CLIENT_REQUEST
+from proxy.base.records import CLIENT_REQUEST
 from proxy.store import deltas, tables
 from proxy.store.database import Database
 from proxy.store.deltas import BodyKey

@@ -5,7 +5,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, bindparam, func, select
 
-from proxy.records import Call, Detail, Session, first_id_at
+from proxy.base.records import Call, Detail, Session, first_id_at
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database

@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, m
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from proxy.errors import NoStore, StoreError
+from proxy.base.errors import NoStore, StoreError
 from proxy.store.sqlite_file import APPLICATION_ID, claim
 
 REVISION = "0002"  # the newest in migrations/versions

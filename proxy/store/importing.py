@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from sqlalchemy import exists, select
 
-from proxy.records import Record, Session
+from proxy.base.records import Record, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database

@@ -6,7 +6,7 @@ from msgspec import Struct
 from sqlalchemy import and_, case, func, select
 from xxhash import xxh3_64_hexdigest
 
-from proxy.records import Call, Outcome, Purpose, Session, Source
+from proxy.base.records import Call, Outcome, Purpose, Session, Source
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.owner import is_gone

@@ -6,7 +6,7 @@ from functools import cache
 
 import psutil
 
-from proxy.records import now_ms
+from proxy.base.records import now_ms
 
 _OWNER = re.compile(r"(.*)/([0-9]{1,9})/([0-9]{1,12})")
 _PRESUMED_DEAD_MS = 2 * 3600 * 1000  # a process on another host cannot be asked

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import func, select
 
-from proxy.records import Session
+from proxy.base.records import Session
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database

@@ -18,8 +18,8 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from proxy.errors import StoreError
-from proxy.records import Record, Session, keep_ids_after
+from proxy.base.errors import StoreError
+from proxy.base.records import Record, Session, keep_ids_after
 from proxy.store import tables
 from proxy.store.audit import Audit
 from proxy.store.database import LOCK_WAIT_S, Database, cause

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from proxy.records import Call, Detail, Record
+from proxy.base.records import Call, Detail, Record
 
 _LARGEST_LINK = 2**16
 _SMALL_LINK = 2**11  # neighbours below this size are joined

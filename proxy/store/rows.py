@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, select
 
-from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
+from proxy.base.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from proxy.store import tables
 from proxy.store.bodies import BodyReader, Unreadable
 from proxy.store.database import Database

@@ -1,6 +1,6 @@
 """What `run` knows of a session apart from its calls: its tags, its command and the result."""
 
-from proxy.records import Session
+from proxy.base.records import Session
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.rows import RowWriter

@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, exists, func, or_, select
 
-from proxy.records import Outcome, Session
+from proxy.base.records import Outcome, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.rows import storable

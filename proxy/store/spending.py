@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from proxy.records import Call, Outcome
+from proxy.base.records import Call, Outcome
 from proxy.store import tables
 from proxy.store.archive import Archive
 

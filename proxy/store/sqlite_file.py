@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from proxy.errors import StoreError
+from proxy.base.errors import StoreError
 
 APPLICATION_ID = int.from_bytes(b"shtp")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ClauseElement, Table, bindparam, case, func, select
 
-from proxy.records import DETAIL, Call
+from proxy.base.records import DETAIL, Call
 from proxy.store import tables
 
 

@@ -12,15 +12,15 @@ from msgspec import Struct
 from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from proxy.errors import NotFound, SettingsError
-from proxy.records import now_ms
+from proxy.base.errors import NotFound, SettingsError
+from proxy.base.records import now_ms
+from proxy.base.wording import some_of
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.owner import is_gone, this_process
 from proxy.store.rows import storable
 from proxy.store.runs import record_run
-from proxy.wording import some_of
 
 State = Literal[
     "waiting",
@@ -73,7 +73,7 @@ class Trial(Struct, kw_only=True):
         return Slot(self.task, self.agent, self.model, self.repeat)
 
 
-class Terms(Struct, kw_only=True):
+class Conditions(Struct, kw_only=True):
     """What must stay the same for runs to be comparable."""
 
     tasks: dict[str, str]  # the digest of each
@@ -85,14 +85,14 @@ class Terms(Struct, kw_only=True):
 class Study(Struct):
     name: str
     started_at: int
-    terms: Terms
+    terms: Conditions
 
 
 def all_studies(database: Database) -> list[Study]:
     """The latest first."""
     with database.reading() as connection:
         rows = connection.execute(select(tables.studies).order_by(_studies.started_at.desc())).all()
-    return [Study(row.name, row.started_at, msgspec.json.decode(row.terms, type=Terms)) for row in rows]
+    return [Study(row.name, row.started_at, msgspec.json.decode(row.terms, type=Conditions)) for row in rows]
 
 
 def find_study(database: Database, name: str) -> Study:
@@ -116,12 +116,12 @@ class Queue:
         with self._database.reading() as connection:
             return [Trial(**row._mapping) for row in connection.execute(query)]
 
-    def check_terms(self, terms: Terms) -> None:
+    def check_terms(self, terms: Conditions) -> None:
         """Raises what `enrol` would, but changes nothing."""
         if any(trial.state in _BINDING for trial in self.trials()):
             _joined_terms(self._study, find_study(self._database, self._study).terms, terms)
 
-    def enrol(self, terms: Terms, slots: Sequence[Slot]) -> None:
+    def enrol(self, terms: Conditions, slots: Sequence[Slot]) -> None:
         """Begin the study, or add to it. Until a run is scored or under way, a corrected command replaces the plan."""
         is_this = _studies.name == self._study
         is_ours = _trials.study == self._study
@@ -132,7 +132,7 @@ class Queue:
             # Locked, so that nobody claims a run between this look and the deletion.
             states = set(connection.scalars(select(_trials.state).where(is_ours).with_for_update()))
             if states & _BINDING:
-                terms = _joined_terms(self._study, msgspec.json.decode(stored, type=Terms), terms)
+                terms = _joined_terms(self._study, msgspec.json.decode(stored, type=Conditions), terms)
             else:
                 connection.execute(tables.trials.delete().where(is_ours, _trials.state == "waiting"))
             connection.execute(tables.studies.update().where(is_this).values(terms=_json(terms)))
@@ -201,7 +201,7 @@ class Queue:
         return cast(func.extract("epoch", func.now()) * 1000, BigInteger)
 
 
-def _joined_terms(study: str, begun: Terms, now: Terms) -> Terms:
+def _joined_terms(study: str, begun: Conditions, now: Conditions) -> Conditions:
     """Tasks and agents can be added to a study. Nothing that its runs were made with can change."""
     changes = [
         *(f"the task '{name}' has changed" for name in _differing(begun.tasks, now.tasks)),
@@ -215,7 +215,7 @@ def _joined_terms(study: str, begun: Terms, now: Terms) -> Terms:
         raise SettingsError(
             f"cannot go on with the study '{study}': {'; '.join(changes)}. Undo that, or use a new name"
         )
-    return Terms(
+    return Conditions(
         tasks=begun.tasks | now.tasks,
         agents=begun.agents | now.agents,
         unchecked=sorted({*begun.unchecked, *now.unchecked}),
@@ -227,5 +227,5 @@ def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
     return [name for name, value in before.items() if after.get(name, value) != value]
 
 
-def _json(terms: Terms) -> str:
+def _json(terms: Conditions) -> str:
     return msgspec.json.encode(terms).decode()

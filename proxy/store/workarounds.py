@@ -7,11 +7,11 @@ from typing import NamedTuple
 from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from proxy.records import now_ms
+from proxy.base.records import now_ms
 from proxy.store import tables
 from proxy.store.database import Database
+from shims.errors.workarounds.lessons import Lesson
 from shims.jsonio import Malformed, dumps, loads_as
-from shims.workarounds.lessons import Lesson
 
 _columns = tables.workarounds.c
 

@@ -13,8 +13,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from proxy import __version__
-from proxy.errors import NotFound, ShimtapError, StoreError
-from proxy.settings import Settings
+from proxy.base.errors import NotFound, ShimtapError, StoreError
+from proxy.base.settings import Settings
 from proxy.store.database import Database
 from proxy.web import api, pages, studies
 from proxy.web.templating import STATIC, content_policy

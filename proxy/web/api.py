@@ -6,17 +6,17 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from proxy.analysis.call.changes import CallChanges, call_changes
-from proxy.analysis.call.report import call_report, leg_bytes
-from proxy.analysis.compare import Comparison
-from proxy.analysis.prompts.catalogue import Catalogue, Version
-from proxy.analysis.prompts.diff import PromptDiff, prompt_diff
-from proxy.analysis.prompts.lookup import Prompt, find, prompt_at
-from proxy.analysis.prompts.text import read_prompt
-from proxy.analysis.search import search
-from proxy.analysis.session.report import SessionReport, session_report
-from proxy.analysis.session.summary import Summary, summaries
-from proxy.analysis.timeline import read_step, read_timeline
+from proxy.reports.analysis.call.changes import CallChanges, call_changes
+from proxy.reports.analysis.call.report import call_report, leg_bytes
+from proxy.reports.analysis.compare import Comparison
+from proxy.reports.analysis.prompts.catalogue import Catalogue, Version
+from proxy.reports.analysis.prompts.diff import PromptDiff, prompt_diff
+from proxy.reports.analysis.prompts.lookup import Prompt, find, prompt_at
+from proxy.reports.analysis.prompts.text import read_prompt
+from proxy.reports.analysis.search import search
+from proxy.reports.analysis.session.report import SessionReport, session_report
+from proxy.reports.analysis.session.summary import Summary, summaries
+from proxy.reports.analysis.timeline import read_step, read_timeline
 from proxy.store.overview import change_mark
 from proxy.web.curl import Side, curl_command
 from proxy.web.inputs import Compared, Config, Filters, Store

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from proxy.analysis.session.report import CallEntry
-from proxy.analysis.timeline.contents import CATEGORIES, Category
-from proxy.rendering.phrases import with_counts_together
+from proxy.reports.analysis.session.report import CallEntry
+from proxy.reports.analysis.timeline.contents import CATEGORIES, Category
+from proxy.reports.rendering.phrases import with_counts_together
 
 WIDTH, HEIGHT = 400, 150  # of the context chart's plot
 _WIDEST_COLUMN = 80

@@ -9,13 +9,13 @@ from shlex import quote
 from typing import Literal
 from urllib.parse import quote_plus
 
-from proxy.analysis.call.report import leg_bytes
-from proxy.errors import NotFound
-from proxy.inbound import KEY_HEADERS, KEY_PARAMETERS, SESSION_HEADER, TOKEN_HEADER
-from proxy.records import Call, Headers
-from proxy.secrets import REMOVED
+from proxy.base.errors import NotFound
+from proxy.base.inbound import KEY_HEADERS, KEY_PARAMETERS, SESSION_HEADER, TOKEN_HEADER
+from proxy.base.records import Call, Headers
+from proxy.base.secrets import REMOVED
+from proxy.base.terminal import printable
+from proxy.reports.analysis.call.report import leg_bytes
 from proxy.store.archive import Archive
-from proxy.terminal import printable
 from shims.registry import DIALECTS
 
 Side = Literal["client", "upstream"]

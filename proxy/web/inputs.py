@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from fastapi import Depends, Query, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
-from proxy.analysis.compare import Comparison, chosen_sessions, compare
-from proxy.settings import Settings
+from proxy.base.settings import Settings
+from proxy.reports.analysis.compare import Comparison, chosen_sessions, compare
 from proxy.store.archive import Archive
 from proxy.store.selection import Selection
 
@@ -47,7 +47,7 @@ class _Compared(BaseModel):
         return compare(archive, sessions, settings, self.price_as or None, list(filter(None, self.by)))
 
 
-class _Place(BaseModel):
+class _PagePosition(BaseModel):
     """Where in a session's page the reader is."""
 
     call: int = 1
@@ -69,4 +69,4 @@ Store = Annotated[Archive, Depends(_archive)]
 Config = Annotated[Settings, Depends(_settings)]
 Filters = Annotated[_Filters, Query()]
 Compared = Annotated[_Compared, Query()]
-Place = Annotated[_Place, Query()]
+Place = Annotated[_PagePosition, Query()]

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from proxy import records
-from proxy.errors import DamagedBody
-from proxy.records import Call, Detail, Headers
+from proxy.base import records
+from proxy.base.errors import DamagedBody
+from proxy.base.records import Call, Detail, Headers
 from proxy.store.archive import Archive
 from shims.jsonio import Malformed, loads_bounded
 

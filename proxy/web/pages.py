@@ -9,19 +9,19 @@ from fastapi.responses import HTMLResponse, Response
 
 from proxy.agents.launching import Endpoint
 from proxy.agents.recipes import ACCESS_TOKEN, connection_lines
-from proxy.analysis.call.changes import call_changes
-from proxy.analysis.prompts.catalogue import Catalogue
-from proxy.analysis.prompts.diff import prompt_diff
-from proxy.analysis.prompts.lookup import find, find_of_call, prompt_at
-from proxy.analysis.search import Found, Results, search, terms
-from proxy.analysis.session.actions import notes_of
-from proxy.analysis.session.breakdown import breakdown
-from proxy.analysis.session.report import call_entry, session_report
-from proxy.analysis.session.summary import summaries
-from proxy.analysis.timeline import read_step, read_timeline
-from proxy.rendering.compare import cost_notes, group_table, run_csv, run_table
-from proxy.rendering.prompts import sameness
-from proxy.settings import Settings
+from proxy.base.settings import Settings
+from proxy.reports.analysis.call.changes import call_changes
+from proxy.reports.analysis.prompts.catalogue import Catalogue
+from proxy.reports.analysis.prompts.diff import prompt_diff
+from proxy.reports.analysis.prompts.lookup import find, find_of_call, prompt_at
+from proxy.reports.analysis.search import Found, Results, search, terms
+from proxy.reports.analysis.session.actions import notes_of
+from proxy.reports.analysis.session.breakdown import breakdown
+from proxy.reports.analysis.session.report import call_entry, session_report
+from proxy.reports.analysis.session.summary import summaries
+from proxy.reports.analysis.timeline import read_step, read_timeline
+from proxy.reports.rendering.compare import cost_notes, group_table, run_csv, run_table
+from proxy.reports.rendering.prompts import sameness
 from proxy.store.archive import Archive
 from proxy.store.overview import change_mark
 from proxy.store.selection import known_values

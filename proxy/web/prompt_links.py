@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from proxy.analysis.prompts.catalogue import Catalogue
-from proxy.analysis.timeline import Timeline
-from proxy.settings import Settings
+from proxy.base.settings import Settings
+from proxy.reports.analysis.prompts.catalogue import Catalogue
+from proxy.reports.analysis.timeline import Timeline
 from proxy.store.archive import Archive
 
 

@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from proxy.analysis.call.declared import read_declared
-from proxy.analysis.prompts.text import PromptText, prompt_text
-from proxy.analysis.session.report import CallEntry, SessionReport, session_report
-from proxy.analysis.timeline import Step, Timeline
-from proxy.analysis.timeline.contents import Preamble
-from proxy.errors import DamagedBody
-from proxy.settings import Settings
+from proxy.base.errors import DamagedBody
+from proxy.base.settings import Settings
+from proxy.reports.analysis.call.declared import read_declared
+from proxy.reports.analysis.prompts.text import PromptText, prompt_text
+from proxy.reports.analysis.session.report import CallEntry, SessionReport, session_report
+from proxy.reports.analysis.timeline import Step, Timeline
+from proxy.reports.analysis.timeline.contents import Preamble
 from proxy.store.archive import Archive
 from shims.jsonio import dumps
 

@@ -3,9 +3,9 @@
 import base64
 import hashlib
 
-from proxy.analysis.timeline import read_timeline
-from proxy.records import Session
-from proxy.settings import Settings
+from proxy.base.records import Session
+from proxy.base.settings import Settings
+from proxy.reports.analysis.timeline import read_timeline
 from proxy.store.archive import Archive
 from proxy.web import templating
 from proxy.web.session_view import whole_view

@@ -4,9 +4,9 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from proxy.analysis.study.report import StudyReport, StudySummary, study_report, study_summaries
-from proxy.rendering.evidence import evidence_parts
-from proxy.rendering.study import formats, tables, words
+from proxy.reports.analysis.study.report import StudyReport, StudySummary, study_report, study_summaries
+from proxy.reports.rendering.evidence import evidence_parts
+from proxy.reports.rendering.study import formats, tables, words
 from proxy.web.api import json_response
 from proxy.web.inputs import Config, Store
 from proxy.web.pages import page

@@ -10,14 +10,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 from xxhash import xxh3_64_hexdigest
 
-from proxy import __version__, wording
-from proxy.analysis.session.actions import argument_texts
-from proxy.analysis.session.breakdown import LABELS
-from proxy.analysis.session.said import Attachment
-from proxy.rendering import costs, phrases
-from proxy.rendering.evidence import evidence_parts
-from proxy.rendering.sessions import token_total
-from proxy.terminal import one_line, printable
+from proxy import __version__
+from proxy.base import wording
+from proxy.base.terminal import one_line, printable
+from proxy.reports.analysis.session.actions import argument_texts
+from proxy.reports.analysis.session.added_text import Attachment
+from proxy.reports.analysis.session.breakdown import LABELS
+from proxy.reports.rendering import costs, phrases
+from proxy.reports.rendering.evidence import evidence_parts
+from proxy.reports.rendering.sessions import token_total
 from proxy.web import charts, markdown
 from proxy.web.json_tree import json_tree
 

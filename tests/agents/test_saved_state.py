@@ -10,6 +10,7 @@ from proxy.agents import jsonc
 from proxy.agents.launching import Overlay
 from proxy.runner.overlay import mounted
 from proxy.runner.settings_edit import with_changes
+from shims.jsonio import merged
 from tests.commands import User
 from tests.harness import Upstream, agent_argv, run_command
 
@@ -31,7 +32,7 @@ def view_of(real, place):
 
 def save(view, **changes):
     """As agents do it: a new file takes the old one's place."""
-    (view / "draft").write_text(json.dumps(jsonc.merged(jsonc.read(view / "settings.json"), changes)))
+    (view / "draft").write_text(json.dumps(merged(jsonc.read(view / "settings.json"), changes)))
     (view / "draft").replace(view / "settings.json")
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from proxy.records import new_id
+from proxy.base.records import new_id
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from proxy.analysis.alignment import changes_between
-from proxy.analysis.text_diff import Row, diff_rows
+from proxy.base.alignment import changes_between
+from proxy.reports.analysis.text_diff import Row, diff_rows
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from proxy.records import Run
+from proxy.base.records import Run
 from tests.analysis.stored import copy_session, with_facts
 from tests.harness import Usage
 

@@ -1,8 +1,8 @@
 import pytest
 
-from proxy.pricing import session_cost
-from proxy.records import Call
-from proxy.settings import Settings
+from proxy.base.pricing import session_cost
+from proxy.base.records import Call
+from proxy.base.settings import Settings
 from shims.tokens import text_tokens
 
 PRICES = {"mine-*": {"input": 2, "output": 10, "cached": 0.5}, "mine-free": {"input": 0, "output": 0}}

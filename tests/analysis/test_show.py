@@ -4,8 +4,8 @@ import json
 import pytest
 
 from proxy.agents import mcp_server
-from proxy.analysis.session.actions import action
-from proxy.analysis.timeline import read_timeline
+from proxy.reports.analysis.session.actions import action
+from proxy.reports.analysis.timeline import read_timeline
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from shims.model import ToolCall

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from proxy.analysis.session.summary import Summary
-from proxy.records import Caution, Evidence, Run
+from proxy.base.records import Caution, Evidence, Run
+from proxy.reports.analysis.session.summary import Summary
 from tests.analysis.stored import copy_session, with_facts
 from tests.harness import Fail, Usage
 from tests.harness.environment import ROOT

@@ -7,8 +7,8 @@ import socket
 import httpx
 import pytest
 
-from proxy.errors import SettingsError
-from proxy.settings import load_settings
+from proxy.base.errors import SettingsError
+from proxy.base.settings import load_settings
 from tests.commands import User, one_line_error
 from tests.harness import Proxy, Upstream
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from proxy import records
-from proxy.errors import DamagedBody
-from proxy.records import CLIENT_REQUEST, DETAIL
+from proxy.base import records
+from proxy.base.errors import DamagedBody
+from proxy.base.records import CLIENT_REQUEST, DETAIL
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database

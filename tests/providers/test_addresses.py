@@ -5,9 +5,9 @@ import tomllib
 
 import pytest
 
-from proxy.inbound import classify
-from proxy.settings import Settings
-from proxy.upstreams.routing import Upstreams
+from proxy.base.inbound import classify
+from proxy.base.settings import Settings
+from proxy.relay.upstreams.routing import Upstreams
 from shims.dialect import Route
 from tests.harness.environment import ROOT
 from tests.harness.prompts import key_header, path_of

@@ -8,8 +8,8 @@ import httpx
 import pytest
 from pydantic import ValidationError
 
-from proxy.settings import Settings
-from proxy.sources import fallback
+from proxy.base.settings import Settings
+from proxy.relay.sources import fallback
 from tests.analysis.test_breaker import statuses
 from tests.analysis.toy_agent import laboratory
 from tests.harness import DIALECTS, Cut, Fail, Proxy, Raw, Say, Upstream, Usage

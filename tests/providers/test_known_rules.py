@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.monitoring.genai import describe
+from proxy.relay.monitoring.genai import describe
 from shims.profile import Feature
 from tests.harness import Proxy, Raw, Say, Upstream, house_rules
 from tests.harness.environment import ROOT

@@ -14,8 +14,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from proxy.upstreams import network
-from proxy.upstreams.proxies import UnusableProxy, proxy_for
+from proxy.relay.upstreams import network
+from proxy.relay.upstreams.proxies import UnusableProxy, proxy_for
 from tests.harness import Fail, Proxy, Upstream, server
 from tests.harness.prompts import body_of, path_of
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from shims.failures import from_doc, refuses_tools
+from shims.errors.failures import from_doc, refuses_tools
+from shims.errors.overflow import counts_overflow, only_size_is_left
 from shims.model import Failure
-from shims.overflow import counts_overflow, only_size_is_left
 
 REPORTED = [
     "prompt is too long: 213462 tokens > 200000 maximum",

@@ -2,8 +2,8 @@
 
 import pytest
 
-from proxy.pricing import call_cost, price_of
-from proxy.settings import Settings
+from proxy.base.pricing import call_cost, price_of
+from proxy.base.settings import Settings
 from tests.analysis.test_cost import call
 
 WRITES = {"input_tokens": 100_000, "cached_tokens": 0, "cache_write_tokens": 100_000, "output_tokens": 0}

@@ -5,18 +5,18 @@ import random
 import pytest
 from jsonschema import Draft202012Validator
 
-from proxy.records import now_ms
+from proxy.base.records import now_ms
 from proxy.store.database import Database
 from proxy.store.workarounds import Subject, forget_lessons, read_lessons, write_lessons
-from shims import plain_schemas
+from shims.errors.workarounds.changes import AlwaysCapAt, OnlyEfforts, Scope, Without, WithoutField, Workaround, adapted
+from shims.errors.workarounds.draft import Draft
+from shims.errors.workarounds.lessons import Pupil
+from shims.errors.workarounds.negotiation import Negotiation
+from shims.fitting import plain_schemas
 from shims.jsonio import dumps
 from shims.model import Failure, Request
 from shims.profile import Feature, Profile
 from shims.registry import DIALECTS
-from shims.workarounds.changes import AlwaysCapAt, OnlyEfforts, Scope, Without, WithoutField, Workaround, adapted
-from shims.workarounds.draft import Draft
-from shims.workarounds.lessons import Pupil
-from shims.workarounds.negotiation import Negotiation
 from tests.harness.rules import subschemas
 from tests.store.fixtures import location, postgres  # noqa: F401
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from shims.workarounds.negotiation import MAX_ATTEMPTS
+from shims.errors.workarounds.negotiation import MAX_ATTEMPTS
 from tests.harness import Fail, Proxy, Raw, Upstream
 from tests.harness.prompts import body_of, path_of
 from tests.harness.wire import data_event, named_event

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import httpx
 
-from proxy.errors import NotFound
+from proxy.base.errors import NotFound
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from tests.harness import DIALECTS, Proxy, Upstream

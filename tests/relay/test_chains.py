@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import event
 
 from proxy.app import Service
-from proxy.server.background import in_background
-from proxy.settings import Settings
+from proxy.base.settings import Settings
+from proxy.relay.server.background import in_background
 from tests.harness import Upstream
 
 

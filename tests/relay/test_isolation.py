@@ -177,8 +177,8 @@ def state():
 before = state()
 from sqlmodel import SQLModel
 from proxy.app import Service
-from proxy.server.background import in_background
-from proxy.settings import Settings
+from proxy.relay.server.background import in_background
+from proxy.base.settings import Settings
 
 logging.basicConfig(level=0, stream=sys.stdout)
 before[-1][0] = 0

@@ -6,10 +6,10 @@ import json
 import httpx
 import pytest
 
-from proxy.inbound import classify
-from proxy.settings import Settings
-from proxy.upstreams.logins import LoginRouter
-from proxy.upstreams.routing import Upstreams
+from proxy.base.inbound import classify
+from proxy.base.settings import Settings
+from proxy.relay.upstreams.logins import LoginRouter
+from proxy.relay.upstreams.routing import Upstreams
 from tests.harness import Fail, Proxy, Say, Upstream
 from tests.harness.prompts import body_of, path_of
 from tests.relay.lab import recorded

@@ -5,11 +5,11 @@ import json
 import httpx
 import pytest
 
-from proxy.settings import Settings
-from proxy.upstreams.probing import Servers
-from proxy.upstreams.routing import Upstreams
-from shims.chat import DIALECT as CHAT
+from proxy.base.settings import Settings
+from proxy.relay.upstreams.probing import Servers
+from proxy.relay.upstreams.routing import Upstreams
 from shims.dialect import Route
+from shims.dialects.chat import DIALECT as CHAT
 from tests.harness import DIALECTS, Fail, Proxy, Raw, Say, Upstream, Usage
 from tests.harness.prompts import SCHEMA, body_of, events_in, path_of
 from tests.harness.sdks import ERRORS, SDKS

@@ -5,9 +5,9 @@ import json
 import jsonschema
 import pytest
 
-from proxy.inbound import classify
-from proxy.settings import Settings
-from proxy.upstreams.routing import Upstreams
+from proxy.base.inbound import classify
+from proxy.base.settings import Settings
+from proxy.relay.upstreams.routing import Upstreams
 from shims.dialect import Route
 from tests.harness import DIALECTS, Proxy, Raw, Upstream
 from tests.harness.prompts import KEY_HEADERS, body_of, key_header, path_of

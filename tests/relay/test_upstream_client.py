@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from proxy.call_errors import CallFailed, StreamCut, UpstreamTimeout, UpstreamUnreachable
-from proxy.upstreams.client import HttpRequest, UpstreamClient
+from proxy.base.call_errors import CallFailed, StreamCut, UpstreamTimeout, UpstreamUnreachable
+from proxy.relay.upstreams.client import HttpRequest, UpstreamClient
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"

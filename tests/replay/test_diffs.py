@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from proxy.agents.volatile import Masker
 from proxy.replay import diffs
 from proxy.replay.drift import DriftFinder, TextPair
-from proxy.replay.keys import Place
+from proxy.replay.keys import TextLocation
 
 LINES = st.lists(st.sampled_from(["a", "b", "c", "", "-d"]) | st.integers(0, 200).map(str), max_size=200)
 
@@ -49,6 +49,6 @@ def test_the_order_of_skills_in_a_tool_is_no_drift_but_another_skill_is():
     def tool(*skills):
         return f"Activates a skill (Available: {', '.join(map(repr, skills))}).\n{json.dumps(skills, indent=1)}"
 
-    finder, place = DriftFinder("gemini", Masker("gemini"), frozenset()), Place("tools", "tool activate_skill")
+    finder, place = DriftFinder("gemini", Masker("gemini"), frozenset()), TextLocation("tools", "tool activate_skill")
     assert not finder.drift_in(TextPair(place, tool("a", "b"), tool("b", "a")))
     assert finder.drift_in(TextPair(place, tool("a", "b"), tool("c", "a")))

@@ -4,15 +4,15 @@ from contextlib import closing
 
 import pytest
 
-from proxy.call_errors import CallFailed
+from proxy.base.call_errors import CallFailed
+from proxy.base.settings import Settings
 from proxy.replay import recording
 from proxy.replay.player import Player
 from proxy.replay.replies import ReplayTarget
-from proxy.settings import Settings
 from proxy.store.database import Database
 from shims.model import Message, Request, Text
 from shims.registry import DIALECTS
-from shims.writer import ReplyIdentity
+from shims.wire.writer import ReplyIdentity
 from tests.harness import Proxy, Upstream
 from tests.replay.chat import post, said, user
 

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.errors import RecordingError
-from proxy.recording.file import read_recording
-from proxy.recording.masking import mask_text
-from proxy.recording.pieces import Joiner, Splitter
+from proxy.base.errors import RecordingError
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session
+from proxy.store.recording.file import read_recording
+from proxy.store.recording.masking import mask_text
+from proxy.store.recording.pieces import Joiner, Splitter
 from proxy.store.rope import Rope
 from tests.commands import User, one_line_error
 from tests.harness import Proxy, Say, Upstream

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from proxy.errors import RecordingError
+from proxy.base.errors import RecordingError
 from proxy.replay.script import Script
 from tests.commands import User, one_line_error
 from tests.harness import AGENTS, DIALECTS, Proxy, Say, SubagentTask, Upstream

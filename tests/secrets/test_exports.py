@@ -8,17 +8,17 @@ from contextlib import closing
 
 import pytest
 
-from proxy.errors import ShimtapError
+from proxy.base.errors import ShimtapError
+from proxy.base.records import CLIENT_REQUEST, Attempt, Run
+from proxy.base.settings import Settings
 from proxy.export.exporter import Exporter
 from proxy.export.formats import FORMATS
-from proxy.recording.file import read_recording
-from proxy.recording.masked_bodies import MaskedBodies
-from proxy.recording.masking import Masking
-from proxy.records import CLIENT_REQUEST, Attempt, Run
-from proxy.settings import Settings
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session
+from proxy.store.recording.file import read_recording
+from proxy.store.recording.masked_bodies import MaskedBodies
+from proxy.store.recording.masking import Masking
 from proxy.store.rope import Rope, RopeRecord
 from shims.model import End, Reply, Text
 from tests.harness import Proxy, Say, Upstream

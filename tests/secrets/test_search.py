@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from proxy.recording.masking import Masking, mask_text
-from proxy.records import Evidence, Run, Session
-from proxy.secrets.command import scrubbed_session, secrets_in_environment
+from proxy.base.records import Evidence, Run, Session
+from proxy.base.secrets.command import scrubbed_session, secrets_in_environment
+from proxy.store.recording.masking import Masking, mask_text
 from tests.harness.environment import ROOT
 from tests.secrets.planting import planted, readable
 

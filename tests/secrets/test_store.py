@@ -7,7 +7,7 @@ from base64 import b64encode
 
 import pytest
 
-from proxy.secrets import Scrubber, configured_secrets
+from proxy.base.secrets import Scrubber, configured_secrets
 from tests.commands import User
 from tests.harness import Fail, Proxy, Upstream
 from tests.store.traffic import CHAT, chat, chat_body, http, stored

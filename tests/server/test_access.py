@@ -6,7 +6,7 @@ import socket
 import httpx
 import pytest
 
-from proxy.inbound import classify
+from proxy.base.inbound import classify
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from tests.commands import User, one_line_error

@@ -1,4 +1,4 @@
-"""Short ways to call the relay's own pure parts, `shims.outgoing` and `shims.pipes`, with no network."""
+"""Short ways to call the relay's own pure parts, `shims.request.outgoing` and `shims.reply.pipes`, with no network."""
 
 import json
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from shims.dialect import Route
 from shims.model import Failure, Reply, Request, Thinking
 from shims.notes import Notes
-from shims.outgoing import ClientRequest, Target, translated
-from shims.pipes import ClientStream, Origin, pipe_for
 from shims.profile import PROFILES
 from shims.registry import DIALECTS
-from shims.repairs import repairs_for
-from shims.writer import ReplyIdentity
+from shims.reply.pipes import ClientStream, PipeConfig, pipe_for
+from shims.reply.repairs import repairs_for
+from shims.request.outgoing import ClientRequest, Target, translated
+from shims.wire.writer import ReplyIdentity
 from tests.harness import Seen, Upstream
 from tests.harness.prompts import events_in, path_of
 from tests.harness.wire import data_event, dump
@@ -96,8 +96,8 @@ def carry(
     reads = [read if isinstance(read, bytes) else data_event(read) for read in reads]
     stream = ClientStream(DIALECTS[client], request, shape, IDENTITY, notes)
     filters = repairs_for(request, repairs) if repairs else ()
-    origin = Origin(DIALECTS[upstream], tap, PROFILES[profile], names or {}, bool(repairs), filters)
-    pipe = pipe_for(origin, b"".join(reads), stream, notes)
+    config = PipeConfig(DIALECTS[upstream], tap, PROFILES[profile], names or {}, bool(repairs), filters)
+    pipe = pipe_for(config, b"".join(reads), stream, notes)
     data = b"".join(map(pipe.feed, reads))
     if not closes:
         return Carried(data, pipe.partial(), None, "", 0, [])

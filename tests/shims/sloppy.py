@@ -3,7 +3,7 @@
 import json
 
 from shims.model import Request, Tool
-from shims.repairs import Circumstances
+from shims.reply.repairs import RepairContext
 from tests.harness.slips import NOTE_SCHEMA
 from tests.shims.pipeline import DONE, carry, delta, fragment
 
@@ -17,7 +17,7 @@ def repaired(reads, client="messages", *, given=None, upstream="chat", shape="ss
     request = Request("m", **{"tools": TOOLS, "stream": shape != "whole", **fields})
     tap = client == upstream
     return carry(
-        upstream, client, reads, shape=shape, request=request, tap=tap, repairs=given or Circumstances(), closes=closes
+        upstream, client, reads, shape=shape, request=request, tap=tap, repairs=given or RepairContext(), closes=closes
     )
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shims.fit import Untranslatable
+from shims.fitting.fit import Untranslatable
 from tests.harness import DIALECTS, load_corpus
 from tests.harness.request_types import check_request
 from tests.shims.pipeline import decode, translate

@@ -6,13 +6,15 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from shims import failures, placeholder, sampling
-from shims.fit import Untranslatable
+from shims.errors import failures
+from shims.fitting.fit import Untranslatable
 from shims.jsonio import Malformed, dumps, loads_as
 from shims.model import Reply
 from shims.notes import Notes
 from shims.profile import PROFILES
 from shims.registry import DIALECTS
+from shims.reply import placeholder
+from shims.request import sampling
 from tests.harness.prompts import events_in
 from tests.harness.seeds import seed_replies, seed_requests
 from tests.harness.vandal import Vandal

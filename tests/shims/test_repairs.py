@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shims.model import Output, Request, Tool
-from shims.repairs import Circumstances
-from shims.repairs.calls import Limits
+from shims.reply.repairs import RepairContext
+from shims.reply.repairs.calls import Limits
 from tests.harness import DIALECTS, Say
 from tests.harness.seeds import spoken
 from tests.harness.slips import TEXT_FORMS
@@ -123,7 +123,7 @@ def test_json_past_repair_is_a_mistake_and_no_later_call_runs(written, client):
 )
 def test_a_cut_call_that_is_labelled_whole_is_a_length_stop(written, choice, usage, limits):
     last = {"choices": [{"delta": {}, "finish_reason": "tool_calls", **choice}], "usage": usage}
-    carried = repaired([head(written), last, DONE], given=Circumstances(limits))
+    carried = repaired([head(written), last, DONE], given=RepairContext(limits))
     assert (carried.calls, carried.reply.end.stop, carried.error, carried.repairs) == ([], "length", None, 1)
 
 
@@ -180,7 +180,7 @@ def test_types_are_followed_through_references_unions_and_lists():
 def test_a_whole_number_is_an_integer_only_for_a_client_that_needs_it(wants_integers, meant):
     tools = [Tool("Note", "", {"type": "object", "properties": {"ms": {"type": "number"}}})]
     assert (
-        calling('{"ms": 1000.0}', tools=tools, given=Circumstances(wants_integers=wants_integers)).calls[0][1] == meant
+        calling('{"ms": 1000.0}', tools=tools, given=RepairContext(wants_integers=wants_integers)).calls[0][1] == meant
     )
 
 

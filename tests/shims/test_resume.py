@@ -8,17 +8,17 @@ import pytest
 from msgspec.structs import replace
 
 from shims.dialect import Route
-from shims.earlier import EarlierReply
-from shims.fit import Untranslatable
+from shims.fitting.fit import Untranslatable
 from shims.jsonio import Malformed, dumps, loads_bounded
 from shims.model import Message, Reasoning, Request, Text, Tool, ToolCall, ToolResult
 from shims.notes import Notes
-from shims.outgoing import ClientRequest, Target, patched, translated
 from shims.profile import PROFILES
 from shims.registry import DIALECTS
-from shims.resume.bookmarks import Bookmarks, Parsed
-from shims.resume.checkpoints import OPEN_ITEMS, Checkpoints
-from shims.resume.reading import decoded
+from shims.request.earlier import EarlierReply
+from shims.request.outgoing import ClientRequest, Target, patched, translated
+from shims.request.resume.bookmarks import Bookmarks, Parsed
+from shims.request.resume.checkpoints import OPEN_ITEMS, Checkpoints
+from shims.request.resume.reading import decoded
 from tests.harness.seeds import seed_requests
 from tests.shims.pipeline import encode
 

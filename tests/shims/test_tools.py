@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from shims.fit import Untranslatable
+from shims.fitting.fit import Untranslatable
 from tests.shims.conversations import calling, chat, function, gemini, others, responses, result, tool_result, tool_use
 from tests.shims.pipeline import DONE, carry, decode, delta, fragment, translate
 

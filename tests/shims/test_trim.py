@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from shims.model import Message, Request, Text, ToolCall, ToolResult
 from shims.notes import Notes
-from shims.steps.trim import plan_trim
+from shims.request.steps.trim import plan_trim
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 loops = st.lists(st.lists(st.integers(0, 3000), min_size=1, max_size=3), min_size=1, max_size=20)

@@ -3,13 +3,13 @@
 import pytest
 
 from shims.model import Message, Text, ToolChoice, ToolResult
-from shims.repairs import Circumstances
-from shims.repairs.calls import Limits
+from shims.reply.repairs import RepairContext
+from shims.reply.repairs.calls import Limits
 from tests.harness.slips import TEXT_FORMS
 from tests.shims.pipeline import DONE, delta
 from tests.shims.sloppy import EGGS, EGGS_TEXT, HERMES, calls_of, head, repaired, saying
 
-PROMPTED = Circumstances(Limits(output_cap=50), calls_are_text=True)
+PROMPTED = RepairContext(Limits(output_cap=50), calls_are_text=True)
 TYPED = {"text": 'a "b"\n  {c}', "count": 3, "all": True, "tags": ["x"]}
 
 

@@ -12,8 +12,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from proxy.errors import StoreError
-from proxy.records import CLIENT_REQUEST, Call, Session
+from proxy.base.errors import StoreError
+from proxy.base.records import CLIENT_REQUEST, Call, Session
 from proxy.store import migrations, tables
 from proxy.store.database import REVISION, Database
 from tests.harness.environment import ROOT

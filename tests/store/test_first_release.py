@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 from sqlalchemy import MetaData, create_engine
 
-from proxy.errors import RecordingError, StoreError
-from proxy.recording.file import read_recording, recording_lines
-from proxy.records import Caution
+from proxy.base.errors import RecordingError, StoreError
+from proxy.base.records import Caution
 from proxy.store import migrations
 from proxy.store.database import Database
+from proxy.store.recording.file import read_recording, recording_lines
 from proxy.store.rope import RopeRecord
 from tests.commands import User
 from tests.harness.environment import ROOT

@@ -9,13 +9,13 @@ import pytest
 from sqlalchemy import func, select
 from xxhash import xxh3_64
 
-from proxy.errors import RecordingError
-from proxy.recording.file import read_recording, recording_lines
-from proxy.records import CLIENT_REQUEST
+from proxy.base.errors import RecordingError
+from proxy.base.records import CLIENT_REQUEST
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session
+from proxy.store.recording.file import read_recording, recording_lines
 from proxy.store.rope import RopeRecord
 from tests.harness import Proxy, Upstream
 from tests.store.traffic import GEMINI, bytes_on_disk, http, new_entry, new_record, noise, stored, write

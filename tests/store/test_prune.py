@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from proxy.records import CLIENT_REQUEST, now_ms
+from proxy.base.records import CLIENT_REQUEST, now_ms
 from proxy.store.owner import this_process
 from tests.harness import Proxy
 from tests.store.traffic import bytes_on_disk, chat, health, new_record, noise, stored, write

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from proxy.errors import NotFound, StoreError
-from proxy.records import CLIENT_REQUEST, CLIENT_RESPONSE, upstream_request, upstream_response
+from proxy.base.errors import NotFound, StoreError
+from proxy.base.records import CLIENT_REQUEST, CLIENT_RESPONSE, upstream_request, upstream_response
 from proxy.store import pruning, recorder, tables
 from proxy.store.archive import Archive
 from proxy.store.importing import import_session

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 from sqlalchemy import text
 
-from proxy.records import CLIENT_REQUEST, Call, Record, Session, new_id, now_ms
+from proxy.base.records import CLIENT_REQUEST, Call, Record, Session, new_id, now_ms
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.recorder import Entry, Recorder

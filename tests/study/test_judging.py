@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from proxy.analysis.study.inference import LEVEL, chance_of_gap, means, wilson_interval
-from proxy.records import Call, Run
-from proxy.study.verdict import scored, spoiled
-from proxy.study.workspace import ScriptResult
+from proxy.base.records import Call, Run
+from proxy.reports.analysis.study.inference import LEVEL, chance_of_gap, means, wilson_interval
+from proxy.runner.study.verdict import scored, spoiled
+from proxy.runner.study.workspace import ScriptResult
 from shims.model import Failure
 
 

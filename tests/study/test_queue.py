@@ -4,15 +4,15 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from proxy.errors import SettingsError
+from proxy.base.errors import SettingsError
 from proxy.store import studies
 from proxy.store.database import Database
-from proxy.store.studies import Queue, Slot, Terms
+from proxy.store.studies import Conditions, Queue, Slot
 from tests.harness import Upstream
 from tests.store.postgres import Postgres
 from tests.study.lab import Researcher, answer, toy, wait_until
 
-TERMS = Terms(tasks={"t": "1"}, agents={"a": ""}, unchecked=[], conditions={"timeout": "60 s"})
+TERMS = Conditions(tasks={"t": "1"}, agents={"a": ""}, unchecked=[], conditions={"timeout": "60 s"})
 SLOTS = [Slot("t", "a", "m", repeat) for repeat in range(1, 11)]
 
 

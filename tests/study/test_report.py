@@ -8,10 +8,10 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
-from proxy.records import Evidence, Run, Session, new_id, now_ms
+from proxy.base.records import Evidence, Run, Session, new_id, now_ms
 from proxy.store.database import Database
 from proxy.store.runs import record_run
-from proxy.store.studies import Queue, Slot, Terms
+from proxy.store.studies import Conditions, Queue, Slot
 from tests.harness import Proxy, Say, Upstream, Usage
 from tests.study.lab import PRICES
 from tests.web.browser import LAPTOP, PHONE
@@ -32,7 +32,7 @@ RUNS = {
 def plant(proxy, database, name, runs):
     queue = Queue(database, name)
     slots = {place: [Slot(*place, repeat) for repeat in (1, 2, 3)] for place in runs}
-    terms = Terms(tasks={}, agents={}, unchecked=[], conditions={"timeout": "60 s"})
+    terms = Conditions(tasks={}, agents={}, unchecked=[], conditions={"timeout": "60 s"})
     queue.enrol(terms, [slot for own in slots.values() for slot in own])
     for place, results in runs.items():
         for state, tokens in results:

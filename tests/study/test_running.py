@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from proxy.agents import AGENTS
-from proxy.settings import Settings
-from proxy.study.installs import Install, install_of
-from proxy.study.plan import Plan, entrants_of
+from proxy.base.settings import Settings
+from proxy.runner.study.installs import Install, install_of
+from proxy.runner.study.plan import Plan, entrants_of
 from tests.commands import SHIMTAP, one_line_error
 from tests.harness import Fail, Upstream, need
 from tests.study.lab import DONE, Researcher, answer, toy, wait_until, write_task

@@ -5,10 +5,10 @@ import zipfile
 
 import pytest
 
-from proxy.errors import SettingsError
-from proxy.study import changes
-from proxy.study.task import BUILT_IN, load_tasks
-from proxy.study.workspace import Workspace
+from proxy.base.errors import SettingsError
+from proxy.runner.study import changes
+from proxy.runner.study.task import BUILT_IN, load_tasks
+from proxy.runner.study.workspace import Workspace
 from tests.harness.environment import ROOT
 from tests.study.lab import DONE, write_task
 

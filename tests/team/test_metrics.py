@@ -1,6 +1,6 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from proxy.monitoring.metrics import MAX_MODELS
+from proxy.relay.monitoring.metrics import MAX_MODELS
 from tests.harness import Fail, Proxy, Say, Upstream
 from tests.store.traffic import chat, http
 

@@ -89,7 +89,7 @@ def test_content_is_sent_when_asked_for_but_never_a_key():
 )
 def test_the_sdk_is_not_even_loaded_unless_it_is_wanted(setting):
     proxy, exports, _, _ = traced(setting | {"PYTHONPROFILEIMPORTTIME": "1"})
-    assert (exports, "proxy.monitoring" in proxy.log, "opentelemetry.sdk" in proxy.log) == ([], True, False)
+    assert (exports, "proxy.relay.monitoring" in proxy.log, "opentelemetry.sdk" in proxy.log) == ([], True, False)
 
 
 def test_a_collector_that_never_answers_holds_up_neither_calls_nor_shutdown():

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc, litellm
-from proxy.agents.agent import Agent, Habits, masks
+from proxy.agents.agent import Agent, AgentQuirks, masks
 from proxy.agents.blocks import Block
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring, model_option
-from proxy.records import Purpose
+from proxy.base.records import Purpose
 from shims.jsonio import dumps
 from shims.model import Request
 
@@ -85,7 +85,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return "\n".join(lines)
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     injected=(Block(rf"\A(?:{'|'.join(_WHOLE_MESSAGES)})"), Block(_REMINDER)),
     injected_in_system=(Block(r"^- Platform: ", r"\n\n"),),
     summary=re.compile(r"I spoke to you previously about a number of things\."),

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc, shell
-from proxy.agents.agent import Agent, Habits, config_folder, masks, number
+from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks, number
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option, option_value
-from proxy.errors import SettingsError
-from proxy.inbound import TOKEN_HEADER
-from proxy.records import Purpose
-from shims.jsonio import dumps
+from proxy.base.errors import SettingsError
+from proxy.base.inbound import TOKEN_HEADER
+from proxy.base.records import Purpose
+from shims.jsonio import dumps, merged
 from shims.model import Json, Request, Text
 
 _OTHER_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
@@ -91,7 +91,7 @@ def _launch(wiring: Wiring) -> Launch:
         connection["ANTHROPIC_AUTH_TOKEN"] = endpoint.key
     command, theirs = option_value(wiring.command, "--settings")
     settings = wiring.scratch / "settings.json"
-    settings.write_bytes(dumps(jsonc.merged(_settings_in(theirs or "{}"), {"env": connection})))
+    settings.write_bytes(dumps(merged(_settings_in(theirs or "{}"), {"env": connection})))
 
     chosen = option_value(command, "--model")[1] or wiring.environ.get("ANTHROPIC_MODEL")
     environ = connection | wiring.unless_set(_model_variables(endpoint, chosen))
@@ -128,7 +128,7 @@ def _allowance(headers: Mapping[str, str]) -> Iterator[tuple[str, float]]:
             yield period[1], used
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     allowance=_allowance,
     plan_tools=frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"}),
     delegating_tools=frozenset({"Agent", "Task"}),

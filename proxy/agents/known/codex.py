@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from proxy.agents import jsonc, shell
-from proxy.agents.agent import Agent, Habits, config_folder, masks, number
+from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks, number
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option, options_of
-from proxy.inbound import TOKEN_HEADER
-from proxy.records import Purpose
+from proxy.base.inbound import TOKEN_HEADER
+from proxy.base.records import Purpose
 from shims.jsonio import dumps_text
 from shims.model import Json, Request
 
@@ -128,7 +128,7 @@ def _period(minutes: int) -> str:
     return f"{minutes}m"
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     allowance=_allowance,
     shell_call=_in_code_mode,
     plan_tools=frozenset({"update_plan"}),

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 
 from proxy.agents import shell
-from proxy.agents.agent import Agent, Habits, config_folder, masks
+from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option
-from proxy.records import Purpose
+from proxy.base.records import Purpose
 from shims.model import Request
 
 _OTHER_CREDENTIALS = ("COPILOT_PROVIDER_API_KEY_COMMAND", "COPILOT_PROVIDER_BEARER_TOKEN", "COPILOT_PROVIDER_HEADERS")
@@ -57,7 +57,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return shell.export(variables | _window_variables(endpoint.window))
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     plan_tools=frozenset({"update_todo", "exit_plan_mode"}),
     delegating_tools=frozenset({"task"}),
     exit_code=re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (\d{1,10})>\Z"),

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc, shell
-from proxy.agents.agent import Agent, Habits, config_folder, masks
+from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, Overlay, OwnFolder, Window, Wiring, model_option
-from proxy.records import Purpose
+from proxy.base.records import Purpose
 from shims.model import Json, Request
 
 _SETTINGS = ".gemini/settings.json"
@@ -98,7 +98,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"{variables}\n# and in ~/{_SETTINGS}: {json.dumps(_settings(_KEY_LOGIN, endpoint.window))}"
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     plan_tools=frozenset({"write_todos", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"invoke_agent", "delegate_to_agent", "codebase_investigator"}),
     injected=(*tagged("session_context", "loaded_context", "hook_context"), Block(r"\AThis is the Gemini CLI\.")),

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from proxy.agents import litellm, shell
-from proxy.agents.agent import Agent, Habits, masks
+from proxy.agents.agent import Agent, AgentQuirks, masks
 from proxy.agents.blocks import Block
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring, model_option
 from shims.jsonio import dumps
@@ -41,7 +41,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return "\n".join([litellm.exports(endpoint), shell.export(_ON_ANY_MODEL), command])
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     exit_code=re.compile(r'\A(?:\{\s*"returncode": |<returncode>)(-?\d{1,10})'),
     # Its instructions are in the user's message, round the task.
     injected=(Block(r"\APlease solve this issue: ", ""), Block(r"\n\nYou can execute bash commands and edit files")),

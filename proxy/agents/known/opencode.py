@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from proxy.agents import conventions, jsonc
-from proxy.agents.agent import Agent, Habits, config_folder, masks
+from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring, model_option, option_value
-from proxy.records import Purpose
-from shims.jsonio import dumps_text
+from proxy.base.records import Purpose
+from shims.jsonio import dumps_text, merged
 from shims.model import Json, Request
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
@@ -48,7 +48,7 @@ def _launch(wiring: Wiring) -> Launch:
         urls = {name: endpoint.base_url + version for name, version in _TAPPED_PROVIDERS.items()}
         ours: Json = {"provider": {name: {"options": {"baseURL": url}} for name, url in urls.items()}}
         warning = f"without --upstream, only OpenCode's {', '.join(urls)} providers are recorded"
-        return Launch(wiring.command, {_CONFIG: dumps_text(jsonc.merged(theirs, ours))}, warning)
+        return Launch(wiring.command, {_CONFIG: dumps_text(merged(theirs, ours))}, warning)
 
     command, asked = option_value(wiring.command, "--model", "-m")
     model = endpoint.some_model(asked and asked.split("/", 1)[-1])
@@ -57,7 +57,7 @@ def _launch(wiring: Wiring) -> Launch:
     ours = _own_provider(endpoint, key, model)
     # No other provider stays enabled, so that no call can go round the proxy.
     ours.update(small_model=ours["model"], enabled_providers=["shimtap"])
-    return Launch(command, {_CONFIG: dumps_text(jsonc.merged(theirs, ours))})
+    return Launch(command, {_CONFIG: dumps_text(merged(theirs, ours))})
 
 
 def _recipe(endpoint: Endpoint) -> str:
@@ -66,7 +66,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"export {_CONFIG}={shlex.quote(dumps_text(config))}"
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     plan_tools=frozenset({"todowrite", "plan_enter", "plan_exit"}),
     delegating_tools=frozenset({"task"}),
     injected=(*tagged("system-reminder"), Block(r"\A(?:What did we do so far\?\Z|Continue if you have next steps)")),

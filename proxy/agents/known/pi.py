@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc
-from proxy.agents.agent import Agent, Habits, config_folder, masks
+from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block
 from proxy.agents.launching import (
     VIEW,
@@ -21,7 +21,8 @@ from proxy.agents.launching import (
     model_option,
     option_value,
 )
-from proxy.records import Purpose
+from proxy.base.records import Purpose
+from shims.jsonio import merged
 from shims.model import Json, Request
 
 _FOLDER = "PI_CODING_AGENT_DIR"
@@ -76,7 +77,7 @@ def _launch(wiring: Wiring) -> Launch:
     model = endpoint.some_model(asked)
     settings |= {"defaultProvider": "shimtap", "defaultModel": model, "enabledModels": ["shimtap/**"]}
     if endpoint.window:
-        settings |= jsonc.merged(_compaction(endpoint.window), {"compaction": theirs.get("compaction", {})})
+        settings |= merged(_compaction(endpoint.window), {"compaction": theirs.get("compaction", {})})
     # As options too, since a project's settings or a resumed session would choose another model.
     command = [command[0], "--provider", "shimtap", "--model", model, *command[1:]]
     return Launch(command, overlay=_overlay(folder, _own_provider(endpoint, endpoint.key, model), settings))
@@ -109,7 +110,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return "\n".join(lines)
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     exit_code=re.compile(r"(?m)^Command exited with code (\d{1,10})\Z"),
     injected_in_system=(Block(r"^<project_context>$", r"^</project_context>\n*"),),
     summary=re.compile(r"The conversation history before this point was compacted"),

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from proxy.agents import jsonc, sdks, shell
-from proxy.agents.agent import Agent, Habits, config_folder, masks
+from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option
-from proxy.records import Purpose
-from shims.jsonio import dumps
+from proxy.base.records import Purpose
+from shims.jsonio import dumps, merged
 from shims.model import Json, Request
 
 _SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/QwenCode", "win32": r"C:\ProgramData\qwen-code"}
@@ -79,7 +79,7 @@ def _launch(wiring: Wiring) -> Launch:
     defaults = Path(wiring.environ.get(_SYSTEM_DEFAULTS) or settings.with_name("system-defaults.json"))
 
     def layer(theirs: Path, ours: Json, name: str) -> str:
-        (wiring.scratch / name).write_bytes(dumps(jsonc.merged(jsonc.read(theirs), ours)))
+        (wiring.scratch / name).write_bytes(dumps(merged(jsonc.read(theirs), ours)))
         return str(wiring.scratch / name)
 
     # A provider of the user's that lists the model would take its calls round the proxy.
@@ -109,7 +109,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"{shell.export(variables)}\n# and in ~/.qwen/settings.json: {settings}"
 
 
-_HABITS = Habits(
+_HABITS = AgentQuirks(
     plan_tools=frozenset({"todo_write", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"agent", "task"}),
     exit_code=re.compile(r"\nExit Code: (\d{1,10})\nSignal: .*\nProcess Group PGID: .*\Z"),

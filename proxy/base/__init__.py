@@ -1,0 +1,1 @@
+"""What every other folder uses: settings, secrets, records, errors, prices and wording."""

@@ -1,0 +1,75 @@
+"""Read the settings: flags first, then SHIMTAP_* variables, then a TOML file."""
+
+import codecs
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import (
+    ValidationError,
+)
+from pydantic_settings import EnvSettingsSource
+from pydantic_settings import SettingsError as UnreadableVariable
+
+from proxy.base.errors import SettingsError
+from proxy.base.settings.model import Settings
+
+_REPEATED_FLAGS = {"faults": "--fault", "masks": "--mask"}
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    flags = {name: value for name, value in flags.items() if value is not None}
+    path = config or (Path(named) if (named := os.environ.get("SHIMTAP_CONFIG")) else None)
+    default_path = platformdirs.user_config_path("shimtap", False) / "config.toml"
+    path = path or (default_path if default_path.exists() else None)
+    from_file = _read_toml(path) if path else {}
+    try:
+        from_env = EnvSettingsSource(Settings)()
+    except UnreadableVariable as error:
+        name = re.findall(r'"(\w+)"', str(error))[0]
+        raise SettingsError(f"SHIMTAP_{name.upper()}: must be JSON") from None
+    if "upstream" in flags or "upstream" in from_env:
+        from_file.pop("routes", None)  # an upstream named for this run takes every call
+    try:
+        return Settings(**{**from_file, **from_env, **flags})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        message = message.removeprefix("Value error, ")
+        key = ".".join(map(str, problem["loc"]))
+        if not key:
+            key, _, message = message.partition(": ")
+        name = key.partition(".")[0]
+        where = f"{path}: {key}"
+        if name in flags:
+            where = _REPEATED_FLAGS.get(name, f"--{name.replace('_', '-')}")
+        elif name in from_env:
+            where = f"SHIMTAP_{name.upper()}"
+        raise SettingsError(f"{where}: {message}") from None
+
+
+def read_text(path: Path) -> str:
+    """A file that a person wrote. Windows editors add a byte-order mark, and PowerShell writes UTF-16."""
+    try:
+        data = path.expanduser().read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise SettingsError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path}: not valid TOML: {error}") from None
+    if "upstream_key" in table:
+        raise SettingsError(f"{path}: upstream_key: set SHIMTAP_UPSTREAM_KEY instead, so that no file holds the key")
+    return table

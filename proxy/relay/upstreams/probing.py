@@ -1,0 +1,130 @@
+"""Ask a server about its model: quickly, and without failing if it does not say."""
+
+import asyncio
+from contextlib import suppress
+from urllib.parse import quote, urlsplit
+
+from cachetools import LRUCache, TLRUCache
+
+from proxy import __version__
+from proxy.base.call_errors import CallFailed
+from proxy.base.inbound import Inbound, classify
+from proxy.relay.upstreams.client import HttpRequest, UpstreamClient
+from proxy.relay.upstreams.routing import Destination
+from proxy.relay.upstreams.server_facts import OLLAMA, OWN_ROUTES, ServerFacts, from_listing
+from shims.dialect import VERSION_SEGMENT, Route
+from shims.jsonio import dumps, parse_object
+from shims.model import Json
+
+_PATIENCE_S = 2
+_LOADING_PATIENCE_S = 60
+_MAX_ANSWER_BYTES = 16 * 2**20
+_KNOWN_FOR_S = 300  # a server can be restarted with another window
+_UNLOADED_FOR_S = 1  # the first call loads the model
+_MODELS = 256
+
+_Key = tuple[str, str]  # upstream and model
+
+
+class Servers:
+    """What is known of each upstream's models. The window that the user set comes before any that a server gives."""
+
+    def __init__(self, client: UpstreamClient) -> None:
+        self._client = client
+        self._fresh: TLRUCache[_Key, ServerFacts] = TLRUCache(_MODELS, _expiry)
+        self._last: LRUCache[_Key, ServerFacts] = LRUCache(_MODELS)
+
+    def known(self, destination: Destination) -> ServerFacts:
+        """Without asking."""
+        said = self._last.get(_key(destination), ServerFacts())
+        return ServerFacts(destination.upstream.context_window) | said
+
+    async def facts(self, destination: Destination, inbound: Inbound) -> ServerFacts:
+        """`inbound` brings the client's key."""
+        if self._is_due(destination):
+            self._learn(destination, await _Probe(destination, self._client, inbound).facts(load=False))
+        return self.known(destination)
+
+    def facts_before_serving(self, destination: Destination, *, load: bool) -> ServerFacts:
+        """For code that has no event loop. `load` has Ollama load the model, since it says nothing before that."""
+
+        async def ask() -> ServerFacts:
+            client = UpstreamClient(_LOADING_PATIENCE_S)  # connections belong to the loop that made them
+            try:
+                return await _Probe(destination, client, None).facts(load=load)
+            finally:
+                await client.close()
+
+        if self._is_due(destination):
+            self._learn(destination, asyncio.run(ask()))
+        return self.known(destination)
+
+    def _is_due(self, destination: Destination) -> bool:
+        upstream = destination.upstream
+        return _key(destination) not in self._fresh and not (upstream.offline or upstream.is_vendor)
+
+    def _learn(self, destination: Destination, said: ServerFacts) -> None:
+        key = _key(destination)
+        self._fresh[key] = said
+        self._last[key] = said | self._last.get(key, ServerFacts())  # a model that was unloaded comes back the same
+
+
+class _Probe:
+    def __init__(self, destination: Destination, client: UpstreamClient, inbound: Inbound | None) -> None:
+        self._upstream = destination.upstream
+        self._model = destination.model
+        self._client = client
+        self._listing_url = self._upstream.address(Route("models"), [])
+        headers = self._upstream.request_headers(inbound or classify("GET", "/", "", {}, ""), tap=False)
+        self._headers = headers | {"user-agent": f"shimtap/{__version__} (probe)"}
+
+    async def facts(self, *, load: bool) -> ServerFacts:
+        routes = {} if self._is_hosted else OWN_ROUTES
+        urls = [self._from_root(path.format(model=quote(self._model, safe=""))) for path in routes]
+        listing, *answers = await asyncio.gather(*map(self._get, [self._listing_url, *urls]))
+        facts = ServerFacts()
+        for read, answer in zip(routes.values(), answers, strict=True):
+            facts |= read(answer, self._model)
+        facts |= from_listing(listing, self._model, self._upstream.dialect.window_fields)
+        if load and facts.server == OLLAMA and not facts.window:
+            # With no prompt this only loads the model, which the first call would do anyway.
+            loading = HttpRequest(
+                "POST", self._from_root("/api/generate"), self._headers, dumps({"model": self._model})
+            )
+            await self._ask(loading, _LOADING_PATIENCE_S)
+            return await self.facts(load=False)
+        return facts
+
+    @property
+    def _is_hosted(self) -> bool:
+        """A provider with a profile of its own runs none of the servers that people start themselves."""
+        return self._upstream.url.startswith("https:") and bool(self._upstream.profile.hosts)
+
+    def _from_root(self, path: str) -> str:
+        parts = urlsplit(self._listing_url)
+        base = VERSION_SEGMENT.split(parts.path.removesuffix("/models"))[0].removesuffix("/api")
+        return f"{parts.scheme}://{parts.netloc}{base}{path}"
+
+    async def _get(self, url: str) -> Json:
+        return await self._ask(HttpRequest("GET", url, self._headers), _PATIENCE_S)
+
+    async def _ask(self, request: HttpRequest, patience: float) -> Json:
+        body = bytearray()
+        with suppress(CallFailed, TimeoutError):
+            async with asyncio.timeout(patience):
+                response = await self._client.send(request)
+                try:
+                    while response.status == 200 and len(body) < _MAX_ANSWER_BYTES and (data := await response.read()):
+                        body += data
+                finally:
+                    await response.close()
+        return parse_object(body.decode(errors="replace")) or {}
+
+
+def _key(destination: Destination) -> _Key:
+    return destination.upstream.name, destination.model
+
+
+def _expiry(key: _Key, facts: ServerFacts, now: float) -> float:
+    is_yet_to_load = facts.server and not facts.window
+    return now + (_UNLOADED_FOR_S if is_yet_to_load else _KNOWN_FOR_S)

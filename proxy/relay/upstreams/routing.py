@@ -1,0 +1,110 @@
+"""Which upstream and model a call goes to, and where else it may go if that one is down."""
+
+import os
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from proxy.base.errors import SettingsError
+from proxy.base.records import Purpose
+from proxy.base.settings import OFFLINE, Settings, UpstreamTable
+from proxy.base.settings.tables import RouteTable
+from proxy.relay.upstreams.addresses import dialects_at
+from proxy.relay.upstreams.upstream import Upstream
+from shims.dialect import Dialect, Route
+from shims.profile import PROFILES, Profile, profile_for
+from shims.registry import DIALECTS
+
+_PROFILE_RULES = {"max_output_tokens", "reasoning_field", "cap_field", "think_tags", "translate"}
+_USUAL_DIALECT = "chat"
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    upstream: Upstream
+    model: str  # the one to ask for
+    profile: Profile  # the upstream's, with any workarounds applied
+    is_pinned: bool = False  # the user named the model; otherwise the client did
+
+    @classmethod
+    def of(cls, upstream: Upstream, model: str, *, is_pinned: bool = False) -> "Destination":
+        return cls(upstream, model, upstream.profile, is_pinned)
+
+
+class Upstreams:
+    """The upstreams that the settings name, and the routes between them."""
+
+    def __init__(self, settings: Settings, fallback_key: str | None = None) -> None:
+        """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
+        self._settings = settings
+        self._key = settings.upstream_key.get_secret_value() if settings.upstream_key else fallback_key
+        tables = {OFFLINE: UpstreamTable(url=OFFLINE), **settings.upstreams}
+        if settings.upstream and settings.upstream not in tables:
+            tables[settings.upstream] = _table_from_flags(settings, settings.upstream)
+        routed = [name for name in (settings.upstream, *(route.upstream for route in settings.routes)) if name]
+        standing_by = [fallback.upstream for name in routed for fallback in tables[name].fallbacks]
+        self.named = {name: self._build(name, tables[name]) for name in (*routed, *standing_by)}
+        self.default = self.named.get(settings.upstream or "")
+        self.has_fallbacks = bool(standing_by)
+        self.secrets = [self._key, *(secret for upstream in self.named.values() for secret in upstream.secrets)]
+
+    def choose(self, dialect: Dialect, route: Route, asked_model: str, purpose: Purpose = "unknown") -> Destination:
+        model = self._settings.model or asked_model
+        is_pinned = bool(self._settings.model)
+        for rule in self._settings.routes:
+            if fnmatchcase(model, rule.model) and (not rule.purpose or purpose in rule.purpose):
+                upstream = self.named[rule.upstream].for_client(dialect)
+                is_pinned = is_pinned or bool(rule.upstream_model)
+                return Destination(upstream, rule.upstream_model or model, _profile_on(rule, upstream), is_pinned)
+        if self.default:
+            return Destination.of(self.default.for_client(dialect), model, is_pinned=is_pinned)
+        url = dialect.vendor_url(route)
+        vendor = Upstream(url, dialect, profile_for(urlsplit(url).netloc, dialect.name), is_named=False)
+        return Destination.of(vendor, model, is_pinned=is_pinned)
+
+    def fallbacks_of(self, first: Destination, client: Dialect) -> list[Destination]:
+        return [
+            Destination.of(
+                self.named[fallback.upstream].for_client(client),
+                fallback.model or first.model,
+                is_pinned=first.is_pinned or bool(fallback.model),
+            )
+            for fallback in first.upstream.fallbacks
+        ]
+
+    def _build(self, name: str, table: UpstreamTable) -> Upstream:
+        key = os.environ.get(table.key_env, "").strip() if table.key_env else self._key
+        if table.key_env and not key:
+            raise SettingsError(f"upstreams.{name}.key_env: the variable that it names is not set")
+        url = urlsplit(table.url)
+        dialects = (table.dialect,) if table.dialect else dialects_at(url) or (_USUAL_DIALECT,)
+        host = url.netloc.rpartition("@")[2]
+        profile = PROFILES[table.profile] if table.profile else profile_for(host, dialects[0])
+        rules = table.model_dump(include=_PROFILE_RULES, exclude_none=True)
+        return Upstream(
+            table.url,
+            DIALECTS[dialects[0]],
+            replace(profile, refused=profile.refused.union(table.refused), **rules),
+            key,
+            {header.lower(): value for header, value in table.headers.items()},
+            table.body,
+            dialect_is_named=table.dialect is not None,
+            also_speaks=dialects[1:],
+            key_header=(table.key_header or "").lower(),
+            context_window=table.context_window or self._settings.context_window,
+            fallbacks=tuple(table.fallbacks),
+        )
+
+
+def _profile_on(rule: RouteTable, upstream: Upstream) -> Profile:
+    """A route for searches is the user's word that its provider can search."""
+    if "web_search" in rule.purpose:
+        return replace(upstream.profile, searches=True)
+    return upstream.profile
+
+
+def _table_from_flags(settings: Settings, url: str) -> UpstreamTable:
+    dialect = settings.upstream_dialect
+    return UpstreamTable(url=url, dialect=dialect, profile=settings.profile, key_header=settings.key_header)

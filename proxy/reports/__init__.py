@@ -1,0 +1,1 @@
+"""What the records show: `analysis/` works it out, and `rendering/` writes it as text."""

@@ -1,0 +1,236 @@
+"""Runs side by side, and groups of them as a median and range."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from proxy.base.errors import NotFound
+from proxy.base.pricing import call_cost, check_priced
+from proxy.base.records import Session
+from proxy.base.settings import Settings
+from proxy.base.wording import exact, some_of
+from proxy.reports.analysis.session.breakdown import LABELS, breakdown
+from proxy.reports.analysis.session.cost import Caveat, Cost, cost_of
+from proxy.reports.analysis.session.summary import Summary, agent_of, summary_of
+from proxy.reports.analysis.timeline import Step, Timeline, read_timeline
+from proxy.reports.analysis.timeline.contents import Category
+from proxy.store.archive import Archive
+from proxy.store.selection import Selection
+
+Unit = Literal["count", "share", "dollars", "milliseconds", "bytes"]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A figure by which runs are compared."""
+
+    key: str
+    label: str
+    unit: Unit = "count"
+    estimated: bool = False  # a part of the input tokens, which no upstream counts
+
+    @property
+    def column(self) -> str:
+        """Its heading in a CSV file."""
+        return f"estimated_{self.key}_tokens" if self.estimated else self.key
+
+
+MEASURES = (
+    Measure("model_calls", "model calls"),
+    Measure("failed_calls", "failed calls"),
+    Measure("tool_calls", "tool calls"),
+    Measure("plan_calls", "plan calls"),
+    Measure("subagents", "subagents"),
+    Measure("input_tokens", "input tokens"),
+    *(Measure(key, label, estimated=True) for key, label in LABELS.items()),
+    Measure("parts", "all parts", estimated=True),
+    Measure("cached_tokens", "cached tokens"),
+    Measure("cache_write_tokens", "cache write tokens"),
+    Measure("output_tokens", "output tokens"),
+    Measure("reasoning_tokens", "reasoning tokens"),
+    Measure("total_tokens", "total tokens"),
+    Measure("cache_hit_rate", "cache hit rate", "share"),
+    Measure("cost", "cost", "dollars"),
+    Measure("ttfb_ms", "first byte (median)", "milliseconds"),
+    Measure("total_ms", "model time", "milliseconds"),
+    Measure("wall_ms", "wall time", "milliseconds"),
+    Measure("peak_memory_bytes", "peak memory", "bytes"),
+    Measure("repairs", "repairs"),
+    Measure("trims", "trimmed calls"),
+)
+
+
+class ComparedRun(Summary):
+    """A session's summary, with what only a comparison needs."""
+
+    cost: float | None
+    pricing: Cost  # the cost or an estimate of it, with its caveats
+    unpriced_models: list[str]
+    decoding: list[str]  # each distinct setting that went upstream with a main turn
+    breakdown: dict[Category, int]  # of input tokens, estimated
+    check: str | None  # the command, whether or not the run got as far as it
+
+    @property
+    def parts(self) -> int:
+        return sum(self.breakdown.values())
+
+    @property
+    def passed(self) -> bool | None:
+        """None if it has no check, or has not come to it. A run that timed out has not passed."""
+        if self.check and self.timed_out:
+            return False
+        return self.check_passed
+
+    def figure(self, measure: Measure) -> float | None:
+        if measure.estimated and not self.parts:
+            return None  # no call was answered, so these are as unknown as the real counts
+        if measure.key in self.breakdown:
+            return self.breakdown[measure.key]
+        value: float | None = getattr(self, measure.key)
+        return value
+
+    def value_of(self, name: str) -> str | None:
+        """A tag's value. `agent` and `model` stand for themselves where there is no such tag."""
+        built_in = {"agent": self.agent, "model": next(iter(self.models), None)}
+        return self.tags.get(name, built_in.get(name))
+
+
+@dataclass
+class Spread:
+    n: int  # runs for which the figure is known
+    median: float
+    low: float
+    high: float
+
+
+@dataclass
+class Group:
+    """The runs that agree in all that the comparison groups by."""
+
+    by: dict[str, str | None]
+    agent: str | None  # null too if they have several
+    n: int
+    checked: int
+    passed: int
+    cost_caveats: list[Caveat]
+    figures: dict[str, Spread | None]
+
+
+@dataclass
+class Comparison:
+    runs: list[ComparedRun]
+    groups: list[Group]
+    warnings: list[str]
+    by: list[str]
+    priced_as: str | None
+
+    @property
+    def has_repeats(self) -> bool:
+        return len(self.groups) < len(self.runs)
+
+
+def chosen_sessions(archive: Archive, references: list[str], agents: list[str], tags: list[str]) -> list[Session]:
+    """Those named, then those of these agents and with these tags, the oldest first."""
+    sessions = [archive.session(reference) for reference in references]
+    if agents or tags:
+        tagged = Selection(tags=tags).sessions(archive)
+        matching = [session for session in tagged if not agents or agent_of(session) in agents]
+        if not matching:
+            raise NotFound(f"no session matches {' and '.join([*tags, *agents])}; `shimtap sessions` lists them")
+        sessions += sorted(matching, key=lambda session: (session.started_at, session.id))
+    return sessions
+
+
+def compare(
+    archive: Archive, sessions: list[Session], settings: Settings, price_as: str | None = None, by: Sequence[str] = ()
+) -> Comparison:
+    """`by` names the tags to group by. The default is the agent."""
+    check_priced(price_as, settings)
+    distinct = {session.id: session for session in sessions}.values()
+    runs = [compared_run(read_timeline(archive, session), settings, price_as) for session in distinct]
+    for name in by:
+        if runs and all(run.value_of(name) is None for run in runs):
+            known = sorted({"agent", "model", *(tag for run in runs for tag in run.tags)})
+            raise NotFound(f"none of these sessions has a tag '{name}'; they can be grouped by {some_of(known, 10)}")
+    members: defaultdict[tuple[str | None, ...], list[ComparedRun]] = defaultdict(list)
+    for run in runs:
+        values = tuple(map(run.value_of, by)) if by else (run.agent,)
+        members[values].append(run)
+    names = list(by) or ["agent"]
+    groups = [group_of(dict(zip(names, values, strict=True)), alike) for values, alike in members.items()]
+    return Comparison(runs, groups, list(_warnings(runs, list(members.values()))), names, price_as)
+
+
+def compared_run(timeline: Timeline, settings: Settings, price_as: str | None = None) -> ComparedRun:
+    calls = [step.call for step in timeline.model_steps]
+    unpriced = [call for call in calls if call.usage.total_tokens and call_cost(call, settings, price_as) is None]
+    # A run that got no reply has spent nothing, but $0.00 would make it the cheapest way to do the task.
+    has_cost = any(step.answered or step.call.usage.total_tokens for step in timeline.model_steps)
+    cost = cost_of(calls, settings, price_as) if has_cost else Cost()
+    return ComparedRun(
+        **dict(summary_of(timeline)),
+        cost=cost.without_estimate,
+        pricing=cost,
+        unpriced_models=sorted({call.model or "unnamed" for call in unpriced}),
+        decoding=sorted(set(map(_decoding, timeline.answered_turns))),
+        breakdown=breakdown(timeline.model_steps).categories,
+        check=timeline.session.run.check if timeline.session.run else None,
+    )
+
+
+def group_of(by: dict[str, str | None], runs: list[ComparedRun]) -> Group:
+    """A run that made no model call counts against the passes, but its zeros would flatter every median."""
+    began = [run for run in runs if run.model_calls]
+    verdicts = [run.passed for run in runs if run.passed is not None]
+    agents = {run.agent for run in runs}
+    return Group(
+        by=by,
+        agent=agents.pop() if len(agents) == 1 else None,
+        n=len(runs),
+        checked=len(verdicts),
+        passed=sum(verdicts),
+        cost_caveats=sorted({caveat for run in runs if run.cost is not None for caveat in run.pricing.caveats}),
+        figures={measure.key: _spread([run.figure(measure) for run in began]) for measure in MEASURES},
+    )
+
+
+def _spread(values: list[float | None]) -> Spread | None:
+    known = [value for value in values if value is not None]
+    return Spread(len(known), statistics.median(known), min(known), max(known)) if known else None
+
+
+def _decoding(step: Step) -> str:
+    settings = [f"{name}={exact(value)}" for name, value in sorted(step.detail.sent.items())]
+    return " ".join(settings) or "the provider's defaults"
+
+
+_SHOULD_AGREE: dict[str, Callable[[ComparedRun], str | None]] = {
+    "model": lambda run: " + ".join(sorted(run.models)),
+    "decoding": lambda run: " + ".join(run.decoding),
+    "kind of login": lambda run: run.login,
+}
+_CONCERNS: dict[str, Callable[[ComparedRun], object]] = {
+    "some calls have no usage or ended early, so token totals are too low": lambda run: run.incomplete_calls,
+    "no model call was made, so these are in no median": lambda run: not run.model_calls,
+    "a fallback upstream answered some calls": lambda run: run.fallbacks,
+    "tool results were trimmed to fit the window": lambda run: run.trims,
+    "replayed calls cost nothing and take no real time": lambda run: run.replayed_calls,
+    "timed out": lambda run: run.timed_out,
+    "the command or its check failed": lambda run: not run.timed_out and (run.exit_code or run.passed is False),
+}
+
+
+def _warnings(runs: list[ComparedRun], groups: list[list[ComparedRun]]) -> Iterator[str]:
+    for what, value_of in _SHOULD_AGREE.items():
+        values = sorted(set(filter(None, map(value_of, runs))))
+        if len(values) > 1:
+            yield f"the runs differ in {what}: {'; '.join(values)}"
+    if any(len({run.agent for run in group}) > 1 for group in groups):
+        yield "some groups mix agents; group by agent too, to keep them apart"
+    for concern, applies in _CONCERNS.items():
+        if names := [run.session for run in runs if applies(run)]:
+            yield f"{concern}: {some_of(names)}"
+    if unpriced := sorted({model for run in runs for model in run.unpriced_models}):
+        yield f"no price is known for {some_of(unpriced)}; give one under [prices], or use --price-as"

@@ -1,0 +1,134 @@
+"""Which call follows which, who started each subagent, and which result answers each tool call."""
+
+from itertools import takewhile
+
+from proxy.reports.analysis.timeline.steps import Step, Thread, shared_length
+from shims.jsonio import parse_object
+from shims.model import ToolCall
+
+_LOOK_BACK = 300  # calls among which to find where one belongs
+_MIN_QUOTE = 12  # a shorter argument could be found in a subagent's task by chance
+
+
+def link(steps: list[Step]) -> list[Thread]:
+    """Fill in each step's links to the others."""
+    by_id = {step.call.id: step for step in steps}
+    for step in steps:
+        step.parent = by_id.get(step.call.parent_id or "")
+    threads = _string_threads(steps)
+    for step in steps:
+        # The last results before a compaction may reach no other call.
+        asker = step.parent if step.call.purpose == "compaction" else step.answered_before
+        if asker and asker.uses:
+            _hand_back_results(step, asker)
+    for step in steps:
+        if step.call.subagents and step.carrier:
+            _adopt_side_calls(step, steps[step.number : step.carrier.number - 1])
+    return threads
+
+
+def _string_threads(steps: list[Step]) -> list[Thread]:
+    threads: list[Thread] = []
+    for position, step in enumerate(steps):
+        if step.call.kind != "generate" or step.call.purpose not in ("main", "subagent"):
+            continue
+        earlier = steps[max(position - _LOOK_BACK, 0) : position]
+        if thread := _inherited(step) or _resumed(step, earlier):
+            step.previous = thread.steps[-1]
+            step.shared = shared_length(step, step.previous)
+            step.delegator = step.previous.delegator
+            step.compaction = _latest_compaction(earlier, since=step.previous)
+        else:
+            thread = Thread()
+            threads.append(thread)
+            if step.call.purpose == "subagent":
+                step.delegator = _delegator(step, earlier)
+        step.thread = thread
+        thread.steps.append(step)
+    return threads
+
+
+def _inherited(step: Step) -> Thread | None:
+    if step.parent and step.parent.call.purpose == step.call.purpose:
+        return step.parent.thread
+    return None
+
+
+def _resumed(step: Step, earlier: list[Step]) -> Thread | None:
+    """The thread of a call that extends no earlier request: a retry, a turn after compaction, or an edited history."""
+    call = step.call
+    tips = [other for other in reversed(earlier) if other.thread and other.thread.steps[-1] is other]
+    tips = [tip for tip in tips if tip.call.purpose == call.purpose and tip.call.agent == call.agent]
+    if not tips:
+        return None
+    for tip in tips:
+        if tip.call.thread == call.thread and not tip.answered:
+            return tip.thread
+    if _latest_compaction(earlier, since=tips[0]):
+        return tips[0].thread
+    if step.begins:
+        return None
+    # The agent has rewritten its history, so take the thread that has the most of it.
+    turns = set(step.turns)
+    closest = max(tips, key=lambda tip: len(turns.intersection(tip.turns)))
+    related = closest.preamble is step.preamble or turns.intersection(closest.turns)
+    return closest.thread if related else None
+
+
+def _latest_compaction(earlier: list[Step], since: Step) -> Step | None:
+    meanwhile = takewhile(lambda other: other is not since, reversed(earlier))
+    return next((other for other in meanwhile if other.call.purpose == "compaction"), None)
+
+
+def _delegator(first: Step, earlier: list[Step]) -> Step | None:
+    """The latest call whose tool arguments the subagent's task quotes, or failing that the likeliest one."""
+    task = "\n".join(turn.message.text for turn in first.turns)
+    callers = [step for step in reversed(earlier) if step.thread and step.uses]
+    delegating = [step for step in callers if step.call.subagents]
+    for step in delegating or callers[:1]:
+        if any(_is_quoted(use.call, task) for use in step.uses):
+            return step
+    likeliest = delegating or [step for step in callers if step.call.purpose == "main"]
+    return next(iter(likeliest), None)
+
+
+def _is_quoted(call: ToolCall, task: str) -> bool:
+    values = (parse_object(call.arguments) or {}).values()
+    return any(isinstance(value, str) and len(value) >= _MIN_QUOTE and value in task for value in values)
+
+
+def _adopt_side_calls(delegator: Step, meanwhile: list[Step]) -> None:
+    """Side calls made while a call waited for its subagent were the subagent's."""
+    for step in meanwhile:
+        if not step.thread:
+            step.delegator = delegator
+
+
+def _hand_back_results(step: Step, asker: Step) -> None:
+    """Give an earlier reply's tool calls the results that this request carries."""
+    latest = step.transcript.turns[_start_of_echo(step, asker) : step.length]
+    results = {result.call_id: (result, tokens) for turn in latest for result, tokens in turn.result_sizes}
+    echoed = [call for turn in latest for call in turn.message.calls]
+    for use in asker.uses:
+        echo = _echo_of(use.call, echoed)
+        if not echo:
+            continue
+        echoed.remove(echo)
+        if echo.id in results and not use.result:
+            use.result, use.tokens = results[echo.id]
+            use.carrier = step
+
+
+def _start_of_echo(step: Step, asker: Step) -> int:
+    """Where the asker's reply is among a later request's messages."""
+    if shared_length(asker, step) == asker.length:
+        return asker.length
+    turns = step.transcript.turns
+    return next((at for at in reversed(range(step.length)) if turns[at].message.role == "assistant"), 0)
+
+
+def _echo_of(call: ToolCall, echoed: list[ToolCall]) -> ToolCall | None:
+    """By its id, or else by its name: a client that was given no ids makes its own."""
+    namesakes = [echo for echo in echoed if echo.name == call.name]
+    same_id = [echo for echo in namesakes if echo.id == call.id]
+    return next(iter(same_id or namesakes), None)

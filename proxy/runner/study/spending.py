@@ -1,0 +1,48 @@
+"""What a study has spent so far, on every machine, with the runs that were spoiled or are under way."""
+
+from dataclasses import dataclass
+
+from proxy.base.pricing import call_cost
+from proxy.base.settings import Settings
+from proxy.store.archive import Archive
+from proxy.store.studies import Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    tokens: int = 0
+    dollars: float = 0  # for the calls that have a price, or an estimate of one
+    unpriced: frozenset[str] = frozenset()  # models that have no price, or report no usage
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(self.tokens + other.tokens, self.dollars + other.dollars, self.unpriced | other.unpriced)
+
+
+class Meter:
+    """Reads the calls of a trial that has ended only once."""
+
+    def __init__(self, archive: Archive, settings: Settings) -> None:
+        self._archive = archive
+        self._settings = settings
+        self._ended: dict[str, Spent] = {}
+
+    def read(self, trials: list[Trial]) -> Spent:
+        total = Spent()
+        for trial in trials:
+            if trial.session is None:
+                continue
+            spent = self._ended.get(trial.session) or self._of_session(trial.session)
+            if trial.state != "running":
+                self._ended[trial.session] = spent
+            total += spent
+        return total
+
+    def _of_session(self, name: str) -> Spent:
+        session = self._archive.session_named(name)
+        total = Spent()
+        for call in self._archive.calls(session) if session else []:
+            if call.kind == "generate":
+                cost = call_cost(call, self._settings, estimate=True)
+                unpriced = [call.model or "unnamed"] if cost is None else []
+                total += Spent(call.usage.total_tokens, cost or 0, frozenset(unpriced))
+        return total

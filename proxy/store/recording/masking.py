@@ -1,0 +1,115 @@
+"""Mask the secrets in a session's content, before it leaves the machine."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from proxy.base.records import Session
+from proxy.base.secrets import Scrubber
+from proxy.base.secrets.command import scrubbed_session
+from proxy.base.secrets.scrubber import is_no_word
+from proxy.base.secrets.search import Mark, Sighting, find_secrets, readable_secret, replaced
+from proxy.store.recording.masked_bodies import MaskedBodies
+from proxy.store.recording.overlap import is_request
+from proxy.store.rope import RopeRecord
+from shims.jsonio import dumps, loads_as
+from shims.notes import Note
+
+MASK_MARK = "[masked:"
+
+T = TypeVar("T")
+
+_STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
+_KEY_MATERIAL = re.compile(rb"[A-Za-z0-9+/]{40}")
+_MIN_DISTINCTIVE = 8
+
+
+class Masking:
+    """Masks the records of one session in their order, and counts what it masked."""
+
+    def __init__(self, also: Collection[bytes] = ()) -> None:
+        """`also` are secrets to mask wherever they stand."""
+        self.shapeless: set[bytes] = set()  # those that only their context gave away
+        self._values: set[bytes] = set()
+        self._also = re.compile(b"|".join(map(re.escape, sorted(also, reverse=True)))) if also else None
+        self._bodies = MaskedBodies(self._marks)
+
+    @property
+    def count(self) -> int:
+        """Of distinct secrets."""
+        return len(self._values)
+
+    def left_in(self, finished: bytes) -> str | None:
+        """The kind of a secret that is still there."""
+        return readable_secret(finished, self._also)
+
+    def data(self, data: bytes) -> bytes:
+        return replaced(data, self._marks(data))
+
+    def session(self, session: Session) -> Session:
+        return scrubbed_session(self._struct(session))
+
+    def record(self, record: RopeRecord) -> RopeRecord:
+        by_name = Scrubber()  # an older shimtap knew fewer names for a credential
+        call = self._struct(replace(record.call, path=by_name.url(record.call.path)))
+        detail = self._struct(by_name.detail(record.detail))
+        bodies = {slot: self._bodies.masked(slot, body) for slot, body in record.bodies.items()}
+        masked = RopeRecord(call, detail, bodies)
+        if self._responses_spell_secret(masked, is_in_reply=detail.reply != record.detail.reply):
+            # Replay writes the masked reply out instead.
+            masked.bodies = {slot: body for slot, body in bodies.items() if is_request(slot)}
+            note = Note("dropped", "the reply's bytes from the export, since they spell out a secret")
+            masked.detail = replace(detail, notes=[*detail.notes, note])
+        return masked
+
+    def _marks(self, data: bytes) -> list[Mark]:
+        found = find_secrets(data, self._also)
+        self._values.update(map(_identity, found))
+        self.shapeless.update(secret.value for secret in found if secret.by_context and _is_distinctive(secret.value))
+        return list(map(_mark, found))
+
+    def _struct(self, value: T) -> T:
+        plain = dumps(value)
+        masked = self.data(plain)
+        return value if masked == plain else loads_as(masked, type(value))
+
+    def _responses_spell_secret(self, masked: RopeRecord, *, is_in_reply: bool) -> bool:
+        """A stream gives a secret in fragments that no pattern finds."""
+        call, detail = masked.call, masked.detail
+        if is_in_reply and call.stream:
+            return True
+        reply_has_all_text = call.outcome == "ok" and detail.reply and len(detail.attempts) <= 1
+        if reply_has_all_text and not is_in_reply:
+            return False
+        return any(self._spells_secret(bytes(body)) for slot, body in masked.bodies.items() if not is_request(slot))
+
+    def _spells_secret(self, stream: bytes) -> bool:
+        fragments = defaultdict(list)
+        for name, fragment in _STRING_FIELD.findall(stream):
+            fragments[name].append(fragment)
+        joined = b"}".join(map(b"".join, fragments.values()))
+        return self.data(joined) != joined
+
+
+def mask_text(text: str) -> str:
+    data = text.encode(errors="surrogatepass")
+    found = find_secrets(data)
+    return replaced(data, map(_mark, found)).decode(errors="surrogatepass") if found else text
+
+
+def _mark(secret: Sighting) -> Mark:
+    return secret.start, secret.end, f"{MASK_MARK}{secret.kind}]".encode()
+
+
+def _is_distinctive(value: bytes) -> bool:
+    """A password such as "postgres" is a word everywhere else."""
+    return len(value) >= _MIN_DISTINCTIVE and is_no_word(value.decode(errors="replace"))
+
+
+def _identity(secret: Sighting) -> bytes:
+    """A private key is the same one whatever stands before its lines."""
+    last_lines = _KEY_MATERIAL.findall(secret.value)[-1:] if secret.kind == "private-key" else []
+    return b"".join(last_lines) or secret.value

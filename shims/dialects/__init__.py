@@ -1,0 +1,1 @@
+"""One folder for each wire format, with the same file names in each. None imports another."""

@@ -1,0 +1,50 @@
+"""OpenAI chat completions, as spoken by most providers and local servers."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from shims.dialect import Dialect, DialectMatch, Route
+from shims.dialects import openai
+from shims.dialects.chat.declared import declared
+from shims.dialects.chat.decode import ChatTranscript, decode
+from shims.dialects.chat.encode import encode, encode_turns
+from shims.dialects.chat.patch import patch
+from shims.dialects.chat.reader import ChatReader
+from shims.dialects.chat.refusals import REFUSALS
+from shims.dialects.chat.writer import ChatWriter
+from shims.fitting.tool_names import NameRule
+
+_PATH = "/chat/completions"
+
+
+def _route(path: str, query: Mapping[str, str]) -> Route | None:
+    return Route("generate", "/v1" + _PATH) if path.endswith(_PATH) else None
+
+
+DIALECT = Dialect(
+    name="chat",
+    vendor="openai",
+    telemetry_provider="openai",
+    route=_route,
+    likeness=lambda clues: DialectMatch.DEFAULT,
+    decode=decode,
+    history_field="messages",
+    transcript=ChatTranscript,
+    declared=declared,
+    writer=ChatWriter,
+    error=openai.error,
+    model_entry=openai.model_entry,
+    model_page=openai.model_page,
+    window_fields=openai.WINDOW_FIELDS,
+    overflow_mark=openai.OVERFLOW_CODE.encode(),
+    vendor_url=openai.vendor_url,
+    endpoint=partial(openai.endpoint, generate=_PATH),
+    key_header="authorization",
+    names=NameRule(64),
+    encode_turns=encode_turns,
+    encode=encode,
+    reader=ChatReader,
+    knobs={name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")},
+    refusals=REFUSALS,
+    patch=patch,
+)

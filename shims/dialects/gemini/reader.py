@@ -1,0 +1,126 @@
+"""A Gemini upstream's reply, into events. A whole reply has the shape of one chunk."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from shims import fields
+from shims.dialects.gemini.decode import media_of, seal_of
+from shims.dialects.gemini.partial_args import PartialArgs
+from shims.jsonio import dumps_text
+from shims.model import Content, End, Failure, Json, Mistake, Reasoning, Stop, Text, Usage
+from shims.wire.open_call import OpenCall
+from shims.wire.reader import Reader, details
+
+_BLOCKED = (
+    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
+    *("ESCALATION", "PUP_LIMITED_DISABLED"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
+)
+
+
+class GeminiReader(Reader):
+    STOPS: ClassVar[Mapping[str, Stop]] = {
+        "STOP": "end",
+        **dict.fromkeys(("MAX_TOKENS", "CONTINUATION", "TOO_MANY_TOOL_CALLS"), "length"),
+        **dict.fromkeys(_BLOCKED, "refusal"),
+    }
+
+    _streamed: tuple[OpenCall, PartialArgs] | None = None
+    _prompt_blocked = False
+    _finish_message = ""
+
+    def _whole(self, doc: Json) -> None:
+        self._event(doc)
+        if doc.get("candidates") and not self.closing:  # the document is whole, so nothing was cut off
+            self._notes.add("repaired", "the upstream gave no finish reason; it was inferred")
+            self._stop("")
+
+    def _event(self, doc: Json) -> None:
+        if doc.get("error"):
+            self._fail(doc)
+            return
+        if not self._model:
+            self._model, self.response_id = fields.string(doc, "modelVersion"), fields.string(doc, "responseId")
+        self._count(details(doc, "usageMetadata"))
+        if reason := fields.string(fields.obj(doc, "promptFeedback"), "blockReason"):
+            self._prompt_blocked = True
+            self._stop(reason)
+        for candidate in fields.objects(doc, "candidates"):
+            if candidate.get("index"):
+                self._skip("a further candidate")
+                continue
+            for part in fields.objects(fields.obj(candidate, "content"), "parts"):
+                self._part(part)
+            if candidate.get("groundingMetadata"):
+                self._skip("grounding sources")
+            if (reason := fields.string(candidate, "finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
+                self._stop(reason)
+                self._finish_message = fields.json_text(candidate, "finishMessage")
+
+    def close(self, broken: Failure | None = None) -> tuple[list[Content], End]:
+        events, end = super().close(broken)
+        if self._forgiving and self._raw_stop == "MALFORMED_FUNCTION_CALL":
+            end.mistake = Mistake("it is not well formed", self._finish_message or "(a call that could not be read)")
+        return events, end
+
+    def _meaning(self, raw_stop: str) -> Stop:
+        if raw_stop == "UNEXPECTED_TOOL_CALL" and self.has_calls:
+            self._notes.add("repaired", "a well-formed call was delivered although it ended in UNEXPECTED_TOOL_CALL")
+            return "tool_calls"
+        return "refusal" if self._prompt_blocked else super()._meaning(raw_stop)
+
+    def _part(self, part: Json) -> None:
+        seal, text = seal_of(part), fields.string(part, "text")
+        if part.get("functionCall") is not None:
+            call = self._call(fields.obj(part, "functionCall"))
+            call.seal = seal or call.seal
+            return
+        if part.get("thought"):
+            if text or seal:
+                self._emit(Reasoning(text, seal=seal))
+            return
+        if text:
+            self._emit(Text(text))
+        elif attached := media_of(part):
+            self._emit(attached)
+        elif others := sorted(part.keys() - {"text", "thought", "thoughtSignature"}):
+            self._skip(others[0])  # run by the provider, and its signature belongs to it
+            return
+        if seal:
+            self._emit(Reasoning("", "after", seal))
+
+    def _call(self, spec: Json) -> OpenCall:
+        name = fields.string(spec, "name")
+        if name or self._streamed is None:
+            self._settle()
+            self._streamed = self._open_call(fields.string(spec, "id"), name), PartialArgs()
+        call, args = self._streamed
+        args.value.update(fields.obj(spec, "args"))
+        for piece in fields.objects(spec, "partialArgs"):
+            args.add(piece)
+        if not spec.get("willContinue"):
+            self._settle()
+        return call
+
+    def _settle(self, *, complete: bool = True) -> None:
+        if self._streamed:
+            call, args = self._streamed
+            call.fragments.append(dumps_text(args.value) if complete and not args.open_path else "{")
+            self._streamed = None
+
+    def _flush(self) -> None:
+        self._settle(complete=self._raw_stop == "STOP")
+
+    def _usage(self, raw: Json) -> Usage:
+        prompt, thoughts = fields.count(raw, "promptTokenCount"), fields.count(raw, "thoughtsTokenCount")
+        answer = fields.count(raw, "candidatesTokenCount")
+        if prompt is None and answer is None and thoughts is None:
+            return Usage()
+        if prompt is not None:
+            prompt += fields.count(raw, "toolUsePromptTokenCount") or 0
+        output = (answer or 0) + (thoughts or 0)
+        # Some versions count thoughts among the candidates; the total tells which this is.
+        by_total = (fields.count(raw, "totalTokenCount") or 0) - (prompt or 0)
+        if max(thoughts or 0, 1) <= by_total < output:
+            output = by_total
+        return Usage(prompt, fields.count(raw, "cachedContentTokenCount"), None, output, thoughts)

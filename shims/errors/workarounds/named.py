@@ -1,0 +1,172 @@
+"""Workarounds for a refusal that names its cause. Gateways pass on one vendor's words in another's dialect, so most
+rules are here, and each dialect's `refusals.py` puts them in order among its own.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shims.errors.overflow import numbers_in
+from shims.errors.workarounds.changes import (
+    AlwaysCapAt,
+    CapAt,
+    Change,
+    FreshReasoning,
+    OnlyEfforts,
+    Scope,
+    Translated,
+    Without,
+    WithoutField,
+    Workaround,
+)
+from shims.errors.workarounds.draft import Draft, Rule
+from shims.errors.workarounds.reading import blames_the_model
+from shims.fitting import efforts
+from shims.profile import Feature
+
+
+@dataclass(frozen=True, slots=True)
+class KnownRefusal:
+    """Words in an error, and what to try when they come."""
+
+    error: str  # a pattern
+    change: Change
+    scope: Scope = Scope.MODEL
+    scope_if_lacking: Scope | None = None  # for an error that blames the model, not the request's content
+
+    def __call__(self, message: str, sent: Draft) -> Iterator[Workaround]:
+        if not re.search(self.error, message, re.IGNORECASE):
+            return
+        if self.scope_if_lacking and blames_the_model(message):
+            yield Workaround(self.change, self.scope_if_lacking)
+        else:
+            yield Workaround(self.change, self.scope)
+
+
+def by_content(error: str, change: Change, scope: Scope = Scope.SHAPE) -> KnownRefusal:
+    """The refusal of a feature that a model may lack, but that one request can also get wrong."""
+    return KnownRefusal(error, change, scope, scope_if_lacking=Scope.MODEL)
+
+
+# In order of blame: top_p goes first where only one of the two is allowed.
+_SAMPLING = {
+    "top_p": r"(?<![a-z])top_?p\b",
+    "temperature": r"\btemperature\b",
+    "seed": r"\b(random_)?seed\b",
+    "top_k": r"(?<![a-z])top_?k\b",
+    "frequency_penalty": r"frequency_?penalty|\bpenalt",
+    "presence_penalty": r"presence_?penalty|\bpenalt",
+}
+_STALE_STATE = re.compile(
+    r"(invalid|corrupted)\W+(thought )?signature|signature is not valid|block is bound to a different"
+    r"|encrypted content.{0,80} not be (verified|decrypted)|blocks?.{0,60} cannot be modified",
+    re.IGNORECASE,
+)
+_EFFORT_WORD = re.compile(rf"(?<!too )(?<!so )\b({'|'.join(efforts.SCALE)})\b(?![ .]tokens)", re.IGNORECASE | re.ASCII)
+_ABOUT_REASONING = re.compile(r"effort|reasoning|thinking|budget", re.IGNORECASE)
+_ALWAYS_REASONS = re.compile(r"mandatory|(cannot|can't) be (disabled|turned off)|only works in thinking|disabled", re.I)
+_ABOUT_A_VALUE = re.compile(r"\b(values?|level|enum|one of)\b", re.IGNORECASE)
+_ABOUT_TOKENS = re.compile(r"tokens?\b|\b(output|completion|generat|repl[yi]|answer|response length)", re.IGNORECASE)
+_ERROR_NUMBER = re.compile(r"\(\d+\)\s*$|\b(code|error|id)\W{1,3}\d+", re.IGNORECASE)
+_AFFORDABLE = re.compile(r"can only afford ([0-9]{3,8})\b")
+_WINDOW = re.compile(r"maximum context length (?:is|of) ([0-9]{4,8})|context limit: \d+ \+ \d+ > ([0-9]{4,8})")
+_LOWEST_CREDIBLE_CAP = 1000
+
+
+def sampling(message: str, sent: Draft) -> Iterator[Workaround]:
+    for name, pattern in _SAMPLING.items():
+        if name in sent.sampling and re.search(pattern, message, re.IGNORECASE):
+            yield sent.without_sampling(name)
+
+
+def stale_state(message: str, sent: Draft) -> Iterator[Workaround]:
+    """State that is issued from now on is bound to the conversation as it then is, so it may go back."""
+    if _STALE_STATE.search(message):
+        yield Workaround(FreshReasoning(len(sent.request.messages)), Scope.CONVERSATION)
+
+
+def nearest_effort(message: str, sent: Draft) -> Iterator[Workaround]:
+    """One of those that the error lists, or else the next one along."""
+    effort = sent.effort
+    if effort not in efforts.SCALE:
+        return
+    named = {word.lower() for word in _EFFORT_WORD.findall(message)}
+    if len(named) < 2 and not _ABOUT_REASONING.search(message):
+        return
+    if named - {effort, efforts.OFF}:
+        listed = tuple(each for each in efforts.SCALE if each in named - {effort})
+        yield Workaround(OnlyEfforts(listed), Scope.MODEL)
+    must_reason = effort == efforts.OFF and _ALWAYS_REASONS.search(message)
+    if must_reason or effort in named or _ABOUT_A_VALUE.search(message):
+        yield other_efforts(sent)
+
+
+def other_efforts(sent: Draft) -> Workaround:
+    others = tuple(effort for effort in sent.profile.efforts or efforts.USUAL if effort != sent.effort)
+    return Workaround(OnlyEfforts(others), Scope.MODEL)
+
+
+def lower_cap(message: str, sent: Draft) -> Iterator[Workaround]:
+    if affordable := _AFFORDABLE.search(message):
+        tokens = int(affordable[1])
+        yield Workaround(CapAt(tokens) if sent.request.max_tokens else AlwaysCapAt(tokens), Scope.BALANCE)
+        return
+    figures = numbers_in(_ERROR_NUMBER.sub("", message))
+    if not (_ABOUT_TOKENS.search(message) or sent.cap in figures):
+        return
+    if lower := [figure for figure in figures if _LOWEST_CREDIBLE_CAP <= figure < sent.cap]:
+        is_exclusive = "(exclusive)" in message
+        yield Workaround(CapAt(max(lower) - is_exclusive), Scope.MODEL)
+
+
+def cap_that_leaves_room(message: str, sent: Draft) -> Iterator[Workaround]:
+    """Some servers count the output cap against the window. No compaction helps if the cap alone fills it."""
+    window = _WINDOW.search(message)
+    if window and str(sent.cap) in message:
+        yield Workaround(CapAt(int(window[1] or window[2]) // 4), Scope.MODEL)
+
+
+def clients_own_field(message: str, sent: Draft) -> Iterator[Workaround]:
+    """A name that is also a plain word, such as `user`, counts only where it is set off as a name."""
+    for name in sent.optional_fields:
+        before = r"\b" if "_" in name else r"""(?:['"`]|: |^)"""
+        if re.search(rf"{before}{re.escape(name)}\b", message):
+            yield Workaround(WithoutField(name), Scope.SHAPE)
+
+
+FIRST: tuple[Rule, ...] = (sampling, stale_state)  # reasoning is never given up to keep a temperature
+
+_FORCED_TOOL = r"tool.?choice|forced? (tool|function)|function.?calling.?(config|mode)"
+_SCHEMA_OF_ANSWER = r"json_schema|response_format|output_config\.format|output format|response_?(json_?)?schema"
+
+LAST: tuple[Rule, ...] = (
+    lower_cap,
+    clients_own_field,
+    by_content(
+        rf"(?s)^(?=.*(thinking|reason)).*({_FORCED_TOOL})",
+        Without(Feature.THINKING_WITH_FORCED_TOOL),
+    ),
+    by_content(_FORCED_TOOL, Without(Feature.FORCED_TOOL)),
+    KnownRefusal(r"parallel.tool", Without(Feature.PARALLEL_SETTING)),
+    by_content(r"cache_control", Without(Feature.CACHE_MARKS), Scope.CONVERSATION),
+    KnownRefusal(r"at the top level|top.level (one|any|all)Of", Without(Feature.ROOT_UNIONS), Scope.SHAPE),
+    KnownRefusal(r"regex|\bpattern\b(?! ['\"^])|grammar", Without(Feature.UNICODE_PATTERNS), Scope.SHAPE),
+    KnownRefusal(r"regex|\bpattern\b(?! ['\"^])|grammar", Without(Feature.PATTERNS), Scope.SHAPE),
+    by_content(r"\bstrict\b|tools\.\d+\.custom: for", Without(Feature.STRICT_TOOLS)),
+    by_content(_SCHEMA_OF_ANSWER, Without(Feature.JSON_SCHEMA)),
+    by_content(r"response_format|json.mode|response_?mime_?type", Without(Feature.JSON_MODE)),
+    KnownRefusal(r"schema|\.parameters|function_?declarations", Without(Feature.SCHEMA_KEYWORDS), Scope.SHAPE),
+    by_content(r"image|\bvision|multi.?modal|text.only", Without(Feature.IMAGES), Scope.CONVERSATION),
+    by_content(r"\b(file|pdf|document|audio|video)|input_(file|audio)", Without(Feature.FILES), Scope.CONVERSATION),
+    by_content(r"""['"`]stop['"`]|stop_?sequences|(parameter|argument):? stop\b""", Without(Feature.STOP_SEQUENCES)),
+    KnownRefusal(r"prefill|ending with a model turn|last (role|message).{0,30}\buser", Without(Feature.PREFILL)),
+    KnownRefusal(
+        r"(unknown|unsupported|unexpected|invalid) (input |message )?((item|tool|content|block) type|role|variant|tag)"
+        r"|role \S+ is not supported|input tag|extra inputs are not permitted",
+        Translated(),
+        Scope.SHAPE,
+    ),
+    KnownRefusal(
+        r"(system|developer) (role|instruction)s? (is |are )?not (supported|enabled)", Without(Feature.SYSTEM_ROLE)
+    ),
+)

@@ -1,0 +1,64 @@
+"""A tap whose reply may need repair."""
+
+from dataclasses import replace
+
+import msgspec
+
+from shims.model import Content, End, Text
+from shims.notes import Notes
+from shims.reply.pipes.client_stream import ClientStream
+from shims.reply.pipes.filters import FilterChain
+from shims.reply.pipes.pipe import Ending, PipeConfig
+from shims.reply.pipes.tap import ReplyTap
+
+
+class RepairingTap(ReplyTap):
+    """Holds frames back while the filters may yet change what they say, which for a tool call is until the end.
+
+    If nothing was changed, the client gets those frames as they are. Otherwise it gets the filters' events instead.
+    """
+
+    can_hand_over = True
+
+    def __init__(self, config: PipeConfig, client: ClientStream, notes: Notes) -> None:
+        # A reader that looks for <think> holds text back by itself, unseen by this pipe.
+        super().__init__(
+            replace(config, profile=msgspec.structs.replace(config.profile, think_tags=False)), client, notes
+        )
+        self._filters = FilterChain(config.filters, client.request, notes)
+        self._notes = notes
+        self._repairs_before = notes.repairs
+        self._withheld = 0  # characters of text that went into the filters and have not come out
+
+    def hand_over(self) -> bytes:
+        data = self._written_anew()
+        self._client.begin_sequel()
+        return data
+
+    def end(self) -> Ending:
+        if self._reader.irregularity and self._notes.repairs == self._repairs_before:
+            self._notes.repair(self._reader.irregularity)
+        is_healthy = self._notes.repairs == self._repairs_before and self._end.mistake is None
+        if is_healthy:
+            return super().end()
+        return self._client.ending(self._written_anew(), self._end)
+
+    def _hold(self, raw: bytes, events: list[Content]) -> None:
+        filtered = self._filters.feed(events)
+        self._withheld += _characters(events) - _characters(filtered)
+        super()._hold(raw, filtered)
+
+    def _release(self, frames: int) -> bytes:
+        if self._withheld or self._reader.has_calls:
+            return b""
+        return super()._release(frames)
+
+    def _last_events(self, events: list[Content], end: End) -> tuple[list[Content], End]:
+        return self._filters.close(events, end)
+
+    def _written_anew(self) -> bytes:
+        return self._take_unsent() + self._client.write(self._held_events)
+
+
+def _characters(events: list[Content]) -> int:
+    return sum([len(event.text) for event in events if isinstance(event, Text)])

@@ -1,0 +1,94 @@
+"""Read JSON that is nearly right. Nothing is ever supplied: a missing comma, quote or bracket is past repair."""
+
+import re
+from typing import Any
+
+from shims.jsonio import Malformed, dumps_text, loads_bounded
+from shims.model import Json
+from shims.wire.json_extent import JsonExtent
+
+_TOKEN = re.compile(
+    r"""(?P<string>"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')"""
+    r"|(?P<comma>,(?=\s*+[}\]]))"
+    r"|(?<![\w.])(?P<word>[A-Za-z_$][\w$-]*+)(?P<colon>\s*+:)?"
+    r"""|(?P<unclosed>["'])""",
+    re.DOTALL,
+)
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+_IN_STRING = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|["\x00-\x1f]', re.DOTALL)
+_VALID_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
+_LEFTOVERS = re.compile(r"(?:[\s}\];,]|</[\w:]+>|<\|\w+\|>)*+")  # spare brackets, closing tags and end tokens
+
+
+def loose_value(text: str) -> Any:
+    """Takes raw line breaks, single quotes, bare keys, Python's words and trailing commas. Raises `Malformed`."""
+    try:
+        return loads_bounded(text)
+    except Malformed:
+        return loads_bounded(_TOKEN.sub(_strict_token, text))
+
+
+def loose_arguments(text: str) -> Json | None:
+    """The one object that a call's arguments can mean, also if it is wrapped, encoded twice or said twice."""
+    text = text.strip()
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1].strip()
+    try:
+        value = loose_value(text)
+    except Malformed:
+        return _only_object(text)
+    if isinstance(value, str):
+        return loose_arguments(value)
+    if isinstance(value, list) and len(value) == 1:
+        [value] = value
+    return value if isinstance(value, dict) else None
+
+
+def _only_object(text: str) -> Json | None:
+    """Objects one after another are one if they are equal. An empty one stood in for those to come."""
+    found: Json | None = None
+    position = 0
+    while position < len(text):
+        end = JsonExtent().end_in(text, position) if text[position] == "{" else None
+        if end is None:
+            return None
+        try:
+            value = loose_value(text[position:end])
+        except Malformed:
+            return None
+        if found and value and value != found:
+            return None
+        found = found or value
+        leftovers = _LEFTOVERS.match(text, end)
+        position = leftovers.end() if leftovers else end
+    return found
+
+
+def _strict_token(match: re.Match[str]) -> str:
+    if match["unclosed"]:
+        raise Malformed("a string is not closed")
+    if match["string"]:
+        return _strict_string(match["string"])
+    if match["comma"]:
+        return ""
+    if match["colon"]:
+        return f'"{match["word"]}":'
+    return _PYTHON_WORDS.get(match["word"], match["word"])
+
+
+def _strict_string(literal: str) -> str:
+    quote, content = literal[0], literal[1:-1]
+    escapes = {token for token in _IN_STRING.findall(content) if token.startswith("\\")} - {"\\" + quote}
+    stray = {escape for escape in escapes if not _VALID_ESCAPE.fullmatch(escape)}
+    # In C:\new\dir, is \n a line break? And \' may be a quote, or a shell's escaped one.
+    if stray and (stray != escapes or "\\'" in stray):
+        raise Malformed("a string's backslashes can be read in two ways")
+
+    def strict(match: re.Match[str]) -> str:
+        token = match[0]
+        if token == "\\'":
+            return "'"
+        return token if _VALID_ESCAPE.fullmatch(token) else dumps_text(token)[1:-1]
+
+    return f'"{_IN_STRING.sub(strict, content)}"'

@@ -1,0 +1,1 @@
+"""A request on its way upstream. Start at `outgoing.py`."""
