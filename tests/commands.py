@@ -1,12 +1,10 @@
 """The command line as a user meets it: a process with a home, a store and a working folder of its own."""
 
 import json
-import sys
 
 from tests.harness import agent_argv, agent_env, clean_env, run_command
 from tests.harness.environment import ROOT
-
-SHIMTAP = [sys.executable, "-m", "proxy"]
+from tests.harness.processes import SHIMTAP
 
 
 class User:
@@ -16,11 +14,12 @@ class User:
         self.folder.mkdir(exist_ok=True)
         self.agent = agent
         self.prefix = []  # a command that runs ours
+        self.fresh = False  # see `start` in the harness
         own = agent_env(agent, self.home, gemini_settings) if agent else clean_env(self.home)
         self.env = own | {"PYTHONPATH": str(ROOT), "SHIMTAP_DB": str(self.db)} | env
 
     def __call__(self, *args, **env):
-        return run_command([*self.prefix, *SHIMTAP, *map(str, args)], self.folder, self.env | env)
+        return run_command([*self.prefix, *SHIMTAP, *map(str, args)], self.folder, self.env | env, fresh=self.fresh)
 
     def ok(self, *args, **env):
         done = self(*args, **env)

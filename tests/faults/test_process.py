@@ -47,7 +47,7 @@ def test_kill_under_load_loses_no_answered_call(location):
 
 def test_sigterm_lets_calls_in_flight_finish():
     slow = Upstream("chat", lambda seen: Say("worth the wait", wait=1, gap=0.1))
-    with slow, Proxy("--upstream", slow.url) as proxy, ThreadPoolExecutor() as pool:
+    with slow, Proxy("--upstream", slow.url, fresh=True) as proxy, ThreadPoolExecutor() as pool:
         replies = [pool.submit(chat, proxy, stream=stream) for stream in (True, False)]
         eventually(lambda: len(slow.requests) == 2)
         proxy.process.terminate()
@@ -66,7 +66,7 @@ def test_a_drain_that_is_cut_short_records_what_it_interrupts(drain_timeout):
             return not http.get(f"{proxy.url}/healthz")
         return True
 
-    with stalled, Proxy("--upstream", stalled.url, env=env) as proxy, ThreadPoolExecutor() as pool:
+    with stalled, Proxy("--upstream", stalled.url, env=env, fresh=True) as proxy, ThreadPoolExecutor() as pool:
         reply = pool.submit(chat, proxy)
         eventually(lambda: stalled.requests)
         proxy.process.terminate()

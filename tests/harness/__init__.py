@@ -3,10 +3,11 @@
 Nothing here imports `shims` or `proxy`, so a mistake in them cannot hide behind the same mistake in a test.
 """
 
-from .agents import AGENTS, NATIVE, agent_argv, agent_env, need_agent, run_agent, run_command
+from .agents import AGENTS, NATIVE, agent_argv, agent_env, need_agent, run_agent
 from .corpus import Exchange, load_corpus
 from .dialects import DIALECTS
 from .environment import clean_env, need
+from .processes import run_command
 from .proxy_process import Proxy
 from .replies import Cut, Fail, Raw, Say, Usage
 from .seen import Call, Refusal, Seen

@@ -1,15 +1,13 @@
 """The real agents, headless. They approve every tool call, so they run only where loopback is the only network."""
 
-import contextlib
 import json
 import os
 import shutil
-import signal
-import subprocess
 import tempfile
 from pathlib import Path
 
 from .environment import ROOT, clean_env, loopback_only, need
+from .processes import run_command
 
 NATIVE = {"gemini": "gemini", "claude": "messages", "codex": "responses", "opencode": "chat"}
 AGENTS = tuple(NATIVE)
@@ -125,22 +123,3 @@ def run_agent(name, base_url, prompt, cwd, model=None, *, args=(), env=None, key
         api_key_login = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
         variables = agent_env(name, home, api_key_login) | variables | (env or {})
         return run_command(agent_argv(name, prompt, model, [*wired, *args]), cwd, variables, timeout)
-
-
-def run_command(argv, cwd, env, timeout=180):
-    """Like subprocess.run, but nothing that the command started outlives it, and a timeout keeps the output."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        process = subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
-        )
-        try:
-            process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            os.write(err.fileno(), f"\n[killed after {timeout} s]".encode())
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-        out.seek(0)
-        err.seek(0)
-        output = [file.read().decode(errors="replace") for file in (out, err)]
-        return subprocess.CompletedProcess(argv, process.wait(), *output)

@@ -2,19 +2,20 @@
 
 import json
 import re
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from .environment import ROOT, clean_env
+from .processes import SHIMTAP, run_command, start
 
 
 class Proxy:
     """`serve` on a free port. `cli` and `json` work before and after it too, and it can be entered again."""
 
-    def __init__(self, *serve_args, env=None, db=None):
+    def __init__(self, *serve_args, env=None, db=None, fresh=False):
+        self.fresh = fresh  # see `start`
         self.scratch = tempfile.TemporaryDirectory(prefix="proxy-", ignore_cleanup_errors=True)
         self.folder = Path(self.scratch.name)
         self.args = [str(arg) for arg in serve_args]
@@ -22,12 +23,10 @@ class Proxy:
         self.env = clean_env(self.folder / "home") | {"PYTHONPATH": str(ROOT)} | (env or {})
 
     def __enter__(self):
-        command = [sys.executable, "-m", "proxy", "serve", "--port", "0", "--db", str(self.db), *self.args]
+        command = [*SHIMTAP, "serve", "--port", "0", "--db", str(self.db), *self.args]
         # Files, because a pipe that nobody reads would block the proxy.
         with open(self.folder / "stdout", "wb") as out, open(self.folder / "stderr", "wb") as err:
-            self.process = subprocess.Popen(
-                command, cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
-            )
+            self.process = start(command, self.folder, self.env, out, err, fresh=self.fresh)
         try:
             self.url = self.wait_for(r"listening on (http://127\.0\.0\.1:\d+)\D", timeout=60)[1]
         except BaseException:
@@ -59,13 +58,11 @@ class Proxy:
             if found := re.search(pattern, self.log):
                 return found
             assert running and time.monotonic() < deadline, f"no {pattern!r} in the proxy's log:\n{self.log}"
-            time.sleep(0.02)
+            time.sleep(0.01)
 
     def cli(self, *args):
-        command = [sys.executable, "-m", "proxy", *map(str, args), "--db", str(self.db)]
-        return subprocess.run(
-            command, cwd=self.folder, env=self.env, input="", capture_output=True, encoding="utf-8", timeout=120
-        )
+        command = [*SHIMTAP, *map(str, args), "--db", str(self.db)]
+        return run_command(command, self.folder, self.env, fresh=self.fresh)
 
     def json(self, *args):
         done = self.cli(*args, "--json")

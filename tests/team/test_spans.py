@@ -94,7 +94,10 @@ def test_the_sdk_is_not_even_loaded_unless_it_is_wanted(setting):
 
 def test_a_collector_that_never_answers_holds_up_neither_calls_nor_shutdown():
     patient = {"OTEL_EXPORTER_OTLP_TIMEOUT": "3600", "OTEL_BSP_SCHEDULE_DELAY": "1"}
-    with collector(math.inf) as (endpoint, exports), Proxy("--upstream", "offline", env=endpoint | patient) as proxy:
+    with (
+        collector(math.inf) as (endpoint, exports),
+        Proxy("--upstream", "offline", env=endpoint | patient, fresh=True) as proxy,
+    ):
         chat(proxy)
         eventually(lambda: exports)
         assert [chat(proxy).status_code for _ in range(20)] == [200] * 20
