@@ -1,6 +1,7 @@
 import pytest
 
 pytest.register_assert_rewrite("tests.harness")
+pytest_plugins = ["tests.tiers"]
 
 
 def pytest_configure(config):

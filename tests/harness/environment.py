@@ -8,10 +8,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+NOT_QUICK = "not in the quick tier"
+quick_tier = False  # tests/tiers.py sets it
 
 
 def need(condition, reason):
-    """Skip for want of something, except where everything is meant to be installed."""
+    """Skip for want of something, except where everything is meant to be installed. The quick tier always skips."""
+    if quick_tier:
+        pytest.skip(f"{NOT_QUICK}: needs {reason}", allow_module_level=True)
     if condition:
         return
     if os.environ.get("SHIMTAP_TEST_REQUIRE_ALL") == "1":

@@ -6,7 +6,7 @@ import pytest
 
 from proxy.agents.volatile import Masker
 from proxy.replay.drift import TextPair
-from proxy.replay.keys import Place, StoryEntry
+from proxy.replay.keys import StoryEntry, TextLocation
 from proxy.replay.renaming import Renaming
 from shims.model import End, Reply, ToolCall
 from shims.notes import Notes
@@ -17,7 +17,7 @@ OLD, NEW = "019b2f00-aaaa-7000-8000-000000000001", "019c4e11-bbbb-7000-8000-0000
 def learned(agent, recorded, present):
     renaming = Renaming()
     masker = Masker(agent, ["/old/work", "/new/work"])
-    renaming.learn(agent, masker, TextPair(Place("results", "a result"), recorded, present))
+    renaming.learn(agent, masker, TextPair(TextLocation("results", "a result"), recorded, present))
     return renaming
 
 

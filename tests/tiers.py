@@ -1,0 +1,54 @@
+"""The quick tier, and the rest.
+
+With no tests named, pytest runs the quick tier. Two kinds of test are left out of it: those marked `slow`, which are
+deselected, and those that ask the harness's `need` for more than Python, which stop there, whether or not it is
+installed. Whoever names tests, by path, -k, -m or --lf, gets all that they named, unless they add --quick.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from tests.harness import environment
+
+LEFT_OUT = "left for --all"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the slow tests too, and those that need more than Python")
+    parser.addoption("--quick", action="store_true", help="of the tests that are named, run only the quick tier")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes too long for the quick tier")
+    option = config.option
+    if option.all and option.quick:
+        raise pytest.UsageError("give --all or --quick, not both")
+    are_named = option.file_or_dir or option.keyword or option.markexpr or config.getoption("lf", False)
+    environment.quick_tier = option.quick or not (option.all or are_named)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """One file gains little from workers, and they would hide what -s prints."""
+    paths = {Path(name.partition("::")[0]) for name in config.option.file_or_dir}
+    is_one_file = len(paths) == 1 and paths.pop().is_file()
+    return 0 if is_one_file or config.option.capture == "no" else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if environment.quick_tier:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report):
+    if report.skipped and environment.NOT_QUICK in str(report.longrepr):
+        return LEFT_OUT, "", LEFT_OUT.upper()
+    return None
+
+
+def pytest_terminal_summary(terminalreporter):
+    if environment.quick_tier:
+        terminalreporter.write_line("This was the quick tier. `scripts/test --all` runs every test.")
