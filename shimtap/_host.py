@@ -9,8 +9,9 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
+
+from shimtap._location import PRIVATE_PACKAGES
 
 # Our own folder comes before every other, whatever the working folder and PYTHONPATH hold.
 _START = "import sys; sys.path.insert(0, sys.argv[1]); from proxy.cli.plugin_host import main; main()"
@@ -26,7 +27,7 @@ class Host:
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(Path(__file__).parent.parent)],
+            [sys.executable, "-P", "-c", _START, PRIVATE_PACKAGES],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for pytest, which then closes our input

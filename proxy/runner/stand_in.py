@@ -13,6 +13,7 @@ from proxy.agents.agent import Agent
 from proxy.agents.launching import Launch, Wiring
 from proxy.base.errors import ShimtapError
 from proxy.runner.commands import PACKAGE_RUNNERS, launch_in, position_of
+from proxy.runner.own_process import command_for
 
 _ENDPOINT = "endpoint.pickle"
 
@@ -24,8 +25,7 @@ def install(agent: Agent, wiring: Wiring) -> Path:
     (folder / _ENDPOINT).write_bytes(pickle.dumps(wiring.endpoint))
     for program in (agent.name, *PACKAGE_RUNNERS):
         if shutil.which(program, path=wiring.environ.get("PATH")):  # a script may ask which of them there are
-            # -P keeps a package of the user's project that is named like ours from being imported.
-            call = shlex.join([sys.executable, "-P", "-m", __name__, str(folder), agent.name, program])
+            call = shlex.join([*command_for(__name__), str(folder), agent.name, program])
             (folder / program).write_text(f'#!/bin/sh\nexec {call} "$@"\n')
             (folder / program).chmod(0o700)
     return folder
@@ -44,7 +44,7 @@ def _take_over(folder: Path, agent: Agent, command: list[str]) -> None:
     os.execve(program, launch.command, os.environ | launch.environ)
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         _take_over(Path(sys.argv[1]), AGENTS[sys.argv[2]], sys.argv[3:])
     except ShimtapError as error:

@@ -15,6 +15,7 @@ class Proxy:
     """`serve` on a free port. `cli` and `json` work before and after it too, and it can be entered again."""
 
     def __init__(self, *serve_args, env=None, db=None, fresh=False):
+        self.program = SHIMTAP
         self.fresh = fresh  # see `start`
         self.scratch = tempfile.TemporaryDirectory(prefix="proxy-", ignore_cleanup_errors=True)
         self.folder = Path(self.scratch.name)
@@ -23,7 +24,7 @@ class Proxy:
         self.env = clean_env(self.folder / "home") | {"PYTHONPATH": str(ROOT)} | (env or {})
 
     def __enter__(self):
-        command = [*SHIMTAP, "serve", "--port", "0", "--db", str(self.db), *self.args]
+        command = [*self.program, "serve", "--port", "0", "--db", str(self.db), *self.args]
         # Files, because a pipe that nobody reads would block the proxy.
         with open(self.folder / "stdout", "wb") as out, open(self.folder / "stderr", "wb") as err:
             self.process = start(command, self.folder, self.env, out, err, fresh=self.fresh)
@@ -61,7 +62,7 @@ class Proxy:
             time.sleep(0.01)
 
     def cli(self, *args):
-        command = [*SHIMTAP, *map(str, args), "--db", str(self.db)]
+        command = [*self.program, *map(str, args), "--db", str(self.db)]
         return run_command(command, self.folder, self.env, fresh=self.fresh)
 
     def json(self, *args):

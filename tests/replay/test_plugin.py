@@ -1,7 +1,6 @@
 """The pytest plugin, from the built wheel, in projects of their own."""
 
 import shutil
-import subprocess
 import sys
 import zipfile
 
@@ -9,6 +8,7 @@ import pytest
 
 from tests.harness import Say, Upstream, agent_argv, agent_env, clean_env, run_command
 from tests.harness.environment import ROOT
+from tests.installing import build
 
 HELPERS = """
 import json, os, sys, pytest
@@ -28,8 +28,7 @@ def ask(*texts):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
-    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
+    zipfile.ZipFile(build("wheel", folder)).extractall(folder / "site")
     return folder / "site"
 
 

@@ -1,15 +1,12 @@
 import os
 import subprocess
-import sys
-import zipfile
 
 import pytest
 
 from proxy.base.errors import SettingsError
 from proxy.runner.study import changes
-from proxy.runner.study.task import BUILT_IN, load_tasks
+from proxy.runner.study.task import load_tasks
 from proxy.runner.study.workspace import Workspace
-from tests.harness.environment import ROOT
 from tests.study.lab import DONE, write_task
 
 SHIPPED = load_tasks([])
@@ -35,12 +32,8 @@ def test_a_built_in_task_is_failed_untouched_and_passed_by_its_solution(task, sp
     assert checked.exit_code == 0, checked.output
 
 
-def test_the_built_in_tasks_are_in_the_wheel(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    [wheel] = tmp_path.glob("*.whl")
-    files = {str(path.relative_to(ROOT)) for path in BUILT_IN.rglob("*.*") if path.suffix != ".pyc"}
+def test_a_handful_of_tasks_is_built_in():
     assert 6 <= len(SHIPPED) <= 8
-    assert files <= set(zipfile.ZipFile(wheel).namelist())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,10 +1,8 @@
 """Keep workers busy with a study's runs until every one is made, or going on is pointless."""
 
-import os
 import pickle
 import secrets
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -16,6 +14,7 @@ from msgspec.structs import replace
 
 from proxy.base.errors import StoreError
 from proxy.base.wording import dollars, some_of
+from proxy.runner.own_process import command_for
 from proxy.runner.study.plan import Assignment, Plan
 from proxy.runner.study.spending import Meter, Spent
 from proxy.runner.study.workspace import Workspace, last_line, read_ends
@@ -31,8 +30,6 @@ _LEAVING_S = 20  # for a worker that has been told to stop
 _TRIES = 3  # at one run, by one command
 _SPOILED_IN_A_ROW = 8
 _LONGEST_PAUSE_S = 60
-# It imports from where we do, and never from a task's folder, which may well hold a `proxy` of its own.
-_WORKER = "import sys; sys.path[:] = sys.argv[1:]; from proxy.runner.study.worker import main; main()"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +57,7 @@ class _WorkerProcess:
         self.renewed_at = time.monotonic()
         self._space = Workspace.create()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`finish` closes it)
-        command = [sys.executable, "-c", _WORKER, *map(os.path.abspath, sys.path)]
+        command = command_for("proxy.runner.study.worker")
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=self._log, stderr=self._log, start_new_session=True
         )
