@@ -125,15 +125,22 @@ def _postgres(location: str) -> Engine:
         raise StoreError("the store's URL is not valid") from None
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise StoreError(f"the store must be a file or a postgresql:// URL, not {url.get_backend_name()}://")
-    options = f"{url.query.get('options', '')} -c lock_timeout={LOCK_WAIT_S}s"
-    timeouts = {"connect_timeout": LOCK_WAIT_S, "tcp_user_timeout": 4 * LOCK_WAIT_S * 1000, "options": options}
+    # A pooler such as PgBouncer may give each transaction another of the server's connections. So nothing is left on
+    # a connection: no statement is prepared, and each transaction sets its own limit on waiting for a lock.
+    arguments = {"connect_timeout": LOCK_WAIT_S, "tcp_user_timeout": 4 * LOCK_WAIT_S * 1000, "prepare_threshold": None}
     url = url.set(drivername="postgresql+psycopg")
     try:
-        return create_engine(url, pool_pre_ping=True, pool_timeout=LOCK_WAIT_S, connect_args=timeouts)
+        engine = create_engine(url, pool_pre_ping=True, pool_timeout=LOCK_WAIT_S, connect_args=arguments)
     except ArgumentError:
         raise StoreError("the store's URL is not valid") from None
     except ImportError:
         raise StoreError("PostgreSQL needs the 'postgres' extra: pip install '.[postgres]' in a checkout") from None
+
+    @event.listens_for(engine, "begin")
+    def limit_waiting(connection: Connection) -> None:
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_S}s'")
+
+    return engine
 
 
 def _sqlite(path: Path, create: bool) -> Engine:

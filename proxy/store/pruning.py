@@ -108,7 +108,9 @@ def _delete(database: Database, session: Session, rule: Rule) -> bool:
 def _release(database: Database) -> None:
     if not database.path:
         with database.reading() as connection:
-            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM bodies, calls, sessions")
+            # VACUUM runs outside a transaction, where no limit on waiting for a lock holds.
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql("VACUUM (SKIP_LOCKED) bodies, calls, sessions")
         return
     for _ in range(0, _pragma(database, "freelist_count"), _PAGES_AT_ONCE):
         with database.in_turn() as connection:

@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -53,6 +55,28 @@ class Postgres:
 
     def url(self, database):
         return f"postgresql://shimtap@/{database}?host={self.folder}&port=5432"
+
+    @contextmanager
+    def behind_pgbouncer(self, mode):
+        """The URL of a new database, through a pooler that takes its connections to the server in turn."""
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        need(program, "PgBouncer")
+        (self.folder / "users").write_text('"shimtap" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={self.folder} port=5432\n"
+            f"[pgbouncer]\nunix_socket_dir = {self.folder}\nlisten_port = 6432\nauth_type = trust\nauth_file = users\n"
+            f"pool_mode = {mode}\nserver_round_robin = 1\n"
+        )
+        socket = self.folder / ".s.PGSQL.6432"
+        socket.unlink(missing_ok=True)
+        with subprocess.Popen([*self.prefix, program, "-q", "pgbouncer.ini"], cwd=self.folder, **self.user) as pooler:
+            try:
+                while not socket.exists():
+                    assert pooler.poll() is None
+                    time.sleep(0.02)
+                yield self.new_database().replace("port=5432", "port=6432")
+            finally:
+                pooler.terminate()
 
     def new_database(self):
         name = f"store{next(self.numbers)}"
