@@ -3,15 +3,17 @@
 import ssl
 from functools import cache
 from http import HTTPStatus
+from typing import Any
 
 import httpx2 as httpx
 
+from proxy.relay.upstreams.certificates import advice_on, tls_context
+from proxy.relay.upstreams.keepalive import keep_alive
 from proxy.relay.upstreams.proxies import UnusableProxy, proxy_for
 from proxy.relay.upstreams.transport import BurstTransport, Origin
 
 QUERY = "shimtap_query"  # the extension in which a request brings its query
 
-_AUTHORITY_ADVICE = "a company's own authority belongs in the system's store, or in the file that SSL_CERT_FILE names"
 _LOGIN_ADVICE = "it wants a login (407), which goes in the variable as http://USER:PASSWORD@HOST:PORT"
 
 
@@ -19,7 +21,7 @@ class Network(httpx.AsyncBaseTransport):
     """Chooses a transport for each host, once."""
 
     def __init__(self) -> None:
-        self._tls = cache(_tls_context)
+        self._tls = cache(tls_context)
         self._direct = BurstTransport(self._tls)
         self._by_origin: dict[Origin, httpx.AsyncBaseTransport] = {}
 
@@ -37,9 +39,9 @@ class Network(httpx.AsyncBaseTransport):
         try:
             return await self._by_origin[origin].handle_async_request(request)
         except httpx.TransportError as error:
-            if "CERTIFICATE_VERIFY_FAILED" not in str(error):  # OpenSSL's code, which each layer passes on as text
-                raise
-            raise httpx.ConnectError(f"{error}; {_AUTHORITY_ADVICE}") from None
+            if advice := advice_on(str(error)):
+                raise httpx.ConnectError(f"{error}; {advice}") from None
+            raise
 
     async def aclose(self) -> None:
         for transport in set(self._by_origin.values()):
@@ -58,6 +60,7 @@ class _Proxied(httpx.AsyncBaseTransport):
         self._inner = httpx.AsyncHTTPTransport(tls, proxy=url, limits=httpx.Limits(max_connections=None))
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        request.extensions = {**request.extensions, "trace": _keep_new_connections_alive}
         try:
             response = await self._inner.handle_async_request(request)
         except (httpx.ProxyError, httpx.ConnectError, httpx.ConnectTimeout, httpx.RemoteProtocolError) as error:
@@ -75,6 +78,7 @@ class _Proxied(httpx.AsyncBaseTransport):
         return httpx.ProxyError(f"through the proxy {self._name}, which the environment names: {reason}")
 
 
-def _tls_context() -> ssl.SSLContext:
-    """Trusts SSL_CERT_FILE or SSL_CERT_DIR if one is set, and otherwise the system's store, on every platform."""
-    return httpx.create_ssl_context()
+async def _keep_new_connections_alive(event: str, details: dict[str, Any]) -> None:
+    """httpx calls this at each step of a request. Its own socket options do not reach a SOCKS proxy."""
+    if event.endswith(".connect_tcp.complete"):
+        keep_alive(details["return_value"].get_extra_info("socket"))

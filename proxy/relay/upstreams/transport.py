@@ -16,6 +16,7 @@ import httpx2 as httpx
 from aiohappyeyeballs import start_connection
 
 from proxy.relay.upstreams.connection import Connection, ResponseInProgress
+from proxy.relay.upstreams.keepalive import keep_alive
 
 Origin = tuple[str, str, int]  # scheme, host and port
 
@@ -69,6 +70,7 @@ class BurstTransport(httpx.AsyncBaseTransport):
             async with asyncio.timeout(patience):
                 addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
                 raw = await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER_S)
+                keep_alive(raw)
                 _, connection = await loop.create_connection(Connection, sock=raw, **tls)
         except TimeoutError as error:
             raise httpx.ConnectTimeout(f"no connection in {patience:g} s") from error
