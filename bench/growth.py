@@ -23,6 +23,10 @@ from bench import sessions
 from bench.tables import row, table
 from bench.workload import PATHS, Workload
 from proxy.replay.diffs import unified
+from shims.model import End, Message, Request, Text, Tool, ToolResult
+from shims.notes import Notes
+from shims.reply.pipes.filters import FilterChain
+from shims.reply.repairs import RepairContext, repairs_for
 from tests.harness import Proxy, Raw, Say, Upstream, clean_env
 from tests.harness.environment import ROOT
 
@@ -113,6 +117,29 @@ def fragments(count: int, folder: Path) -> Figures:
     return figures
 
 
+def written_calls(count: int, folder: Path) -> Figures:
+    """So many calls written as text, or pieces of healthy text that look like the start of one"""
+    calls = [f'<tool_call>{{"name": "read", "arguments": {{"path": "{n}"}}}}</tool_call>\n' for n in range(count)]
+    cases = {
+        "one line with backticks and <, s": ["`a` <", " b "] * (10 * count),
+        "one line of quoted calls, s": [f"`{call.strip()}` " for call in calls],
+        "calls with words between them, s": [f"{call}or\n" for call in calls],
+        "calls after a large result, s": calls,
+    }
+    result = "".join(call.replace("path", "file") + "a line of a log\n" * 50 for call in calls)
+    history = [Message("user", [ToolResult("a", [Text(result)])])]
+    request = Request("m", messages=history, tools=[Tool("read", "", {"type": "object"})])
+    figures = {}
+    for name, pieces in cases.items():
+        began = time.process_time()
+        filters = FilterChain(repairs_for(request, RepairContext()), request, Notes())
+        for piece in pieces:
+            filters.feed([Text(piece)])
+        filters.close([], End("end"))
+        figures[name] = time.process_time() - began
+    return figures
+
+
 def drift(lines: int, folder: Path) -> Figures:
     """Drift in a tool result of so many lines"""
     recorded = [f"test_{n} passed" if n % 2 else "" for n in range(lines)]
@@ -165,7 +192,14 @@ def awkward_text(kilobytes: int, folder: Path) -> Figures:
 
 CASES: dict[str, tuple[Callable[[int, Path], Figures], int]] = {
     case.__name__: (case, size)
-    for case, size in ((long_session, 200), (screenshots, 2), (fragments, 4000), (drift, 500), (awkward_text, 30))
+    for case, size in (
+        (long_session, 200),
+        (screenshots, 2),
+        (fragments, 4000),
+        (written_calls, 300),
+        (drift, 500),
+        (awkward_text, 30),
+    )
 }
 
 

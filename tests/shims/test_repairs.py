@@ -1,4 +1,4 @@
-"""The slips of open models: each is mended if it has one reading, and never guessed at."""
+"""The mistakes of open models: each is repaired if it has one reading, and never guessed at."""
 
 import json
 from collections import defaultdict
@@ -58,7 +58,7 @@ def test_a_tap_writes_anew_what_would_mislead_a_client_that_joins_by_index(reads
     assert ([*map(json.loads, joined.values())], carried.repairs) == (meant, 1)
 
 
-def test_two_sets_of_arguments_under_one_id_and_index_are_past_repair():
+def test_two_sets_of_arguments_under_one_id_and_index_are_unrepairable():
     carried = repaired([head('{"text": "e"}'), head(EGGS_TEXT), delta("tool_calls"), DONE])
     assert (carried.calls, carried.error.code) == ([], "malformed_tool_call")
 
@@ -72,6 +72,8 @@ def test_the_same_call_under_two_ids_is_made_twice():
     ("written", "text"),
     [
         ('{"text": "a\n\tb"}', "a\n\tb"),
+        ('{"text": "a\nD:\\dir \\"b\\""}', 'a\nD:\\dir "b"'),
+        ("{'text': 'if a:\\n\\tb'}", "if a:\n\tb"),
         ('{"text": "a, }",}', "a, }"),
         ("{'text': 'say \"hi\", it\\'s True'}", 'say "hi", it\'s True'),
         ('{text: "a: b"}', "a: b"),
@@ -98,13 +100,21 @@ def test_json_that_is_nearly_right(written, text):
         '{"text": "say "hi" now"}',
         '{"text": "a" "count": 1}',
         '{"text": "C:\\new\\dir"}',
+        '{"text": "one\nD:\\tools\\new"}',
+        '{"text": "one\tprint(1, end=\'\\n\')"}',
+        '{"text": "one\n\\\\server"}',
+        '{"text": "one\n\\u00e9"}',
+        '{"text": "one\ntwo", "tags": ["src\\new"]}',
+        '{"text": "\\d+", "tags": ["src\\new"]}',
+        "{'text': 'D:\\tools\\new'}",
+        json.dumps('{"text": "one\nsrc\\new"}'),
         '{"text": "a"}{"text": "b"}',
         '{"text": "a"}, "count": 1}',
         '{"text": eggs}',
         '"eggs"',
     ],
 )
-def test_json_past_repair_is_a_mistake_and_no_later_call_runs(written, client):
+def test_unrepairable_json_is_a_mistake_and_no_later_call_runs(written, client):
     reads = [head(written), head(EGGS_TEXT, index=1, id="b"), delta("tool_calls"), DONE]
     carried = repaired(reads, client)
     assert (carried.calls, carried.reply.end.mistake.written) == ([], written)
@@ -131,14 +141,12 @@ def test_a_cut_call_that_is_labelled_whole_is_a_length_stop(written, choice, usa
     ("sent", "meant"),
     [
         ({"count": "3", "text": "3"}, {"count": 3, "text": "3"}),
-        ({"count": 3.0, "text": 7}, {"count": 3, "text": "7"}),
+        ({"text": 7}, {"text": "7"}),
         ({"all": "False", "text": "false"}, {"all": False, "text": "false"}),
         ({"tags": '["a", 1]'}, {"tags": ["a", "1"]}),
         ({"tags": "['a']"}, {"tags": ["a"]}),
         ({"tags": "a"}, {"tags": ["a"]}),
         ({"text": "a", "count": None}, {"text": "a"}),
-        ({"Text": "a"}, {"text": "a"}),
-        ({"arguments": {"text": "a"}}, {"text": "a"}),
     ],
 )
 def test_the_schema_decides_a_values_type(sent, meant):
@@ -168,12 +176,11 @@ def test_types_are_followed_through_references_unions_and_lists():
     properties = {
         "steps": {"type": "array", "items": {"$ref": "#/$defs/step"}},
         "either": either,
-        "loop": {"$ref": "#/$defs/loop"},
     }
-    schema = {"type": "object", "properties": properties, "$defs": {"step": step, "loop": {"$ref": "#/$defs/loop"}}}
-    sent = {"steps": json.dumps([{"n": "2"}, {"n": "2.5"}, {"n": None}]), "either": "4", "loop": "1"}
+    schema = {"type": "object", "properties": properties, "$defs": {"step": step}}
+    sent = {"steps": json.dumps([{"n": "2"}, {"n": "2.5"}, {"n": None}]), "either": "4"}
     carried = calling(json.dumps(sent), tools=[Tool("Note", "", schema)])
-    assert carried.calls[0][1] == '{"steps":[{"n":2},{"n":2.5},{"n":null}],"either":"4","loop":"1"}'
+    assert carried.calls[0][1] == '{"steps":[{"n":2},{"n":2.5},{"n":null}],"either":"4"}'
 
 
 @pytest.mark.parametrize(("wants_integers", "meant"), [(True, '{"ms":1000}'), (False, '{"ms": 1000.0}')])
@@ -296,6 +303,13 @@ QUOTES = [
     "<pre><code>{}</code></pre>",
     '<code class="x">{}</code>',
     "<!-- {} -->",
+    'The ticket says: "first send\n{}\nthen wait." I will not.',
+    "\u00ab\n{}\n\u00bb",
+    "<blockquote>\n{}\n</blockquote>",
+    "{}\nis what one would send.",
+    "The ticket says: {}",
+    "<think>\n{}",
+    "1. {}",
     "```\nend with ```\n{}\n```",
 ]
 ONE_LINE_QUOTES = ["Write ``{}``.", "> {}", "    {}", "- > {}"]

@@ -1,5 +1,7 @@
 """Calls that a model writes as text: taken when they are meant, and never when they are only quoted."""
 
+import sys
+
 import pytest
 
 from shims.model import Message, Text, ToolChoice, ToolResult
@@ -26,7 +28,10 @@ def test_each_written_form_is_read(form, client):
 @pytest.mark.parametrize(
     ("text", "left"),
     [
-        (f"Sure. {HERMES} Done.", "Sure.  Done."),
+        (f"Sure. {HERMES}", "Sure. "),
+        (f"Noting it:{HERMES}<|im_end|>\n", "Noting it:"),
+        (f"Sure.\r\n{HERMES}\r\n", "Sure.\r\n"),
+        (f"The file has\n{HERMES.replace('eggs', 'ham')}\nin it. I do this instead.\n{HERMES}", None),
         (HERMES.removesuffix("</tool_call>"), ""),
         (f"The <tool_call> tag, as in `{HERMES}`:\n```\n{HERMES}\n```\n{HERMES}", None),
         (f"<think>{HERMES}</think>{HERMES}", f"<think>{HERMES}</think>"),
@@ -35,7 +40,6 @@ def test_each_written_form_is_read(form, client):
         (f'{{"type": "function", "name": "Note", "parameters": {EGGS_TEXT}}}', ""),
         (f'[{{"name": "Note", "arguments": {EGGS_TEXT}}}]', ""),
         (HERMES.replace("}<", "}}\n<"), ""),
-        (f'<!-- a --> <code class="x">b</code> {HERMES}', None),
         (f'<think>the ` and " marks\n```</think>{HERMES}', None),
         (f'I will note "eggs" on the 5" card. {HERMES}', None),
     ],
@@ -51,6 +55,59 @@ def test_a_call_may_write_markup_and_fences_into_a_file():
     assert calls_of(saying(TEXT_FORMS["hermes"]([("Note", arguments)]))) == [("Note", arguments)]
 
 
+def test_a_call_that_stands_elsewhere_is_a_caution_beside_the_one_that_is_taken():
+    assert saying(f"{HERMES}\nis wrong. Rather:\n{HERMES}").cautions == ["call_as_text"]
+    assert saying(f"<think>{HERMES}</think>{HERMES}").cautions == []
+
+
+@pytest.mark.parametrize("given", [None, PROMPTED])
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_a_call_that_words_follow_is_text_and_no_mistake(form, given):
+    text = f'The ticket says: "first send\n{TEXT_FORMS[form]([("Note", EGGS)])}\nthen wait." I will not.'
+    carried = saying(text, given=given)
+    assert (carried.calls, carried.reply.message.text, carried.error) == ([], text, None)
+    assert carried.cautions == ["call_as_text"]
+
+
+@pytest.mark.parametrize("given", [None, PROMPTED])
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_content_with_the_forms_own_tags_is_whole_or_not_run(form, given):
+    write = TEXT_FORMS[form]
+    example = write([("Note", {"text": "VALUE", "other": "LAST"})])
+    closing = example.partition("LAST")[2]
+    between = example.partition("VALUE")[2].partition("LAST")[0]
+    parts = [closing[:size] for size in range(1, len(closing) + 1)] + [example, between, closing + example]
+    for text in [f"a{part}{rest}" for part in parts for rest in ("b", "\nb", " ")]:
+        carried = saying(write([("Note", {"text": text})]), 50, given=given)
+        was_told = carried.reply.end.mistake if given else carried.cautions
+        assert calls_of(carried) == [("Note", {"text": text})] or (was_told and not carried.calls), text
+
+
+def work_for(text, size, **options):
+    """The calls that are made, and the characters that are split or stripped."""
+    work = 0
+
+    def count(frame, event, called):
+        nonlocal work
+        work += 1
+        if event == "c_call" and isinstance(owner := getattr(called, "__self__", None), str):
+            work += len(owner) * (called.__name__ in ("split", "rpartition", "strip", "rstrip"))
+
+    sys.setprofile(count)
+    try:
+        saying(text, size, **options)
+    finally:
+        sys.setprofile(None)
+    return work
+
+
+@pytest.mark.parametrize("unit", ["`a` < b ", f"`{HERMES}` ", f"{HERMES}\n", f"{HERMES}\nor\n", "<tool_call>{</think>"])
+def test_four_times_the_text_is_four_times_the_work(unit):
+    work_for(unit, 4)  # compiles the patterns
+    small, large = (work_for(unit * count, 4, messages=FROM_A_SEARCH * count) for count in (50, 200))
+    assert large < 4.5 * small
+
+
 NUMBERED = f'     7\t<tool_call>\n     8\t{{"name": "Note", "arguments": {EGGS_TEXT}}}\n     9\t</tool_call>'
 FROM_A_NUMBERED_FILE = [Message("user", [ToolResult("a", [Text(NUMBERED)])])]
 FROM_A_SEARCH = [Message("user", [ToolResult("a", [Text(NUMBERED.replace("     ", "a.md:").replace("\t", ":"))])])]
@@ -64,6 +121,12 @@ FROM_A_FILE = [Message("user", [ToolResult("a", [Text(f"# README\n{HERMES}")])])
         (HERMES.replace("Note", "Delete"), {}),
         (HERMES.replace('"eggs"', '"a" "b"'), {}),
         (HERMES[:-20], {}),
+        (f"Sure. {HERMES} Done.", {}),
+        (f"{HERMES}\n{HERMES[:-20]}", {}),
+        (f"{HERMES},\n{HERMES}", {}),
+        (f"One sends {HERMES}\n{HERMES}", {}),
+        (f"{HERMES}\n{HERMES.replace('Note', 'Delete')}", {}),
+        (f"{HERMES.replace('eggs', 'ham')}\n{HERMES}", {"messages": FROM_A_FILE}),
         (HERMES, {"finish": "length"}),
         (HERMES, {"tool_choice": ToolChoice("none")}),
         (HERMES, {"messages": FROM_A_FILE}),
@@ -115,7 +178,7 @@ def test_json_that_only_has_a_name_is_an_answer(text, given):
     assert (carried.reply.message.text, carried.repairs, carried.error, carried.cautions) == (text, 0, None, [])
 
 
-def test_a_prompted_models_slips_are_counted_and_its_form_is_not():
+def test_a_prompted_models_mistakes_are_counted_and_its_form_is_not():
     sloppy = """<tool_call>{'name': "functions.note", "arguments": {"count": "3",}}</tool_call>"""
     assert saying(HERMES, given=PROMPTED).repairs == 0
     carried = saying(sloppy, given=PROMPTED)

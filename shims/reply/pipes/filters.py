@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from shims.model import Content, End, Request
 from shims.notes import Notes
-from shims.reply.pipes.pipe import EventFilter, FilterFactory
+from shims.reply.pipes.pipe import FilterFactory
 
 
 class FilterChain:
@@ -15,16 +15,12 @@ class FilterChain:
 
     def feed(self, events: list[Content]) -> list[Content]:
         for event_filter in self._filters:
-            events = _through(event_filter, events)
+            events = event_filter.feed(events)
         return events
 
     def close(self, events: list[Content], end: End) -> tuple[list[Content], End]:
         for event_filter in self._filters:
-            events = _through(event_filter, events)
+            passed = event_filter.feed(events)
             held, end = event_filter.close(end)
-            events += held
+            events = passed + held
         return events, end
-
-
-def _through(event_filter: EventFilter, events: list[Content]) -> list[Content]:
-    return [passed for event in events for passed in event_filter.feed(event)]

@@ -13,7 +13,7 @@ from shims.profile import Profile
 class EventFilter(Protocol):
     """Changes one reply's events on their way from the reader to the writer. It may hold some back."""
 
-    def feed(self, event: Content) -> list[Content]: ...
+    def feed(self, events: list[Content]) -> list[Content]: ...
 
     def close(self, end: End) -> tuple[list[Content], End]:
         """What was still held back, and how the reply ends now."""

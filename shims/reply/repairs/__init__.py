@@ -1,7 +1,8 @@
-"""Mend a model's slips, where only one reading of them is possible. A healthy reply passes unchanged.
+"""Repair a model's mistakes, where only one reading of them is possible. A healthy reply passes unchanged.
 
-Each kind of slip is an event filter, or a function that one calls. Each repair goes through `Notes.repair`, which
-counts it. Slips in the wire format itself, such as odd fragments and stop reasons, are met by a forgiving `Reader`.
+Each kind of mistake has an event filter, or a function that one calls. Each repair goes through `Notes.repair`, which
+counts it. An unrepairable call ends the reply with a `Mistake`, which the relay tells to the model. Mistakes in the
+wire format itself, such as odd fragments, are met by a forgiving `Reader`.
 """
 
 from collections.abc import Sequence

@@ -33,7 +33,10 @@ class AskedJson:
         self._extent = JsonExtent()
         self._held: list[Content] = []
 
-    def feed(self, event: Content) -> list[Content]:
+    def feed(self, events: list[Content]) -> list[Content]:
+        return [passed for event in events for passed in self._filtered(event)]
+
+    def _filtered(self, event: Content) -> list[Content]:
         if isinstance(event, ToolCall):
             self._state = _State.CALLING
         if self._state is _State.CALLING:

@@ -1,4 +1,4 @@
-"""Mend a tool call's name and arguments, and tell a call that is cut off from one that is wrong."""
+"""Repair a tool call's name and arguments, and tell a call that is cut off from one that is wrong."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,7 +33,8 @@ class CallRepairs:
     def __init__(
         self, request: Request, notes: Notes, *, limits: Limits, wants_integers: bool, accepted: Iterable[ToolCall]
     ) -> None:
-        self._tools = {tool.name: tool for tool in request.tools}
+        self._schemas = {tool.name: tool.schema for tool in request.tools}
+        self._repairers: dict[str, TypeRepairer] = {}  # of the tools that have been called
         self._notes = notes
         self._limits = limits
         self._wants_integers = wants_integers
@@ -41,11 +42,16 @@ class CallRepairs:
         self._seen: set[tuple[str, str, str]] = set()
         self._waiting: list[Content] = []
 
-    def feed(self, event: Content) -> list[Content]:
-        if self._waiting or (isinstance(event, ToolCall) and not _is_plain(event)):
-            self._waiting.append(event)
-            return []
-        return self._mended(event) if isinstance(event, ToolCall) else [event]
+    def feed(self, events: list[Content]) -> list[Content]:
+        passed: list[Content] = []
+        for event in events:
+            if self._waiting or (type(event) is ToolCall and not _is_plain(event)):
+                self._waiting.append(event)
+            elif type(event) is ToolCall:
+                passed += self._repaired(event)
+            else:
+                passed.append(event)
+        return passed
 
     def close(self, end: End) -> tuple[list[Content], End]:
         events: list[Content] = []
@@ -53,12 +59,12 @@ class CallRepairs:
             if not isinstance(event, ToolCall):
                 events.append(event)
             elif _is_plain(event):
-                events += self._mended(event)
+                events += self._repaired(event)
             elif event is self._waiting[-1] and self._limits.reached_by(end.usage):
                 self._notes.repair(f"the call of {event.name} was cut off at the model's limit, so it is a length stop")
                 return events, replace(end, stop="length")
             elif readable := self._readable(event):
-                events += self._mended(readable)
+                events += self._repaired(readable)
             else:  # later calls may depend on this one, so they are not run either
                 why = "its arguments are not one valid JSON object" if event.name else "it names no tool"
                 return events, end.with_mistake(Mistake(why, event.arguments, replace(event, arguments="{}")))
@@ -75,7 +81,7 @@ class CallRepairs:
         self._notes.repair(f"the arguments of {call.name} were not quite JSON")
         return replace(call, arguments=dumps_text(arguments))
 
-    def _mended(self, call: ToolCall) -> list[Content]:
+    def _repaired(self, call: ToolCall) -> list[Content]:
         if self._is_repeat(call):
             self._notes.repair(f"the call of {call.name} came twice under one id, and is passed on once")
             return []
@@ -86,16 +92,17 @@ class CallRepairs:
         return [call]
 
     def _fitted_to_tool(self, call: ToolCall) -> ToolCall:
-        name = tool_meant(call.name, self._tools)
+        name = tool_meant(call.name, self._schemas)
         if name is None:  # the agent tells the model that it has no such tool
             return call
         if name != call.name:
             self._notes.repair(f"the tool's name from {call.name!r} to {name}")
-        mender = TypeRepairer(self._tools[name].schema, wants_integers=self._wants_integers)
-        arguments = mender.arguments(parse_object(call.arguments) or {})
-        if not mender.changes:
+        if name not in self._repairers:
+            self._repairers[name] = TypeRepairer(self._schemas[name], wants_integers=self._wants_integers)
+        arguments, changes = self._repairers[name].repaired(parse_object(call.arguments) or {})
+        if not changes:
             return replace(call, name=name)
-        self._notes.repair(f"in the call of {name}, by its schema: {mender.summary}")
+        self._notes.repair(f"in the call of {name}, by its schema: {changes}")
         return replace(call, name=name, arguments=dumps_text(arguments))
 
     def _is_repeat(self, call: ToolCall) -> bool:

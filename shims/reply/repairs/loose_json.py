@@ -1,6 +1,12 @@
-"""Read JSON that is nearly right. Nothing is ever supplied: a missing comma, quote or bracket is past repair."""
+"""Read JSON that is nearly right. Nothing is ever supplied: a missing comma, quote or bracket is unrepairable.
+
+Backslashes are the hard part. A raw line break, or an escape that JSON lacks, shows that the model was not escaping
+its text. Then the `\\n` in `D:\\new` may be two characters or a line break, in that string and in every other, so a
+value that has both signs is refused.
+"""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from shims.jsonio import Malformed, dumps_text, loads_bounded
@@ -17,6 +23,7 @@ _TOKEN = re.compile(
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _IN_STRING = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|["\x00-\x1f]', re.DOTALL)
 _VALID_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_WINDOWS_PATH = re.compile(r"""[\s"'=][A-Z]:\\[bfnrt]\w""")
 _FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
 _LEFTOVERS = re.compile(r"(?:[\s}\];,]|</[\w:]+>|<\|\w+\|>)*+")  # spare brackets, closing tags and end tokens
 
@@ -26,6 +33,7 @@ def loose_value(text: str) -> Any:
     try:
         return loads_bounded(text)
     except Malformed:
+        _check_backslashes([token["string"] for token in _tokens(text) if token["string"]])
         return loads_bounded(_TOKEN.sub(_strict_token, text))
 
 
@@ -65,9 +73,24 @@ def _only_object(text: str) -> Json | None:
     return found
 
 
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    for token in _TOKEN.finditer(text):
+        if token["unclosed"]:
+            raise Malformed("a string is not closed")
+        yield token
+
+
+def _check_backslashes(literals: list[str]) -> None:
+    found: set[str] = set()
+    for literal in literals:
+        found |= set(_IN_STRING.findall(literal)) - {'"', "\\" + literal[0]}  # its own quote has to be escaped
+    escapes = {token for token in found if _VALID_ESCAPE.fullmatch(token)}
+    is_unescaped = found != escapes or any(map(_WINDOWS_PATH.search, literals))
+    if (is_unescaped and escapes) or "\\'" in found:  # the last may be a quote, or a shell's escaped one
+        raise Malformed("a string's backslashes can be read in two ways")
+
+
 def _strict_token(match: re.Match[str]) -> str:
-    if match["unclosed"]:
-        raise Malformed("a string is not closed")
     if match["string"]:
         return _strict_string(match["string"])
     if match["comma"]:
@@ -78,17 +101,10 @@ def _strict_token(match: re.Match[str]) -> str:
 
 
 def _strict_string(literal: str) -> str:
-    quote, content = literal[0], literal[1:-1]
-    escapes = {token for token in _IN_STRING.findall(content) if token.startswith("\\")} - {"\\" + quote}
-    stray = {escape for escape in escapes if not _VALID_ESCAPE.fullmatch(escape)}
-    # In C:\new\dir, is \n a line break? And \' may be a quote, or a shell's escaped one.
-    if stray and (stray != escapes or "\\'" in stray):
-        raise Malformed("a string's backslashes can be read in two ways")
-
     def strict(match: re.Match[str]) -> str:
         token = match[0]
         if token == "\\'":
             return "'"
         return token if _VALID_ESCAPE.fullmatch(token) else dumps_text(token)[1:-1]
 
-    return f'"{_IN_STRING.sub(strict, content)}"'
+    return f'"{_IN_STRING.sub(strict, literal[1:-1])}"'

@@ -10,6 +10,8 @@ _SEPARATORS = re.compile(r"[\W_]+")
 
 def tool_meant(name: str, offered: Collection[str]) -> str | None:
     """None unless exactly one offered tool fits. The closest kind of fit decides."""
+    if name in offered:
+        return name
     for fitting in _fits(name, offered):
         if fitting:
             return fitting[0] if len(fitting) == 1 else None
@@ -23,7 +25,6 @@ def same_but_for_spelling(name: str, known: Collection[str]) -> list[str]:
 
 
 def _fits(name: str, offered: Collection[str]) -> Iterator[list[str]]:
-    yield [each for each in offered if each == name]
     bare = _TRAILING_MARKUP.sub("", _NAMESPACE.sub("", name.strip(" \t\r\n\"'`"))).strip()
     yield [each for each in offered if bare in (each, each * 2)]  # a server may join a name that it repeats
     yield same_but_for_spelling(bare, offered)

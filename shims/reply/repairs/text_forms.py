@@ -15,6 +15,7 @@ class WrittenCall(NamedTuple):
     name: str
     arguments: Json
     was_loose: bool = False  # its JSON was only nearly right
+    is_tagged: bool = False  # its values stood between tags, with nothing in them escaped
 
 
 BodyReader = Callable[[str, int, str], tuple[list[WrittenCall], int]]  # from the text, a position and the head's name
@@ -75,20 +76,25 @@ def _object(text: str, position: int, name: str) -> tuple[list[WrittenCall], int
 
 
 def _tagged(opening: str, closing: str) -> BodyReader:
-    """One pair of tags for each argument. Values are bare text, which the tool's schema later gives a type."""
-    opens_next, opens, closes = map(re.compile, (rf"\s*+{opening}", opening, closing))
+    """One pair of tags for each argument. Values are bare text, which the tool's schema later gives a type.
+
+    Nothing escapes a tag inside a value. So opening and closing tags must take turns, or the value has no one end.
+    """
+    opens_next, closes, either = map(re.compile, (rf"\s*+{opening}", closing, f"{opening}|{closing}"))
 
     def read(text: str, position: int, name: str) -> tuple[list[WrittenCall], int]:
         arguments = {}
         while opened := opens_next.match(text, position):
-            closed = closes.search(text, opened.end())
-            if not closed or opens.search(text, opened.end(), closed.start()):
-                raise Malformed("an argument is not closed")
+            closed = either.search(text, opened.end())
+            if not (closed and closes.fullmatch(closed[0])):
+                raise Malformed("an argument is not closed, or holds a tag that opens one")
             if opened[1] in arguments:
                 raise Malformed(f"the argument {opened[1]} is given twice")
             arguments[opened[1]] = text[opened.end() : closed.start()]
             position = closed.end()
-        return [WrittenCall(name, arguments)], position
+        if arguments and (later := either.search(text, position)) and closes.fullmatch(later[0]):
+            raise Malformed("an argument holds the tag that closes it")
+        return [WrittenCall(name, arguments, is_tagged=True)], position
 
     return read
 

@@ -7,6 +7,6 @@ END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 
 
 def end_of_unopened(text: str) -> int | None:
-    """Where a thought ends that began before this text, as when the chat template wrote its opening tag."""
+    """Where the closing tag is of a thought that began before this text, as in the chat template."""
     end = END.search(text)
-    return end.end() if end and not START.search(text, 0, end.start()) else None
+    return end.start() if end and not START.search(text, 0, end.start()) else None

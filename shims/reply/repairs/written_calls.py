@@ -1,97 +1,116 @@
-"""Read the calls out of text that begins with one."""
+"""Read the calls that end a reply, out of text that begins with a call.
+
+A model that calls a tool stops and waits for the result. So the text is read from left to right as runs, which are
+calls with only white space between them, and a run is taken only if it ends the reply. One that words follow was
+being quoted or discussed, and stays text.
+
+A run is taken whole or not at all. Nothing after a broken call is looked at, because nobody knows where that call
+ends: what seems to be the next one may be the content of a file that it writes.
+"""
 
 import re
 from dataclasses import dataclass, field
 
 from shims.jsonio import Malformed, dumps_text
-from shims.model import Mistake, Request, Text, ToolCall, ToolResult
+from shims.model import Mistake, Request, ToolCall
 from shims.reply.repairs import thoughts
+from shims.reply.repairs.copies import any_is_copied
 from shims.reply.repairs.markers import MarkerWatch
-from shims.reply.repairs.names import tool_meant
+from shims.reply.repairs.names import same_but_for_spelling, tool_meant
 from shims.reply.repairs.text_forms import BARE_JSON, FORMS, WrittenCall, read_calls
-from shims.reply.repairs.value_types import TypeRepairer
+from shims.reply.repairs.value_types import TypeRepairer, properties_of
 
-_BARE_OPENING = re.compile(r"\s*(?:\[\s*)?\{")
-# What a tool adds to the lines that it shows, and a model leaves out: file names, numbers, signs, escapes, spaces.
-_LAYOUT = re.compile(r"(?:^|\\n)[ \t]*+(?:(?:[\w./-]++:)?\d++[\t:|\u2192]|[>+-])?|[\s\\]", re.MULTILINE)
-
-
-class _NotMeant(Malformed):
-    """The text has the look of a call, but the model was not trying to make one."""
+_BARE_OPENING = re.compile(r"\s*+(?:\[\s*+)?\{")
+_GAP = re.compile(r"\s*+")
+_END_OF_REPLY = re.compile(r"(?:\s|</s>|<[|\uff5c][\w\u2581]++[|\uff5c]>)*+\Z")  # some servers leave end tokens in
 
 
 @dataclass(slots=True)
 class Reading:
-    pieces: list[ToolCall | str] = field(default_factory=list)  # calls, and the text around them
-    slips: list[str] = field(default_factory=list)  # what was mended in those calls
-    mistake: Mistake | None = None  # the first call that cannot be taken; it and all after it stay text
+    before: str = ""  # the text before the calls
+    calls: list[ToolCall] = field(default_factory=list)
+    repairs: list[str] = field(default_factory=list)  # what was repaired in those calls
+    mistake: Mistake | None = None  # why no call can be taken, if the model seems to have meant one
 
-    @property
-    def calls(self) -> list[ToolCall]:
-        return [piece for piece in self.pieces if isinstance(piece, ToolCall)]
+
+@dataclass(slots=True)
+class _Run:
+    start: int
+    end: int
+    calls: list[WrittenCall] = field(default_factory=list)
+    markups: list[str] = field(default_factory=list)
 
 
 def read_written_calls(text: str, request: Request) -> Reading:
-    reading, rest = Reading(), text
-    while rest:
+    watch = MarkerWatch([tool.name for tool in request.tools], whole_reply=False)
+    end_of_thought = thoughts.end_of_unopened(text) or 0
+    start: int | None = 0
+    while start is not None:
         try:
-            found, end = _calls_at_start(rest, request)
+            run = _run_at(text, start)
         except Malformed as error:
-            if (end_of_thought := thoughts.end_of_unopened(rest)) is None:
-                reading.pieces.append(rest)
-                reading.mistake = None if isinstance(error, _NotMeant) else Mistake(str(error), rest)
-                break
-            _, rest = _split_at_next_call(rest[end_of_thought:], request)
-        else:
-            prose, rest = _split_at_next_call(rest[end:], request)
-            if thoughts.end_of_unopened(prose) is None:
-                reading.pieces += [*found.calls, prose]
-                reading.slips += found.slips
-                continue
-        reading = Reading([text[: len(text) - len(rest)]])  # the calls so far were only a plan
+            if start >= end_of_thought:
+                return Reading(mistake=Mistake(str(error), text[start:]))
+            start = watch.next_call(text, end_of_thought)  # it was only a sketch
+            continue
+        if run.calls and _END_OF_REPLY.match(text, run.end):
+            return _taken(run, text, request)
+        start = watch.next_call(text, run.end) if run.calls else None
+    return Reading()
+
+
+def _run_at(text: str, start: int) -> _Run:
+    """Raises `Malformed` if a call in it is broken."""
+    is_bare = _BARE_OPENING.match(text, start)
+    forms = [BARE_JSON] if is_bare else list(FORMS.values())
+    run, position = _Run(start, start), start
+    while found := read_calls(text, position, forms):
+        calls, run.end = found
+        run.calls += calls
+        run.markups.append(text[position : run.end])
+        gap = _GAP.match(text, run.end)
+        position = gap.end() if gap else run.end
+    if not (run.calls or is_bare):
+        raise Malformed("it is in no form that is known")
+    return run
+
+
+def _taken(run: _Run, text: str, request: Request) -> Reading:
+    if any_is_copied(run.markups, request):
+        return Reading()
+    reading = Reading(text[: run.start])
+    repairers = {tool.name: TypeRepairer(tool.schema) for tool in request.tools}
+    try:
+        for written in run.calls:
+            _add_call(written, request, repairers, reading)
+    except Malformed as error:
+        return Reading(mistake=Mistake(str(error), text[run.start :]))
     return reading
 
 
-def _calls_at_start(text: str, request: Request) -> tuple[Reading, int]:
-    is_bare = _BARE_OPENING.match(text)
-    found = read_calls(text, 0, [BARE_JSON] if is_bare else list(FORMS.values()))
-    if found is None:
-        raise _NotMeant if is_bare else Malformed("it is in no form that is known")
-    written, end = found
-    if _is_repeated(text[:end], request):
-        raise _NotMeant
-    reading = Reading()
-    for each in written:
-        _add_call(each, request, reading)
-    return reading, end
-
-
-def _is_repeated(markup: str, request: Request) -> bool:
-    """Whether the model has only copied it from a tool's result or from the user's words."""
-    opening, plain = markup.split()[0][:6].partition('"')[0], _LAYOUT.sub("", markup)
-    parts = (part for message in request.messages if message.role != "assistant" for part in message.parts)
-    texts = (part.text for part in parts if isinstance(part, Text | ToolResult))
-    return any(opening in text and plain in _LAYOUT.sub("", text) for text in texts)
-
-
-def _add_call(written: WrittenCall, request: Request, reading: Reading) -> None:
-    schemas = {tool.name: tool.schema for tool in request.tools}
-    name = tool_meant(written.name, schemas)
+def _add_call(written: WrittenCall, request: Request, repairers: dict[str, TypeRepairer], reading: Reading) -> None:
+    name = tool_meant(written.name, repairers)
     if name is None:
         raise Malformed(f"there is no tool named {written.name}")
     if (choice := request.tool_choice) and choice.names and name not in choice.names:
         raise Malformed(f"only {' or '.join(choice.names)} may be called now")
-    mender = TypeRepairer(schemas[name])
-    reading.pieces.append(ToolCall("", name, dumps_text(mender.arguments(written.arguments))))
+    if written.is_tagged:
+        _check_tags(written, repairers[name])
+    arguments, changes = repairers[name].repaired(written.arguments)
+    reading.calls.append(ToolCall("", name, dumps_text(arguments)))
     if written.was_loose:
-        reading.slips.append(f"the arguments of {name} were not quite JSON")
+        reading.repairs.append(f"the arguments of {name} were not quite JSON")
     if name != written.name:
-        reading.slips.append(f"the tool's name from {written.name!r} to {name}")
-    if mender.changes:
-        reading.slips.append(f"in the call of {name}, by its schema: {mender.summary}")
+        reading.repairs.append(f"the tool's name from {written.name!r} to {name}")
+    if changes:
+        reading.repairs.append(f"in the call of {name}, by its schema: {changes}")
 
 
-def _split_at_next_call(text: str, request: Request) -> tuple[str, str]:
-    watch = MarkerWatch([tool.name for tool in request.tools], whole_reply=False)
-    prose = watch.feed(text)
-    return (prose, watch.flush()) if watch.has_found else (text, "")
+def _check_tags(written: WrittenCall, repairer: TypeRepairer) -> None:
+    """Tags that name no argument of the tool may be the rest of the value before them."""
+    properties = properties_of(repairer.schema)
+    if not properties or repairer.schema.get("additionalProperties") or "patternProperties" in repairer.schema:
+        return
+    for key in list(written.arguments)[1:]:
+        if key not in properties and not same_but_for_spelling(key, properties):
+            raise Malformed(f"the tool has no argument named {key}")
