@@ -22,7 +22,7 @@ import psutil
 from bench import sessions
 from bench.tables import row, table
 from bench.workload import PATHS, Workload
-from proxy.replay.diffs import unified
+from proxy.base.diff import unified
 from shims.model import End, Message, Request, Text, Tool, ToolResult
 from shims.notes import Notes
 from shims.reply.pipes.filters import FilterChain
@@ -150,7 +150,7 @@ def drift(lines: int, folder: Path) -> Figures:
     figures = {}
     for name, now in cases.items():
         began = time.process_time()
-        list(unified(recorded, now))
+        list(unified(recorded, now, context=1))
         figures[name] = time.process_time() - began
     return figures
 

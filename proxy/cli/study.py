@@ -164,15 +164,15 @@ def _print_tables(found: "StudyReport") -> None:
 
     from proxy.base.wording import sentence
     from proxy.reports.rendering.study import tables, words
-    from proxy.reports.rendering.study.grid import with_notes_below
+    from proxy.reports.rendering.study.layout import with_notes_below
 
     def paragraph(text: str, style: str = "") -> None:
         print_lines([("", ""), *((style, line) for line in textwrap.wrap(text, 110, break_on_hyphens=False))])
 
     print_lines([("bold", f"{found.name}: {words.headline(found)}")])
     print_lines(("", f"  {name}: {value}") for name, value in words.facts(found))
-    grids = [tables.task_grid(found), tables.total_grid(found), tables.breakdown_grid(found)]
-    for table in (*(table for grid in grids for table in with_notes_below(grid)), tables.trouble_table(found)):
+    wide = [tables.task_table(found), tables.total_table(found), tables.breakdown_table(found)]
+    for table in (*(part for whole in wide for part in with_notes_below(whole)), tables.trouble_table(found)):
         if table.rows:
             print()
             print_report_table(table)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from proxy.agents import habits
 from proxy.agents.volatile import Masker, folder_pattern
+from proxy.base.diff import unified
 from proxy.base.records import Drift
-from proxy.replay import diffs
 from proxy.replay.keys import REMEMBERED_TEXTS, MatchKeys, TextLocation
 from proxy.store.recording.masking import mask_text
 
@@ -34,8 +34,10 @@ class Difference:
 
     @classmethod
     def of(cls, call: int, pair: TextPair) -> "Difference":
-        lines = diffs.unified((pair.recorded or "").splitlines(), (pair.present or "").splitlines())
-        return cls(call, pair.place, lines or ["only line ends differ"])
+        lines = list(unified((pair.recorded or "").splitlines(), (pair.present or "").splitlines(), context=1))
+        if not lines:
+            return cls(call, pair.place, ["only line ends differ"])
+        return cls(call, pair.place, ["--- recorded", "+++ now", *lines])
 
     @property
     def short_diff(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from proxy.base.errors import RecordingError
-from proxy.base.settings.loading import read_text
+from proxy.base.text_files import read_text
 from shims.jsonio import parse_object
 from shims.model import Json
 

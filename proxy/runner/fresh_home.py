@@ -8,6 +8,7 @@ from pathlib import Path
 from proxy.agents import AGENTS, jsonc
 from proxy.agents.launching import OwnFolder
 from proxy.base.errors import SettingsError
+from proxy.base.text_files import read_text
 from shims.jsonio import merged
 from shims.model import Json
 
@@ -42,8 +43,10 @@ def _copy_opt_outs(folder: OwnFolder, environ: Mapping[str, str], home: Path) ->
 
 
 def _read_toml(path: Path) -> Json:
+    if not path.exists():
+        return {}
     try:
-        return tomllib.loads(jsonc.read_text(path).removeprefix("\ufeff"))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{path}: not valid TOML: {error}") from None
 

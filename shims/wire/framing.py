@@ -10,6 +10,7 @@ from typing import Literal
 
 from shims.jsonio import Malformed, dumps
 from shims.model import Json
+from shims.wire.json_extent import JsonExtent
 
 Shape = Literal["whole", "sse", "array"]
 Frame = tuple[bytes, bytes]  # raw bytes, and the payload in them (empty for a comment)
@@ -19,7 +20,6 @@ DONE = b"[DONE]"  # the payload that ends a chat stream; gateways add it to ever
 
 # A CR at the end of a read may be half of a CRLF, so it ends a frame only where lines end in a bare CR.
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)(?:\r\n|\n|(?<=\r)\r|\r(?=[^\n]))")
-_STRUCTURE = re.compile(rb'\\.?|["{}]', re.DOTALL)
 _SHAPE_BY_FIRST_BYTE: dict[bytes, Shape] = {b"{": "whole", b"[": "array"}
 _LEADING = b" \t\r\n\xef\xbb\xbf"  # white space and a byte-order mark
 
@@ -41,8 +41,7 @@ class Framer:
         self.shape: Shape | None = None
         self._buffer = bytearray()
         self._scanned = 0  # so that a large frame in small reads is searched once
-        self._depth = 0
-        self._in_string = False
+        self._element: JsonExtent | None = None  # of an array, if one has begun and not ended
 
     def feed(self, data: bytes) -> list[Frame]:
         self._buffer += data
@@ -79,21 +78,28 @@ class Framer:
         return [(raw, _payload(raw)) for raw in raws]
 
     def _elements(self) -> list[Frame]:
-        frames, start, scanned = [], 0, len(self._buffer)
-        for match in _STRUCTURE.finditer(self._buffer, self._scanned):
-            token = match[0]
-            if token == b"\\":  # the escaped byte is in the next read
-                scanned = match.start()
-            elif token == b'"':
-                self._in_string = not self._in_string
-            elif token in (b"{", b"}") and not self._in_string:
-                self._depth += 1 if token == b"{" else -1
-                if self._depth == 0:
-                    raw, start = bytes(self._buffer[start : match.end()]), match.end()
-                    frames.append((raw, raw.lstrip(_LEADING + b"[,")))
+        unread = self._buffer[self._scanned :].decode("latin-1")  # one character for each byte
+        frames, start, position = [], 0, 0
+        while (element_end := self._element_end(unread, position)) is not None:
+            position = element_end
+            raw = bytes(self._buffer[start : self._scanned + position])
+            frames.append((raw, raw.lstrip(_LEADING + b"[,")))
+            start += len(raw)
         del self._buffer[:start]
-        self._scanned = scanned - start
+        self._scanned = len(self._buffer)
         return frames
+
+    def _element_end(self, text: str, position: int) -> int | None:
+        """Where the array's open object ends, or else its next one."""
+        if self._element is None:
+            position = text.find("{", position)
+            if position < 0:
+                return None
+            self._element = JsonExtent()
+        end = self._element.end_in(text, position)
+        if end is not None:
+            self._element = None
+        return end
 
 
 def _payload(raw: bytes) -> bytes:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from proxy.base.alignment import changes_between
+from proxy.base.diff import changes_between
 from proxy.reports.analysis.text_diff import Row, diff_rows
 
 

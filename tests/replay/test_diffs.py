@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy.agents.volatile import Masker
-from proxy.replay import diffs
+from proxy.base.diff import unified
 from proxy.replay.drift import DriftFinder, TextPair
 from proxy.replay.keys import TextLocation
 
@@ -16,9 +16,9 @@ LINES = st.lists(st.sampled_from(["a", "b", "c", "", "-d"]) | st.integers(0, 200
 
 def patched(old, diff):
     new, position = [], 0
-    for line in diff[2:]:
-        if header := re.fullmatch(r"@@ -(\d+),(\d+) \+(\d+),(\d+) @@", line):
-            old_start, old_size, new_start, new_size = map(int, header.groups())
+    for line in diff:
+        if header := re.fullmatch(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", line):
+            old_start, old_size, new_start, new_size = map(int, header.groups(default="1"))
             new += old[position : old_start - bool(old_size)]
             position = old_start - bool(old_size)
             assert len(new) == new_start - bool(new_size)
@@ -32,16 +32,16 @@ def patched(old, diff):
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
-@given(LINES, LINES, LINES, LINES)
-def test_a_diff_turns_the_old_lines_into_the_new(start, old, new, end):
+@given(LINES, LINES, LINES, LINES, st.integers(0, 3))
+def test_a_diff_turns_the_old_lines_into_the_new(start, old, new, end, context):
     old, new = start + old + end, start + new + end
-    assert patched(old, diffs.unified(old, new)) == new
+    assert patched(old, unified(old, new, context)) == new
 
 
 def test_a_long_insertion_and_a_far_change_are_all_that_a_diff_holds():
     old = [f"line {n}" for n in range(5000)]
     new = [*old[:10], *["inserted"] * 500, *old[10:4000], "changed", *old[4001:]]
-    changes = [line for line in diffs.unified(old, new)[2:] if line[0] in "+-"]
+    changes = [line for line in unified(old, new, context=1) if line[0] in "+-"]
     assert changes == [*["+inserted"] * 500, "-line 4000", "+changed"]
 
 

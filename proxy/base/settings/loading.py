@@ -1,6 +1,5 @@
 """Read the settings: flags first, then SHIMTAP_* variables, then a TOML file."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -16,6 +15,7 @@ from pydantic_settings import SettingsError as UnreadableVariable
 
 from proxy.base.errors import SettingsError
 from proxy.base.settings.model import Settings
+from proxy.base.text_files import read_text
 
 _REPEATED_FLAGS = {"faults": "--fault", "masks": "--mask"}
 
@@ -50,19 +50,6 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         elif name in from_env:
             where = f"SHIMTAP_{name.upper()}"
         raise SettingsError(f"{where}: {message}") from None
-
-
-def read_text(path: Path) -> str:
-    """A file that a person wrote. Windows editors add a byte-order mark, and PowerShell writes UTF-16."""
-    try:
-        data = path.expanduser().read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise SettingsError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from os.path import commonprefix
 from typing import Literal
 
-from proxy.base.alignment import changes_between
+from proxy.base.diff import changes_between, hunks
 from shims.model import Json, Message, ToolCall
 
 _CONTEXT = 2
@@ -43,24 +43,14 @@ def diff_rows(old: str, new: str) -> list[Row]:
         return []
     before, after = _lines(old), _lines(new)
     rows: list[Row] = []
-    done = 0
-    for change in changes_between(before, after):
-        same = before[done : change.old.start]
-        rows += _shortened(same) if rows else _unchanged(same[-_CONTEXT:])
-        pairs = zip_longest(before[change.old.start : change.old.stop], after[change.new.start : change.new.stop])
-        rows += [Row("changed", *pair) for pair in pairs]
-        done = change.old.stop
-    return rows + _unchanged(before[done : done + _CONTEXT])
-
-
-def _shortened(same: list[str]) -> list[Row]:
-    if len(same) <= 2 * _CONTEXT:
-        return _unchanged(same)
-    return [*_unchanged(same[:_CONTEXT]), Row("gap"), *_unchanged(same[-_CONTEXT:])]
-
-
-def _unchanged(lines: list[str]) -> list[Row]:
-    return [Row("same", line, line) for line in lines]
+    for hunk in hunks(before, after, _CONTEXT):
+        if rows:
+            rows.append(Row("gap"))
+        for same, change in hunk.stretches():
+            rows += [Row("same", before[number], before[number]) for number in same]
+            removed, added = (before[number] for number in change.old), (after[number] for number in change.new)
+            rows += [Row("changed", *pair) for pair in zip_longest(removed, added)]
+    return rows
 
 
 def _runs(words: list[str], changed: list[range]) -> Runs:

@@ -9,7 +9,7 @@ from proxy.reports.analysis.compare import MEASURES, ComparedRun, Comparison, Gr
 from proxy.reports.analysis.session.cost import Cost
 from proxy.reports.rendering import costs
 from proxy.reports.rendering.markup import csv_text
-from proxy.reports.rendering.shapes import Table, TableRow
+from proxy.reports.rendering.shapes import Figure, Table, TableRow
 
 UNIT_WORDING: dict[Unit, Callable[[float | None], str]] = {
     "count": wording.number,
@@ -32,14 +32,14 @@ def run_table(comparison: Comparison) -> Table:
         TableRow(["exit code", *map(_exit_code, runs)]),
     ]
     rows += [_measure_row(comparison, measure, [_figure(measure, run) for run in runs]) for measure in MEASURES]
-    return _table(["", *(run.session for run in runs)], rows)
+    return Table.of_figures(["", *(run.session for run in runs)], rows)
 
 
 def group_table(comparison: Comparison) -> Table:
     groups = comparison.groups
     rows = [TableRow(["n", *(str(group.n) for group in groups)]), TableRow(["check passed", *map(_passes, groups)])]
     rows += [_measure_row(comparison, measure, [_spread(measure, group) for group in groups]) for measure in MEASURES]
-    return _table(["median (range)", *map(_group_name, groups)], rows)
+    return Table.of_figures(["median (range)", *map(_group_name, groups)], rows)
 
 
 def cost_notes(comparison: Comparison) -> list[str]:
@@ -96,10 +96,6 @@ def _tag_cells(names: list[str], values: Mapping[str, str | None]) -> _Cells:
     return {f"tag_{name}": values.get(name) for name in names}
 
 
-def _table(headings: list[str], rows: list[TableRow]) -> Table:
-    return Table(headings, rows, figures=range(1, len(headings)))
-
-
 def _measure_row(comparison: Comparison, measure: Measure, cells: list[str]) -> TableRow:
     label = measure.label
     if measure.estimated:
@@ -119,12 +115,8 @@ def _group_name(group: Group) -> str:
 
 
 def _check_row(runs: list[ComparedRun]) -> TableRow:
-    verdicts = {None: UNKNOWN, True: "passed", False: "FAILED"}
-    row = TableRow(["check", *(verdicts[run.passed] for run in runs)])
-    for column, run in enumerate(runs, 1):
-        if run.passed is not None:
-            row.tones[column] = "good" if run.passed else "bad"
-    return row
+    verdicts = {None: Figure(), True: Figure("passed", tone="good"), False: Figure("FAILED", tone="bad")}
+    return TableRow.of_figures("check", [verdicts[run.passed] for run in runs])
 
 
 def _exit_code(run: ComparedRun) -> str:

@@ -1,15 +1,15 @@
 """What a run did to its folder, as a unified diff."""
 
-import difflib
 import io
 import os
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
+
+from proxy.base.diff import unified
 
 _SKIPPED = frozenset({".git", "__pycache__", "node_modules", ".venv", ".pytest_cache"})
 _LARGEST_TEXT_BYTES = 200_000
@@ -66,6 +66,10 @@ def _file_diff(name: str, old: Content, new: Content) -> Iterator[str]:
     if old.text is None or new.text is None:
         yield "(not text, or too large to show)\n"
         return
-    lines = difflib.unified_diff(io.StringIO(old.text).readlines(), io.StringIO(new.text).readlines())
-    for line in islice(lines, 2, None):  # after its own heading, which an empty file would not get
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    for line in unified(io.StringIO(old.text).readlines(), io.StringIO(new.text).readlines(), context=3):
+        if line.endswith("\n"):
+            yield line
+        elif line.startswith("@@"):
+            yield f"{line}\n"
+        else:
+            yield f"{line}\n\\ No newline at end of file\n"

@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from proxy.base.errors import SettingsError
-from proxy.base.settings.loading import read_text
 from proxy.base.terminal import printable
+from proxy.base.text_files import read_text
 from proxy.runner.child import locate
 
 BUILT_IN = Path(__file__).with_name("builtin")

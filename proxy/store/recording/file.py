@@ -1,7 +1,5 @@
 """The recording file: JSON Lines, described in docs/replay.md."""
 
-import codecs
-import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ from msgspec import Struct
 
 from proxy.base.errors import RecordingError
 from proxy.base.records import Call, Detail, Record, Session
+from proxy.base.text_files import open_text
 from proxy.store.recording.pieces import Joiner, Piece, Splitter
 from proxy.store.rope import RopeRecord
 from shims import fields
@@ -98,9 +97,7 @@ def _at(path: Path, number: int) -> Iterator[None]:
 def _parsed_lines(path: Path) -> Iterator[tuple[int, int, _Line]]:
     """Each with its number, and the size of the file up to its end."""
     try:
-        with path.open("rb") as file:
-            wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell redirects
-            text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
+        with open_text(path, errors="replace") as text:
             size = 0
             for number, line in enumerate(text, 1):
                 if line.strip():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from proxy.base.alignment import changes_between
+from proxy.base.diff import changes_between
 from proxy.base.errors import DamagedBody
 from proxy.reports.analysis.call.declared import read_declared
 from proxy.reports.analysis.prompts.diff import Changes, changes

@@ -10,7 +10,7 @@ from proxy.reports.analysis.study.cells import Cell, StudyRun
 from proxy.reports.analysis.study.report import StudyReport
 from proxy.reports.rendering.markup import csv_text, markdown_inline, markdown_table
 from proxy.reports.rendering.study import tables, words
-from proxy.reports.rendering.study.grid import with_notes_beside
+from proxy.reports.rendering.study.layout import with_notes_beside
 
 _RUN_FACTS = ("started_at", "exit_code", "check_passed")
 
@@ -27,11 +27,11 @@ def as_markdown(report: StudyReport) -> str:
         *map(_paragraph, words.finding_lines(report)),
         *(f"> {_paragraph(sentence(warning))}." for warning in report.warnings),
         "## All tasks",
-        markdown_table(with_notes_beside(tables.total_grid(report))),
+        markdown_table(with_notes_beside(tables.total_table(report))),
         "## Each task",
-        markdown_table(with_notes_beside(tables.task_grid(report))),
+        markdown_table(with_notes_beside(tables.task_table(report))),
         "## Where the tokens went",
-        markdown_table(with_notes_beside(tables.breakdown_grid(report))),
+        markdown_table(with_notes_beside(tables.breakdown_table(report))),
         *(["## Runs that did not pass", markdown_table(trouble)] if trouble.rows else []),
         *map(_paragraph, [words.METHOD, *words.cost_notes(report)]),
     ]

@@ -1,4 +1,4 @@
-"""A study's tables. Each grid has a column for every agent and model."""
+"""A study's tables. Those of figures have a column for every agent and model."""
 
 from collections.abc import Callable
 
@@ -12,8 +12,7 @@ from proxy.reports.analysis.study.report import StudyReport, StudySummary
 from proxy.reports.analysis.timeline.contents import Category
 from proxy.reports.rendering import costs
 from proxy.reports.rendering.compare import UNIT_WORDING
-from proxy.reports.rendering.shapes import Table, TableRow
-from proxy.reports.rendering.study.grid import Figure, Grid, GridRow
+from proxy.reports.rendering.shapes import Figure, Table, TableRow
 from proxy.reports.rendering.study.words import STATES, contender_name
 
 _OF_A_TASK = ("total_tokens", "model_calls", "cost", "wall_ms", "peak_memory_bytes")
@@ -27,9 +26,9 @@ _WORDING: dict[Unit, Callable[[float | None], str]] = {
 }
 
 
-def total_grid(report: StudyReport) -> Grid:
-    def row(label: str, text: Callable[[Cell], str]) -> GridRow:
-        return GridRow(label, [Figure(text(cell)) for cell in report.totals])
+def total_table(report: StudyReport) -> Table:
+    def row(label: str, text: Callable[[Cell], str]) -> TableRow:
+        return TableRow.of_figures(label, [Figure(text(cell)) for cell in report.totals])
 
     rows = [
         _pass_row("passed", report.totals),
@@ -38,28 +37,28 @@ def total_grid(report: StudyReport) -> Grid:
         *(_measure_row(report, MEASURE[key], report.totals) for key in _OF_ALL_TASKS),
         row("install size", lambda cell: wording.size(cell.install_bytes)),
     ]
-    return _grid(report, "all tasks", rows)
+    return _by_agent(report, "all tasks", rows)
 
 
-def task_grid(report: StudyReport) -> Grid:
+def task_table(report: StudyReport) -> Table:
     rows = []
     for task in report.tasks:
         cells = [cell for cell in report.cells if cell.task == task]
         known = [key for key in _OF_A_TASK if any(cell.figures[key] for cell in cells)]
         rows.append(_pass_row(task, cells))
         rows += [_measure_row(report, MEASURE[key], cells, minor=True) for key in known]
-    return _grid(report, "task", rows)
+    return _by_agent(report, "task", rows)
 
 
-def breakdown_grid(report: StudyReport) -> Grid:
+def breakdown_table(report: StudyReport) -> Table:
     def part(cell: Cell, name: Category) -> Figure:
         if not (cell.breakdown and cell.mean_input_tokens):
             return Figure()
         tokens = cell.breakdown[name]
         return Figure(f"{wording.number(tokens)} ({wording.percent(tokens / cell.mean_input_tokens)})")
 
-    rows = [GridRow(label, [part(cell, name) for cell in report.totals]) for name, label in LABELS.items()]
-    return _grid(report, "input tokens of a mean run", rows)
+    rows = [TableRow.of_figures(label, [part(cell, name) for cell in report.totals]) for name, label in LABELS.items()]
+    return _by_agent(report, "input tokens of a mean run", rows)
 
 
 def trouble_table(report: StudyReport) -> Table:
@@ -102,22 +101,22 @@ def run_figures(run: StudyRun) -> str:
     return ", ".join([wording.counted(measured.model_calls, "call"), *tokens, wording.duration(measured.wall_ms)])
 
 
-def _grid(report: StudyReport, corner: str, rows: list[GridRow]) -> Grid:
-    return Grid(corner, [contender_name(report, cell) for cell in report.totals], rows)
+def _by_agent(report: StudyReport, corner: str, rows: list[TableRow]) -> Table:
+    return Table.of_figures([corner, *(contender_name(report, cell) for cell in report.totals)], rows)
 
 
-def _pass_row(label: str, cells: list[Cell]) -> GridRow:
+def _pass_row(label: str, cells: list[Cell]) -> TableRow:
     def figure(cell: Cell) -> Figure:
         if not cell.runs:
             return Figure()
         return Figure(passes(cell), interval(cell), "good" if cell.passed == cell.runs else "bad")
 
-    return GridRow(label, [figure(cell) for cell in cells])
+    return TableRow.of_figures(label, [figure(cell) for cell in cells])
 
 
-def _measure_row(report: StudyReport, measure: Measure, cells: list[Cell], *, minor: bool = False) -> GridRow:
+def _measure_row(report: StudyReport, measure: Measure, cells: list[Cell], *, minor: bool = False) -> TableRow:
     label = _priced(report, measure.label) if measure.unit == "dollars" else measure.label
-    return GridRow(label, [_spread(measure, cell) for cell in cells], minor)
+    return TableRow.of_figures(label, [_spread(measure, cell) for cell in cells], minor)
 
 
 def _priced(report: StudyReport, label: str) -> str:

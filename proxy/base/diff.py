@@ -1,7 +1,8 @@
-"""Line up two sequences, in time that follows their length.
+"""The differences between two sequences, in time that follows their length. Every diff that shimtap shows is made here.
 
-difflib takes quadratic time or more where many items change or repeat. So items that come once on each side are matched
-first, and difflib gets only what lies between them, a window at a time.
+difflib takes quadratic time or more where many items change or repeat. So this is a patience diff: items that occur
+once on each side are matched first, as many as keep their order, and difflib gets only what lies between those
+anchors, a window at a time. The result is always a correct diff, though not always the shortest.
 """
 
 from bisect import bisect_left
@@ -23,9 +24,60 @@ class Change(NamedTuple):
     new: range
 
 
+class Hunk(NamedTuple):
+    """Changes that lie close together. The two ranges take in their context."""
+
+    old: range
+    new: range
+    changes: list[Change]
+
+    def stretches(self) -> Iterator[tuple[range, Change]]:
+        """Each change, with the unchanged old items before it. An empty change follows the closing context."""
+        position = self.old.start
+        for change in self.changes:
+            yield range(position, change.old.start), change
+            position = change.old.stop
+        yield range(position, self.old.stop), Change(range(0), range(0))
+
+
 def changes_between(old: _Items, new: _Items) -> Iterator[Change]:
     """In order. All that lies between two of them is the same."""
     return (gap for gap in _gaps(_same_items(old, new), len(old), len(new)) if gap.old or gap.new)
+
+
+def hunks(old: _Items, new: _Items, context: int) -> Iterator[Hunk]:
+    """Changes whose contexts would touch share a hunk."""
+    groups: list[list[Change]] = []
+    for change in changes_between(old, new):
+        if groups and change.old.start - groups[-1][-1].old.stop <= 2 * context:
+            groups[-1].append(change)
+        else:
+            groups.append([change])
+    for group in groups:
+        first, last = group[0], group[-1]
+        before, after = min(context, first.old.start), min(context, len(old) - last.old.stop)
+        old_span = range(first.old.start - before, last.old.stop + after)
+        new_span = range(first.new.start - before, last.new.stop + after)
+        yield Hunk(old_span, new_span, group)
+
+
+def unified(old: Sequence[str], new: Sequence[str], context: int) -> Iterator[str]:
+    """The lines of a unified diff, without the two that name the files."""
+    for hunk in hunks(old, new, context):
+        yield f"@@ -{_line_numbers(hunk.old)} +{_line_numbers(hunk.new)} @@"
+        for same, change in hunk.stretches():
+            yield from (f" {old[number]}" for number in same)
+            yield from (f"-{old[number]}" for number in change.old)
+            yield from (f"+{new[number]}" for number in change.new)
+
+
+def _line_numbers(span: range) -> str:
+    """As diff(1) writes them: counted from 1, and an empty span by the line before it."""
+    if not span:
+        return f"{span.start},0"
+    if len(span) == 1:
+        return str(span.start + 1)
+    return f"{span.start + 1},{len(span)}"
 
 
 def _gaps(pairs: list[_Pair], old_length: int, new_length: int) -> Iterator[Change]:
