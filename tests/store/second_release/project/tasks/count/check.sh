@@ -1,0 +1,1 @@
+grep -q "Read 3" answer.txt
