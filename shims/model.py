@@ -218,10 +218,10 @@ Stop = Literal["end", "tool_calls", "length", "refusal", "error"]
 
 
 class Mistake(Struct, omit_defaults=True):
-    """A tool call that is past repair."""
+    """A tool call that is unrepairable."""
 
     why: str
-    written: str
+    written: str  # empty if the server kept it to itself
     call: ToolCall | None = None  # without its arguments; None if it did not come as a call
 
 
@@ -233,7 +233,7 @@ class End(Struct, omit_defaults=True):
     raw_usage: Json | None = None
     model: str = ""
     response_id: str = ""
-    mistake: Mistake | None = None  # the cause of `failure`, if the model could mend it
+    mistake: Mistake | None = None  # the cause of `failure`, if the model could put it right
 
     def with_mistake(self, mistake: Mistake) -> "End":
         message = f"the model's tool call cannot be used: {mistake.why}"
@@ -256,8 +256,8 @@ class Reply(Struct):
 
 def continues(block: Content, event: Content) -> bool:
     """Whether an event is more of the block before it, rather than the start of another."""
-    if isinstance(block, Text):
-        return isinstance(event, Text) and event.phase == block.phase
+    if type(block) is Text:
+        return type(event) is Text and event.phase == block.phase
     if isinstance(block, Reasoning) and isinstance(event, Reasoning):
         return block.seal is None and event.form == block.form
     return False
@@ -266,11 +266,13 @@ def continues(block: Content, event: Content) -> bool:
 def fold(events: Iterable[Content]) -> list[Content]:
     """Join the pieces of each block of text or reasoning."""
     runs: list[list[Any]] = []
+    last: Content | None = None
     for event in events:
-        if runs and continues(runs[-1][-1], event):
+        if last is not None and continues(last, event):
             runs[-1].append(event)
         else:
             runs.append([event])
+        last = event
     return [run[0] if len(run) == 1 else replace(run[-1], text="".join([e.text for e in run])) for run in runs]
 
 

@@ -43,7 +43,7 @@ class Notes:
         self._notes[kind, text] = None
 
     def repair(self, text: str) -> None:
-        """A slip of the model's was mended. Unlike a change that a dialect demands, this is counted."""
+        """A mistake of the model's was repaired. Unlike a change that a dialect demands, this is counted."""
         self.add("repaired", text)
         self.repairs += 1
 
@@ -53,6 +53,12 @@ class Notes:
 
     def extend(self, other: "Notes") -> None:
         self._notes.update(other._notes)
+
+    def absorb(self, other: "Notes") -> None:
+        """Take its count of repairs and its cautions too."""
+        self.extend(other)
+        self.repairs += other.repairs
+        self.cautions |= other.cautions
 
     def copy(self) -> "Notes":
         twin = Notes()

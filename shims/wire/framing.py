@@ -44,6 +44,8 @@ class Framer:
         self._element: JsonExtent | None = None  # of an array, if one has begun and not ended
 
     def feed(self, data: bytes) -> list[Frame]:
+        if self.shape == "sse" and not self._buffer and data.endswith(b"\n\n") and b"\r" not in data:
+            return _frames_in(data[:-2])  # whole events, as nearly every read brings
         self._buffer += data
         self.shape = self.shape or shape_of(data)
         frames = []
@@ -69,13 +71,14 @@ class Framer:
         buffer, start = self._buffer, max(self._scanned - 3, 0)
         if buffer.find(b"\r", start) < 0:
             end = buffer.rfind(b"\n\n", start)
-            raws = [raw + b"\n\n" for raw in bytes(buffer[:end]).split(b"\n\n")] if end >= 0 else []
+            frames = _frames_in(bytes(buffer[:end])) if end >= 0 else []
         else:
             ends = [match.end() for match in _BLANK_LINE.finditer(buffer, start)]
             raws = [bytes(buffer[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
-        del buffer[: sum(map(len, raws))]
+            frames = [(raw, _payload(raw)) for raw in raws]
+        del buffer[: sum([len(raw) for raw, _ in frames])]
         self._scanned = len(buffer)
-        return [(raw, _payload(raw)) for raw in raws]
+        return frames
 
     def _elements(self) -> list[Frame]:
         unread = self._buffer[self._scanned :].decode("latin-1")  # one character for each byte
@@ -102,12 +105,19 @@ class Framer:
         return end
 
 
+def _frames_in(events: bytes) -> list[Frame]:
+    """Of events whose lines end in LF, given without the last one's blank line."""
+    return [(event + b"\n\n", _payload(event)) for event in events.split(b"\n\n")]
+
+
 def _payload(raw: bytes) -> bytes:
     if raw.startswith(b"data:") and len(lines := raw[5:].strip().splitlines()) == 1:
         return lines[0]
     lines = raw.lstrip(_LEADING).splitlines()
     if lines and lines[0].startswith(b"{"):  # Gemini sends an error as bare JSON
         return b"\n".join(lines).strip()
+    if lines and lines[0].startswith(b"error:"):  # older versions of llama.cpp
+        return b'{"error":%b}' % lines[0][6:]
     return b"\n".join(line[5:] for line in lines if line.startswith(b"data:")).strip()
 
 

@@ -15,7 +15,7 @@ class OpenCall:
         self.fragments: list[str] = []
         self._extent = JsonExtent()
         self._scanned = 0  # of the fragments
-        self._closed = False  # the brackets have balanced, so nothing that follows can mend it
+        self._closed = False  # the brackets have balanced, so nothing that follows can complete it
         self._valid = False
 
     @property

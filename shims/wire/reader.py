@@ -11,6 +11,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from shims.errors import failures
+from shims.errors.mistakes import HIDDEN_ERROR, UNFINISHED
 from shims.jsonio import Malformed, loads, loads_bounded
 from shims.model import Content, End, Failure, Json, Stop, ToolCall, Usage
 from shims.notes import Notes
@@ -20,14 +21,18 @@ from shims.wire.open_call import OpenCall
 from shims.wire.stop_words import likely_meaning
 
 
+class UnknownEvent(Malformed):
+    """An event of a kind that the dialect does not have. Gateways add their own, so one of these is no failure."""
+
+
 class Reader(ABC):
     """Turns one reply's frames into events.
 
-    A `forgiving` one mends odd fragments and stop reasons. It also hands on arguments that are not JSON, so a filter
+    A `forgiving` one repairs odd fragments and stop reasons. It also hands on arguments that are not JSON, so a filter
     that deals with those must follow it.
     """
 
-    STOPS: ClassVar[Mapping[str, Stop]]  # a reason that is not listed is an error
+    STOPS: ClassVar[Mapping[str, Stop]]  # any other reason is judged by its words
 
     def __init__(self, profile: Profile, notes: Notes, *, forgiving: bool = False) -> None:
         self.closing = False  # the upstream has said why it stopped; usage may still follow
@@ -41,6 +46,7 @@ class Reader(ABC):
         self._events: list[Content] = []
         self._calls: list[OpenCall] = []
         self._called = False
+        self._has_spoken = False
         self._raw_stop = ""
         self._raw_usage: Json = {}
         self._model = ""
@@ -110,17 +116,33 @@ class Reader(ABC):
 
     def _stop_meant(self) -> Stop:
         stop = self._meaning(self._raw_stop)
-        if stop == "error" and self._forgiving and not self.failure:
-            stop = likely_meaning(self._raw_stop)
-            if stop != "error":
-                self._notes.repair(f"the unknown stop reason {self._raw_stop!r} was taken for '{stop}'")
-        return stop
+        if stop != "error" or self.failure:
+            return stop
+        likely = likely_meaning(self._raw_stop)
+        unknown = f"the unknown stop reason {self._raw_stop!r}"
+        if likely is None and (self._has_spoken or self.has_calls):
+            # An error would lose what was said, and a normal end would claim that it is all there.
+            self._notes.add("unread", f"{unknown} was taken to mean that the reply may be incomplete")
+            return "length"
+        if self._forgiving and likely in ("end", "length"):
+            self._notes.repair(f"{unknown} was taken for '{likely}'")
+        elif likely not in (None, "error"):
+            self._notes.add("unread", f"{unknown} was taken for '{likely}'")
+        return likely or "error"
 
     def _failure_to_end(self, broken: Failure | None) -> Failure | None:
         only_usage_is_lost = self.closing and (broken is None or broken.kind == "cut")
         if self.done or only_usage_is_lost:
             return None
-        return broken or Failure(502, "the upstream's reply ended before it was complete", "cut")
+        if broken:
+            return broken
+        if self._hides_an_error():
+            return cut_short(HIDDEN_ERROR)
+        return cut_short(UNFINISHED if self.response_id else "")
+
+    def _hides_an_error(self) -> bool:
+        """Whether the last event, of a stream that has no end, stands for an error that the server lost."""
+        return False
 
     def _as_it_ended(self, call: OpenCall, *, finished: bool) -> ToolCall | None:
         if call.is_whole:
@@ -147,6 +169,7 @@ class Reader(ABC):
     def _emit(self, event: Content) -> None:
         if self._calls:
             self._release()
+        self._has_spoken = True
         self._events.append(event)
 
     def _open_call(self, call_id: str, name: str) -> OpenCall:
@@ -179,6 +202,10 @@ class Reader(ABC):
 
     def _skip(self, what: str) -> None:
         self._notes.add("dropped", f"{what} in the reply, which only the upstream's own dialect has")
+
+
+def cut_short(code: str = "") -> Failure:
+    return Failure(502, "the upstream's reply ended before it was complete", "cut", code)
 
 
 def details(raw: Json, key: str) -> Json:

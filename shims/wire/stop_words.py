@@ -1,10 +1,18 @@
-"""What a stop reason that no dialect lists is likely to mean."""
+"""What a stop reason that no dialect lists is likely to mean. Providers make up their own."""
 
 import re
 
 from shims.model import Stop
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_FOR_A_FAILURE = frozenset(
+    {"error", "fail", "failed", "failure", "abort", "aborted", "cancelled", "canceled", "timeout", "insufficient"}
+    | {"malformed", "unexpected", "invalid", "missing", "rate", "overloaded", "unavailable"}
+)
+_FOR_A_FILTER = frozenset(
+    {"filter", "filtered", "safety", "guardrail", "guardrails", "moderation", "policy", "blocked", "blocklist"}
+    | {"prohibited", "sensitive", "recitation", "refusal"}
+)
 _FOR_AN_END = frozenset(
     {"end", "ended", "stop", "stopped", "eos", "eot", "eom", "eog", "done", "complete", "completed", "finish"}
     | {"finished", "normal", "natural", "success", "ok", "none", "null", "call", "calls", "use", "endoftext"}
@@ -16,9 +24,13 @@ _FILLERS = frozenset(
 )
 
 
-def likely_meaning(reason: str) -> Stop:
-    """A single word that is not known to be harmless makes it an error: it may stand for a filter."""
+def likely_meaning(reason: str) -> Stop | None:
+    """None if its words do not tell. It is a normal end only if every one of them is known to be harmless."""
     words = {word.lower() for word in _WORD.findall(reason)} - _FILLERS
-    if not words or not words <= _FOR_AN_END | _FOR_A_LIMIT:
+    if words & _FOR_A_FAILURE:
         return "error"
+    if words & _FOR_A_FILTER:
+        return "refusal"
+    if not words or not words <= _FOR_AN_END | _FOR_A_LIMIT:
+        return None
     return "length" if words & _FOR_A_LIMIT else "end"

@@ -62,3 +62,12 @@ class Raw:
     headers: dict = field(default_factory=dict)
     wait: float = 0  # seconds before the headers
     reset: bool = False
+
+
+@dataclass
+class Unparsed:
+    """A tool call that the server's own parser fails on, after it has streamed `text`. See local_servers.py."""
+
+    server: str  # "ollama" or "llama.cpp"
+    written: str = '{"path": "a" "b"}'
+    text: str = ""

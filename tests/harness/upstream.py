@@ -4,9 +4,10 @@ import json
 import threading
 import traceback
 
+from . import local_servers
 from .dialects import VENDORS
 from .ledger import Ledger
-from .replies import Cut, Fail, Raw, Say, Usage
+from .replies import Cut, Fail, Raw, Say, Unparsed, Usage
 from .rules import only, require
 from .seen import Refusal
 from .server import Server
@@ -141,6 +142,9 @@ class Upstream:
             case Fail(status, message, headers, body, code):
                 body = self.vendor.error(status, message, code) if body is None else body
                 return Raw(body if isinstance(body, bytes | str) else dump(body), status, JSON, headers=headers)
+            case Unparsed():
+                begun = self.speak(self.ledger.issue(Say(reply.text), seen, self.vendor.CALL_PREFIX))
+                return local_servers.unparsed_call(reply, begun.chunks, self.dialect, seen.stream)
             case Cut(say, after, reset):
                 raw = self.speak(self.ledger.issue(say, seen, self.vendor.CALL_PREFIX))
                 raw.chunks = raw.chunks[:after] if seen.stream else [raw.chunks[0][: len(raw.chunks[0]) // 2]]

@@ -89,6 +89,7 @@ def carry(
     tap=False,
     repairs=None,
     closes=True,
+    broken=None,
 ):
     """`reads` are the upstream's network reads: bytes, or the JSON of one event."""
     request = request or Request("m", thinking=Thinking(shown=True), stream=shape != "whole")
@@ -101,7 +102,7 @@ def carry(
     data = b"".join(map(pipe.feed, reads))
     if not closes:
         return Carried(data, pipe.partial(), None, "", 0, [])
-    pipe.close(None)
+    pipe.close(broken)
     ending = pipe.end()
     data += ending.data + (stream.error(ending.untold) if ending.untold and shape != "whole" else b"")
     return Carried(data, ending.reply, ending.untold, "\n".join(map(str, notes)), notes.repairs, list(notes.cautions))

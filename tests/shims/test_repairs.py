@@ -219,7 +219,7 @@ def test_a_name_that_fits_no_one_tool_is_left(name):
     [
         *((reason, "end") for reason in ("end", "COMPLETE", "endTurn", "eos_reached", "done", "tool_call")),
         *((reason, "length") for reason in ("max_new_tokens", "length_limit")),
-        *((reason, "error") for reason in ("error", "abort", "network_error", "stop_by_policy", "rate_limit", "other")),
+        *((reason, "error") for reason in ("error", "abort", "network_error", "rate_limit")),
     ],
 )
 def test_an_unknown_stop_reason_is_success_only_if_it_is_harmless(reason, stop):

@@ -101,7 +101,8 @@ def test_reasoning_is_a_thought_and_only_if_asked(field):
     ("chunk", "stop"),
     [
         (candidate(finish="MALFORMED_FUNCTION_CALL"), "error"),
-        (candidate({"text": "x"}, finish="NEW_AND_UNKNOWN"), "error"),
+        (candidate({"text": "x"}, finish="NEW_AND_UNKNOWN"), "length"),
+        (candidate(finish="NEW_AND_UNKNOWN"), "error"),
         (candidate(finish="UNEXPECTED_TOOL_CALL"), "error"),
         (candidate(CALL, finish="UNEXPECTED_TOOL_CALL"), "tool_calls"),
         (candidate(CALL, finish="MAX_TOKENS"), "length"),

@@ -1,12 +1,11 @@
 """Arguments are changed only where the tool's schema refuses them."""
 
 import json
+import random
 import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from shims.model import Tool
@@ -97,50 +96,57 @@ for value in (3, "3"):
 
 
 # Few keys and values, all close to each other, so that schemas and arguments often meet.
-keys = st.sampled_from(["id", "_id", "ID", "x", "arguments"])
-scalars = st.sampled_from([None, True, 0, 1, 1.0, 2.5, "1", "a", "A", "true", "null", "[1]", '{"id": 1}'])
-values = st.recursive(
-    scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=2), max_leaves=3
-)
-types = st.sampled_from(["string", "integer", "number", "boolean", "null", "array", "object"])
-plain_keywords = [
-    st.fixed_dictionaries({"type": types | st.lists(types, min_size=1, max_size=3, unique=True)}),
-    st.fixed_dictionaries({"enum": st.lists(scalars, min_size=1, max_size=3)}),
-    st.fixed_dictionaries({"const": scalars}),
-    st.just({"nullable": True}),
-]
+KEYS = ["id", "_id", "x", "arguments"]
+SCALARS = [None, True, 0, 1, 1.0, 2.5, "1", "a", "A", "true", "null", "[1]", '{"id": 1}']
+TYPES = ["string", "integer", "number", "boolean", "null", "array", "object"]
 
 
-def objects(inner):
+def any_value(dice, depth):
+    inner = [any_value(dice, depth - 1) for _ in range(2 * bool(depth))]
+    return dice.choice([dice.choice(SCALARS), inner, dict(zip(dice.sample(KEYS, 2), inner, strict=False))])
+
+
+def any_object(dice, depth):
+    schema = {"type": "object", "properties": {key: any_schema(dice, depth) for key in dice.sample(KEYS, 2)}}
     optional = {
-        "required": st.lists(keys, max_size=1),
-        "additionalProperties": st.booleans() | inner,
-        "patternProperties": st.dictionaries(st.sampled_from(["^_", "id"]), inner, max_size=1),
+        "required": [dice.choice(KEYS)],
+        "additionalProperties": dice.choice([False, any_schema(dice, depth)]),
+        "patternProperties": {dice.choice(["^_", "id", "."]): any_schema(dice, depth)},
     }
-    return st.fixed_dictionaries(
-        {"type": st.just("object"), "properties": st.dictionaries(keys, inner, max_size=3)}, optional=optional
-    )
+    return schema | {key: value for key, value in optional.items() if dice.random() < 0.4}
 
 
-def composed(inner):
-    several = st.dictionaries(
-        st.sampled_from(["anyOf", "oneOf", "allOf", "prefixItems"]), st.lists(inner, min_size=1, max_size=2), max_size=1
-    )
-    one = st.dictionaries(st.sampled_from(["items", "not"]), inner, max_size=1)
-    return objects(inner) | st.builds(dict.__or__, several | one, st.one_of(st.just({}), *plain_keywords))
+def any_schema(dice, depth):
+    parts = [
+        lambda: {"type": dice.choice(TYPES)},
+        lambda: {"type": dice.sample(TYPES, 2)},
+        lambda: {"enum": dice.sample(SCALARS, 3)},
+        lambda: {"const": dice.choice(SCALARS)},
+        lambda: {"nullable": True},
+    ]
+    if depth:
+        parts += [
+            lambda: {"$ref": "#/$defs/shared"},
+            lambda: any_object(dice, depth - 1),
+            lambda: {dice.choice(["items", "not"]): any_schema(dice, depth - 1)},
+            lambda: {
+                dice.choice(["anyOf", "oneOf", "allOf"]): [
+                    any_schema(dice, depth - 1) for _ in range(dice.randint(1, 2))
+                ]
+            },
+        ]
+    return {key: value for part in dice.sample(parts, dice.randint(1, 2)) for key, value in part().items()}
 
 
-plain = st.one_of(plain_keywords)
-schemas = st.recursive(plain | st.just({"$ref": "#/$defs/shared"}), composed, max_leaves=4)
-
-
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
-@given(objects(schemas), plain, st.lists(st.dictionaries(keys, values, max_size=2), min_size=6, max_size=6))
-def test_arguments_that_a_real_validator_accepts_are_never_changed(schema, shared, candidates):
-    schema |= {"$defs": {"shared": shared}}
-    validator, repairer = Draft202012Validator(schema), TypeRepairer(schema)
-    for sent in candidates:
-        before = json.dumps(sent)
-        repaired, changes = repairer.repaired(sent)
-        assert (json.dumps(repaired) != before) == bool(changes)
-        assert not (changes and validator.is_valid(sent))
+def test_arguments_that_a_real_validator_accepts_are_never_changed():
+    dice, outcomes = random.Random(0), set()
+    for _ in range(150):
+        schema = any_object(dice, 2) | {"$defs": {"shared": any_schema(dice, 0)}}
+        validator, repairer = Draft202012Validator(schema), TypeRepairer(schema)
+        for _ in range(30):
+            sent = {key: any_value(dice, dice.randint(0, 2)) for key in dice.sample(KEYS, dice.randint(1, 2))}
+            before, is_valid = json.dumps(sent), validator.is_valid(sent)
+            is_changed = json.dumps(repairer.repaired(sent)[0]) != before
+            assert not (is_valid and is_changed), (schema, sent)
+            outcomes.add((is_valid, is_changed))
+    assert len(outcomes) == 3

@@ -19,10 +19,11 @@ from shims.model import Content, Json, Reasoning, Stop, Text, Usage
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.wire.open_call import OpenCall
-from shims.wire.reader import Reader, details
+from shims.wire.reader import Reader, UnknownEvent, details
 from shims.wire.stop_words import likely_meaning
 
 _PLAIN = {"role", "content"}
+_KEYS_OF_A_CHUNK = ("choices", "usage", "x_groq", "error", "object")
 
 
 class _TextDelta(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -53,7 +54,7 @@ class ChatReader(Reader):
     STOPS: ClassVar[Mapping[str, Stop]] = {
         **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "end"),
         **dict.fromkeys(("tool_calls", "function_call", "tool_use"), "tool_calls"),
-        **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+        **dict.fromkeys(("length", "model_length", "max_tokens", "model_context_window_exceeded"), "length"),
         **dict.fromkeys(("content_filter", "refusal", "sensitive"), "refusal"),
     }
 
@@ -65,6 +66,7 @@ class ChatReader(Reader):
         self._tags = ThinkTags() if profile.think_tags else None
         self._refused = False
         self._began = False
+        self._last_chunk: Json | None = None
 
     def read(self, payload: bytes, *, whole: bool = False) -> list[Content]:
         if self._began and self._model and not (self.done or self._calls or self._tags):
@@ -72,8 +74,9 @@ class ChatReader(Reader):
                 text = _decode_text_chunk(payload).choices[0].delta.content
             except (ValueError, RecursionError):
                 return super().read(payload)
-            self.only_usage = False
-            return [Text(text)] if text else []
+            if text:
+                self.only_usage, self._has_spoken, self._last_chunk = False, True, None
+                return [Text(text)]
         return super().read(payload, whole=whole)
 
     def _whole(self, doc: Json) -> None:
@@ -86,6 +89,10 @@ class ChatReader(Reader):
         self._sentinel()
 
     def _event(self, doc: Json, holder: str = "delta") -> None:
+        self._last_chunk = doc
+        if doc.keys().isdisjoint(_KEYS_OF_A_CHUNK):
+            raise UnknownEvent("it has no 'choices'")
+        self._count(details(doc, "usage"))  # first, so that it is known even if the rest cannot be read
         if not self._model:
             self._model, self.response_id = fields.string(doc, "model"), fields.json_text(doc, "id")
         choices = fields.objects(doc, "choices")
@@ -104,7 +111,6 @@ class ChatReader(Reader):
         if "x_groq" in doc:
             self._count(details(details(doc, "x_groq"), "usage"))
         if doc.get("usage"):
-            self._count(details(doc, "usage"))
             self.only_usage = not choices and not doc.get("error")
         if doc.get("error") or doc.get("object") == "error":
             self._fail(doc)
@@ -115,6 +121,16 @@ class ChatReader(Reader):
             self._notes.add("repaired", "the upstream gave no finish reason; it was inferred")
             self._stop("refusal" if self._refused else "")
         self.done = self.closing
+
+    def _hides_an_error(self) -> bool:
+        """Ollama turns an error in mid-stream into a chunk with nothing in it, not even the model's name."""
+        chunk = self._last_chunk or {}
+        if chunk.get("model") != "" and chunk.get("system_fingerprint") != "fp_ollama":
+            return False
+        match chunk.get("choices"):
+            case [{"delta": dict(delta)}]:
+                return not any(value for key, value in delta.items() if key != "role")
+        return False
 
     def _meaning(self, raw_stop: str) -> Stop:
         return super()._meaning(raw_stop.lower())  # gateways pass on Google's upper case
@@ -238,7 +254,7 @@ class ChatReader(Reader):
         if not call.is_whole or (call_id and not arguments.strip()):
             return False
         had_a_placeholder = call.arguments.strip() == "{}"
-        is_open_at_its_index = index is not None and call in self._calls  # if the two differ, that is past repair
+        is_open_at_its_index = index is not None and call in self._calls  # if the two differ, that is unrepairable
         return not (self._forgiving and call_id and (had_a_placeholder or is_open_at_its_index))
 
     def _finish_reason(self, choice: Json) -> str:

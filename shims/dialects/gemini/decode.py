@@ -90,12 +90,12 @@ def _tool(spec: Json) -> Tool:
 
 def _tool_choice(config: Json) -> ToolChoice | None:
     names = tuple(fields.strings(config, "allowedFunctionNames"))
-    match fields.string(config, "mode").upper():
+    match fields.json_text(config, "mode").upper():
         case "":
             return None
-        case "NONE":
+        case "NONE" | "3":  # protobuf's JSON may give an enum as its number
             return ToolChoice("none")
-        case "ANY":
+        case "ANY" | "2":
             return ToolChoice("required", names)
     return ToolChoice("auto", names)
 

@@ -9,13 +9,18 @@ from shims.dialects.gemini.partial_args import PartialArgs
 from shims.jsonio import dumps_text
 from shims.model import Content, End, Failure, Json, Mistake, Reasoning, Stop, Text, Usage
 from shims.wire.open_call import OpenCall
-from shims.wire.reader import Reader, details
+from shims.wire.reader import Reader, UnknownEvent, details
 
 _BLOCKED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
     *("ESCALATION", "PUP_LIMITED_DISABLED"),
     *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
+    *("6", "7", "8", "11"),  # the Gemini API and Vertex give these numbers to different filters
 )
+_MALFORMED = "MALFORMED_FUNCTION_CALL"
+# Protobuf's JSON may give an enum as its number. The two APIs agree on these.
+_NUMBERED = {"1": "STOP", "2": "MAX_TOKENS", "3": "SAFETY", "4": "RECITATION", "5": "OTHER"}
+_KEYS_OF_A_CHUNK = ("candidates", "usageMetadata", "promptFeedback", "modelVersion")
 
 
 class GeminiReader(Reader):
@@ -39,10 +44,12 @@ class GeminiReader(Reader):
         if doc.get("error"):
             self._fail(doc)
             return
+        if doc.keys().isdisjoint(_KEYS_OF_A_CHUNK):
+            raise UnknownEvent("it has no 'candidates'")
         if not self._model:
             self._model, self.response_id = fields.string(doc, "modelVersion"), fields.string(doc, "responseId")
         self._count(details(doc, "usageMetadata"))
-        if reason := fields.string(fields.obj(doc, "promptFeedback"), "blockReason"):
+        if reason := _enum(fields.obj(doc, "promptFeedback"), "blockReason"):
             self._prompt_blocked = True
             self._stop(reason)
         for candidate in fields.objects(doc, "candidates"):
@@ -53,14 +60,16 @@ class GeminiReader(Reader):
                 self._part(part)
             if candidate.get("groundingMetadata"):
                 self._skip("grounding sources")
-            if (reason := fields.string(candidate, "finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
-                self._stop(reason)
+            if reason := _enum(candidate, "finishReason"):
                 self._finish_message = fields.json_text(candidate, "finishMessage")
+                # The APIs number this reason differently, but both name it in the message.
+                is_malformed = self._finish_message.startswith("Malformed function call")
+                self._stop(_MALFORMED if is_malformed else _NUMBERED.get(reason, reason))
 
     def close(self, broken: Failure | None = None) -> tuple[list[Content], End]:
         events, end = super().close(broken)
-        if self._forgiving and self._raw_stop == "MALFORMED_FUNCTION_CALL":
-            end.mistake = Mistake("it is not well formed", self._finish_message or "(a call that could not be read)")
+        if self._forgiving and self._raw_stop == _MALFORMED:
+            return events, end.with_mistake(Mistake("it is not well formed", self._finish_message))
         return events, end
 
     def _meaning(self, raw_stop: str) -> Stop:
@@ -124,3 +133,9 @@ class GeminiReader(Reader):
         if max(thoughts or 0, 1) <= by_total < output:
             output = by_total
         return Usage(prompt, fields.count(raw, "cachedContentTokenCount"), None, output, thoughts)
+
+
+def _enum(doc: Json, key: str) -> str:
+    """Its name or its number. Empty if it is unspecified."""
+    value = fields.json_text(doc, key)
+    return "" if value == "0" or value.endswith("_UNSPECIFIED") else value

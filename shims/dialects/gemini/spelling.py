@@ -10,6 +10,8 @@ from shims.model import Json
 SIGNATURE = "thought_signature"  # the kind of Gemini's seals
 PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"  # Google's word for "another model wrote this"
 
+# Protobuf's JSON may give an enum as its number, as Google's older clients do.
+_NUMBERED_TYPES = {1: "STRING", 2: "NUMBER", 3: "INTEGER", 4: "BOOLEAN", 5: "ARRAY", 6: "OBJECT", 7: "NULL"}
 _INT64_KEYWORDS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 
 
@@ -43,6 +45,8 @@ def json_schema(doc: Json, json_key: str, openapi_key: str) -> Json:
 
 def _standard_types(node: Json) -> Json:
     kind = node.get("type")
+    if type(kind) is int:
+        kind = _NUMBERED_TYPES.get(kind, "TYPE_UNSPECIFIED")
     if type(kind) is str:
         node["type"] = kind.lower()
         if kind == "TYPE_UNSPECIFIED":
@@ -52,8 +56,12 @@ def _standard_types(node: Json) -> Json:
     if "nullable" in node and node.pop("nullable") is True:
         if type(node.get("type")) is str and node["type"] != "null":
             node["type"] = [node["type"], "null"]
+        elif type(node.get("type")) is list and "null" not in node["type"]:
+            node["type"] = [*node["type"], "null"]
         elif type(node.get("anyOf")) is list:
             node["anyOf"] = [*node["anyOf"], {"type": "null"}]
+        elif inner := {key: node.pop(key) for key in ("$ref", "oneOf", "allOf") if key in node}:
+            node["anyOf"] = [inner, {"type": "null"}]
         if type(node.get("enum")) is list and None not in node["enum"]:
             node["enum"] = [*node["enum"], None]
     return node

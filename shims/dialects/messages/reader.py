@@ -10,7 +10,7 @@ from shims.model import Json, Reasoning, ReasoningState, Stop, Text, Usage
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.wire.open_call import OpenCall
-from shims.wire.reader import Reader, details
+from shims.wire.reader import Reader, UnknownEvent, details
 
 
 class MessagesReader(Reader):
@@ -34,7 +34,7 @@ class MessagesReader(Reader):
         if "content" not in doc:
             raise Malformed("it has no 'content'")
         self._head(doc)
-        self._stop(fields.string(doc, "stop_reason"))
+        self._stop(fields.json_text(doc, "stop_reason"))
 
     def _event(self, doc: Json) -> None:
         match doc.get("type"):
@@ -48,12 +48,14 @@ class MessagesReader(Reader):
                 self._seal()
             case "message_delta":
                 self._count(details(doc, "usage"))
-                if reason := fields.string(fields.obj(doc, "delta"), "stop_reason"):
+                if reason := fields.json_text(fields.obj(doc, "delta"), "stop_reason"):
                     self._stop(reason)
             case "message_stop":
                 self.done = True
-            case kind if kind == "error" or doc.get("error"):
+            case kind if str(kind).endswith("error") or doc.get("error"):  # llama.cpp sends the error with no wrapper
                 self._fail(doc)
+            case kind if kind != "ping":
+                raise UnknownEvent(f"its type is {kind}")
 
     def _head(self, message: Json) -> None:
         self._model, self.response_id = fields.string(message, "model"), fields.string(message, "id")

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from shims import fields
 from shims.dialects.messages.encode import thinking_block
 from shims.ids import mint
-from shims.jsonio import loads
+from shims.jsonio import dumps, loads
 from shims.model import Content, End, Failure, Json, Reasoning, Reply, Text, ToolCall, Usage, continues
 from shims.wire.framing import named_event
 from shims.wire.writer import Writer
@@ -13,6 +13,10 @@ from shims.wire.writer import Writer
 OVERFLOW_WORDS = "prompt is too long"  # Claude Code compacts when it reads this
 
 _PINGS_PER_DELTA = 4
+_TEXT_DELTA = (
+    b"event: content_block_delta\n"
+    b'data: {"type":"content_block_delta","index":%d,"delta":{"type":"text_delta","text":%b}}\n\n'
+)
 _STOP = {"end": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "refusal": "refusal"}
 _EMPTY: Json = {"text": "", "thinking": "", "signature": "", "input": {}}  # as a block starts; deltas fill these in
 _ERROR_TYPES = {
@@ -50,6 +54,9 @@ class MessagesWriter(Writer):
 
     def event(self, event: Content) -> bytes:
         more = self._latest is not None and continues(self._latest, event)
+        if more and type(event) is Text:  # as nearly every event is
+            self._pings = 0
+            return _TEXT_DELTA % (self._index, dumps(event.text))
         if not self._visible(event, more):
             return b""
         out = b""

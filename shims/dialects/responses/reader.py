@@ -14,7 +14,9 @@ from shims.jsonio import Malformed
 from shims.model import Json, Reasoning, Stop, Text, Usage
 from shims.notes import Notes
 from shims.profile import Profile
-from shims.wire.reader import Reader, details
+from shims.wire.reader import Reader, UnknownEvent, details
+
+_LAST_EVENTS = {f"response.{status}" for status in ("completed", "done", "incomplete", "failed", "cancelled")}
 
 
 class ResponsesReader(Reader):
@@ -58,11 +60,13 @@ class ResponsesReader(Reader):
                 self._added[index] = fields.obj(doc, "item")
             case "response.output_item.done":
                 self._item(fields.obj(doc, "item"), index)
-            case "response.completed" | "response.done" | "response.incomplete" | "response.failed":
+            case _ if kind in _LAST_EVENTS:
                 self._response(fields.obj(doc, "response"), kind.removeprefix("response.").replace("done", "completed"))
             case _ if kind == "error" or doc.get("error"):
                 self._fail(doc)
                 self.done = False  # `response.failed` follows, and that is the one that Codex reads
+            case _ if not kind.startswith("response."):
+                raise UnknownEvent(f"its type is {kind or None}")
 
     def _say(self, index: int | None, event: Text | Reasoning) -> None:
         if event.text:
@@ -100,8 +104,8 @@ class ResponsesReader(Reader):
         unfinished = self._added if len(output) <= self._finished else dict(list(enumerate(output))[self._finished :])
         for index, item in list(unfinished.items()):
             self._item(item, index)
-        status = fields.string(response, "status") or default_status
-        reason = fields.string(fields.obj(response, "incomplete_details"), "reason")
+        status = fields.json_text(response, "status") or default_status
+        reason = fields.json_text(fields.obj(response, "incomplete_details"), "reason")
         self._stop(reason or ("refusal" if self._refused and status == "completed" else status))
         self.done = True
         if response.get("error"):

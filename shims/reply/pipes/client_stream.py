@@ -69,12 +69,15 @@ class ClientStream:
         self._writer.resume(frames, response_id)
 
     def write(self, events: list[Content]) -> bytes:
-        events = [self._for_client(event) for event in events]
+        is_plain_text = not self._gap and set(map(type, events)) == {Text}  # as nearly every read is
+        if not is_plain_text:
+            events = [self._for_client(event) for event in events]
         self._events += events
         if self.shape == "whole" or not events:
             return b""
-        opening = self._opening()
-        return opening + b"".join([self._writer.event(without_state(event)) for event in events])
+        if not is_plain_text:
+            events = [without_state(event) for event in events]
+        return self._opening() + b"".join(map(self._writer.event, events))
 
     def begin_sequel(self) -> None:
         """Another reply of the model's is to follow in this one. It replaces the words that have not gone out."""
@@ -121,4 +124,4 @@ class ClientStream:
 
 def with_own_ids(events: list[Content]) -> list[Content]:
     """For the record of a tap, whose client gets the upstream's own ids."""
-    return [replace(event, upstream_id=event.id) if isinstance(event, ToolCall) else event for event in events]
+    return [replace(event, upstream_id=event.id) if type(event) is ToolCall else event for event in events]

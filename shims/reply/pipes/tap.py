@@ -10,7 +10,10 @@ from shims.reply.pipes.pipe import Ending, PipeConfig
 
 
 class ReplyTap:
-    """Passes the source's frames as they are, holding back only those that end the reply."""
+    """Passes the source's frames as they are, holding back only those that end the reply.
+
+    A reply that is complete goes on even if we cannot read it.
+    """
 
     can_hand_over = False
 
@@ -48,41 +51,44 @@ class ReplyTap:
     def end(self) -> Ending:
         reply = self._reply(self._end)
         # A client is told of a failure that these bytes do not show it; any other verdict is its own to reach.
-        if not self._source_has_ended or self._error_would_go_unnoticed():
+        is_complete = self._reader.closing or self._reader.done or self._parser.ended_unread
+        if not is_complete or self._error_would_go_unnoticed():
             return Ending(reply, self._unsent, untold=self._end.failure, verbatim=True)
         return Ending(reply, self._unsent + b"".join(self._held), verbatim=True)
-
-    @property
-    def _source_has_ended(self) -> bool:
-        return self._reader.closing or self._reader.done
 
     def _last_events(self, events: list[Content], end: End) -> tuple[list[Content], End]:
         return events, end
 
     def _pass_all(self, frames: Iterable[ParsedFrame]) -> bytes:
-        return b"".join([self._pass(raw, events) for raw, events in frames])
+        """Every frame is held at first. Those up to the last one that was free to go then go out together."""
+        reader, is_streamed = self._reader, self._client.shape != "whole"
+        free = None
+        for raw, events in frames:
+            if reader.only_usage and not self._client.request.stream_usage:
+                continue  # we asked for it, and the client did not
+            count = self._parser.frames
+            goes_on = is_streamed and count and not (reader.closing or reader.done)
+            # Some servers give a stop reason on every chunk, so only the latest with content has to wait.
+            if not goes_on and events and count > 1 and self._may_release():
+                free = len(self._held), len(self._held_events), count - 1
+            self._held.append(raw)
+            self._held_events += self._filtered(events)
+            if goes_on and self._may_release():
+                free = len(self._held), len(self._held_events), count
+        return self._release(*free) if free else b""
 
-    def _pass(self, raw: bytes, events: list[Content]) -> bytes:
-        if self._reader.only_usage and not self._client.request.stream_usage:
-            return b""  # we asked for it, and the client did not
-        frames = self._parser.frames
-        if frames and self._client.shape != "whole" and not self._source_has_ended:
-            self._hold(raw, events)
-            return self._release(frames)
-        # Some servers give a stop reason on every chunk, so only the latest with content has to wait.
-        earlier = self._release(frames - 1) if events and frames > 1 else b""
-        self._hold(raw, events)
-        return earlier
+    def _filtered(self, events: list[Content]) -> list[Content]:
+        return events
 
-    def _hold(self, raw: bytes, events: list[Content]) -> None:
-        self._held.append(raw)
-        self._held_events += events
+    def _may_release(self) -> bool:
+        return True
 
-    def _release(self, frames: int) -> bytes:
-        data = b"".join(self._held)
+    def _release(self, frames: int, events: int, frames_so_far: int) -> bytes:
+        """So many of the held frames, which brought so many of the held events."""
+        data = b"".join(self._held[:frames])
         if data:
-            self._client.passed(self._held_events, frames, self._reader.response_id)
-        self._held, self._held_events = [], []
+            self._client.passed(self._held_events[:events], frames_so_far, self._reader.response_id)
+        del self._held[:frames], self._held_events[:events]
         return data
 
     def _take_unsent(self) -> bytes:

@@ -55,7 +55,8 @@ class ReplyTranslator:
         return self._client.ending(self._unsent, self._end)
 
     def _events_in(self, frames: Iterable[ParsedFrame]) -> list[Content]:
-        return [self._renamed(event) for _, events in frames for event in events]
+        events = [event for _, events in frames for event in events]
+        return list(map(self._renamed, events)) if self._client_names else events
 
     def _renamed(self, event: Content) -> Content:
         if isinstance(event, ToolCall) and event.name in self._client_names:

@@ -24,6 +24,7 @@ class RepairContext:
     calls_are_text: bool = False  # the model was asked to write them so
     wants_integers: bool = False
     accepted: Sequence[ToolCall] = ()  # calls that the client already has, from before a correction
+    hides_errors: bool = False  # the server ends a stream in silence when it cannot parse a call, as Ollama does
 
 
 def repairs_for(request: Request, given: RepairContext) -> list[FilterFactory]:
@@ -31,7 +32,13 @@ def repairs_for(request: Request, given: RepairContext) -> list[FilterFactory]:
     if request.tools:
         filters.append(partial(TextCalls, limits=given.limits, expected=given.calls_are_text))
     filters.append(
-        partial(CallRepairs, limits=given.limits, wants_integers=given.wants_integers, accepted=given.accepted)
+        partial(
+            CallRepairs,
+            limits=given.limits,
+            wants_integers=given.wants_integers,
+            accepted=given.accepted,
+            hides_errors=given.hides_errors,
+        )
     )
     if request.output:
         filters.append(AskedJson)

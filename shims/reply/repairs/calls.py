@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from shims.errors.mistakes import HIDDEN_ERROR, UNFINISHED, mistake_in
 from shims.jsonio import canonical, dumps_text, parse_object
-from shims.model import Content, End, Mistake, Request, ToolCall, Usage
+from shims.model import Content, End, Failure, Mistake, Request, ToolCall, Usage
 from shims.notes import Notes
 from shims.reply.repairs.loose_json import loose_arguments
 from shims.reply.repairs.names import tool_meant
@@ -28,13 +29,25 @@ class Limits:
 
 
 class CallRepairs:
-    """An event filter. A call whose arguments are not plain JSON waits, with all after it, for the reply's end."""
+    """An event filter. A call whose arguments are not plain JSON waits, with all after it, for the reply's end.
+
+    A call that the server could not parse never gets here. The failure that comes in its place is made a mistake.
+    """
 
     def __init__(
-        self, request: Request, notes: Notes, *, limits: Limits, wants_integers: bool, accepted: Iterable[ToolCall]
+        self,
+        request: Request,
+        notes: Notes,
+        *,
+        limits: Limits,
+        wants_integers: bool,
+        accepted: Iterable[ToolCall],
+        hides_errors: bool,
     ) -> None:
         self._schemas = {tool.name: tool.schema for tool in request.tools}
         self._repairers: dict[str, TypeRepairer] = {}  # of the tools that have been called
+        self._request = request
+        self._hides_errors = hides_errors
         self._notes = notes
         self._limits = limits
         self._wants_integers = wants_integers
@@ -54,6 +67,8 @@ class CallRepairs:
         return passed
 
     def close(self, end: End) -> tuple[list[Content], End]:
+        if end.failure and not end.mistake and (mistake := self._mistake_in(end.failure)):
+            end = end.with_mistake(mistake)
         events: list[Content] = []
         for event in self._waiting:
             if not isinstance(event, ToolCall):
@@ -69,6 +84,11 @@ class CallRepairs:
                 why = "its arguments are not one valid JSON object" if event.name else "it names no tool"
                 return events, end.with_mistake(Mistake(why, event.arguments, replace(event, arguments="{}")))
         return events, end
+
+    def _mistake_in(self, failure: Failure) -> Mistake | None:
+        if self._hides_errors and failure.code == UNFINISHED:
+            failure = replace(failure, code=HIDDEN_ERROR)
+        return mistake_in(failure, self._request)
 
     def _readable(self, call: ToolCall) -> ToolCall | None:
         if not call.name:

@@ -11,6 +11,7 @@ from shims.model import Message, Mistake, Part, Reply, Request, Text, ToolCall, 
 from shims.notes import Notes
 
 _QUOTED_CHARACTERS = 2000
+_UNSEEN = "[shimtap: a tool call that could not be read]"
 _ACCEPTED = "[shimtap: this call is accepted, and its result comes later. Do not make it again.]"
 
 
@@ -30,15 +31,16 @@ class Correction:
             said.append(ToolCall(call_id, call.name, call.arguments, call.id, call.seal))
             answers.append(ToolResult(call_id, [Text(self._error())], is_error=True))
         else:
-            said.append(Text(_shortened(self.mistake.written)))
+            said.append(Text(_shortened(self.mistake.written) or _UNSEEN))
             answers.append(Text(self._error()))
         turns = [Message("assistant", said, native=True), Message("user", answers)]
         return replace(request, messages=[*request.messages, *turns])
 
     def _error(self) -> str:
+        written = f" You wrote:\n{_shortened(self.mistake.written)}" if self.mistake.written else ""
         return (
-            f"Error: your tool call was not run, nor any after it, because {self.mistake.why}. You wrote:\n"
-            f"{_shortened(self.mistake.written)}\nMake the call again, complete and as valid JSON."
+            f"Error: your tool call was not run, nor any after it, because {self.mistake.why}.{written}\n"
+            "Make the call again, complete and as valid JSON."
         )
 
 
