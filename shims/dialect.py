@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, Literal
 
-from shims import fields
 from shims.errors.workarounds.draft import Refusals
 from shims.fitting.tool_names import NameRule
 from shims.model import Failure, Json, Message, Request
@@ -112,7 +111,6 @@ class Dialect:
     knobs: Mapping[str, str]  # the sampling fields that it has: our name, and its own
     knob_holder: Callable[[Json], MutableMapping[str, Any]] = lambda doc: doc  # copies whatever it reaches into
     counting: Counting | None = None
-    listed_models: Callable[[Json], list[str]] = lambda doc: _ids_in_data(doc)
     refusals: Refusals
 
     # As both. `patch` gets a shallow copy of the client's JSON, and the reasoning state that must not go on.
@@ -122,11 +120,6 @@ class Dialect:
     def is_plain_to_agents(self, failure: Failure, body: bytes) -> bool:
         """Whether an upstream's own error can go to this dialect's agents, which know an overflow by its words."""
         return failure.kind != "overflow" or self.overflow_mark in body
-
-
-def _ids_in_data(doc: Json) -> list[str]:
-    entries = fields.objects(doc, "data") or fields.objects(doc, "models")
-    return [fields.string(entry, "id") or fields.string(entry, "name") for entry in entries]
 
 
 def versioned_tail(path: str) -> str:

@@ -13,13 +13,14 @@ from proxy.relay.sources.body import ResponseBody
 from proxy.relay.sources.live import Live
 from proxy.relay.upstreams.client import HttpRequest
 from proxy.relay.upstreams.logins import LoginRouter, LoginUpstream
+from proxy.relay.upstreams.model_list import Query, as_page, read_pages
 from proxy.relay.upstreams.probing import Servers
-from proxy.relay.upstreams.server_facts import ServerFacts, from_listing
+from proxy.relay.upstreams.server_facts import ServerFacts, from_list
 from proxy.relay.upstreams.upstream import Upstream
 from shims import fields
 from shims.dialect import VERSION_SEGMENT, Dialect, Route
 from shims.fitting.fit import Untranslatable
-from shims.jsonio import Malformed, parse_object
+from shims.jsonio import parse_object
 from shims.model import Failure, Json
 from shims.tokens import request_tokens
 
@@ -124,15 +125,19 @@ async def _pass_through(
 async def _listed_models(
     live: Live, upstream: Upstream, inbound: Inbound, record: CallRecord
 ) -> dict[str, ServerFacts]:
-    request = HttpRequest("GET", upstream.address(Route("models"), []), upstream.request_headers(inbound, tap=False))
-    accepted = await live.ask(upstream, request, record, verbatim=False)
-    listing = await _read_object(accepted.body)
-    try:
-        names = upstream.dialect.listed_models(listing)
-    except Malformed as error:
-        raise CallFailed(Failure(502, f"the upstream's model list cannot be read: {error}")) from None
+    async def get(query: Query) -> Json:
+        url = upstream.address(Route("models"), query)
+        request = HttpRequest("GET", url, upstream.request_headers(inbound, tap=False))
+        accepted = await live.ask(upstream, request, record, verbatim=False)
+        async with aclosing(accepted.body) as body:
+            page = as_page(await body.read_all())
+        if not isinstance(page.get("data") or page.get("models") or [], list):
+            raise CallFailed(Failure(502, "the upstream's model list cannot be read: it holds no list"))
+        return page
+
+    models = await read_pages(get)
     set_by_user = ServerFacts(upstream.context_window)
-    return {name: set_by_user | from_listing(listing, name, upstream.dialect.window_fields) for name in names}
+    return {name: set_by_user | from_list(models, name) for name in models.entries}
 
 
 def _entry(dialect: Dialect, name: str, facts: ServerFacts) -> Json:

@@ -1,6 +1,7 @@
 """What `doctor` says of a small model."""
 
 import json
+import re
 
 import pytest
 
@@ -40,15 +41,15 @@ def test_a_large_window_has_room_for_every_agent(tmp_path):
 @pytest.mark.parametrize(
     ("cuts", "publishes", "cure"),
     [
-        (True, {"/api/ps": {"models": [{"name": "m", "context_length": 4096}]}}, "OLLAMA_CONTEXT_LENGTH"),
-        (True, {}, "OLLAMA_CONTEXT_LENGTH"),
+        (True, {"/api/ps": {"models": [{"name": "m", "context_length": 4096}]}}, "slider.*systemctl edit ollama"),
+        (True, {}, "^use a model with a larger window, or have the server load it with one$"),
         (False, {"/props": {"default_generation_settings": {"n_ctx": 4096}}}, "llama-server -c"),
     ],
 )
 def test_a_small_window_is_shown_with_its_cure_and_the_agents_that_fit(tmp_path, cuts, publishes, cure):
     code, checks = examine(tmp_path, model(4096, cuts=cuts), publishes)
     assert (code, checks["large request"]["verdict"]) == (1, "failed")
-    assert cure in checks["large request"]["advice"]
+    assert re.search(cure, checks["large request"]["advice"])
     fitting, _, too_small = checks["context window"]["detail"].partition("too small")
     assert fitting.startswith("4,096") and "Aider" in fitting and "Claude Code" in too_small
 

@@ -27,7 +27,7 @@ def test_two_instances_record_and_the_commands_work(postgres, mode):
             assert set(clients.map(call, range(CALLS))) == {200}
         assert outcomes(location) == ["ok"] * CALLS
         assert first.json("show", "s1")["summary"]["model_calls"] == CALLS / 4
-        pruned = first.cli("prune", "s1")
+        pruned = first.cli("prune", "--session", "s1")
         assert pruned.returncode == 0, pruned.stderr
         assert len(outcomes(location)) == CALLS * 3 / 4
 

@@ -10,10 +10,11 @@ from proxy import __version__
 from proxy.base.call_errors import CallFailed
 from proxy.base.inbound import Inbound, classify
 from proxy.relay.upstreams.client import HttpRequest, UpstreamClient
+from proxy.relay.upstreams.model_list import ModelList, as_page, read_pages
 from proxy.relay.upstreams.routing import Destination
-from proxy.relay.upstreams.server_facts import OLLAMA, OWN_ROUTES, ServerFacts, from_listing
+from proxy.relay.upstreams.server_facts import LLAMA_CPP, LM_STUDIO, OLLAMA, OWN_ROUTES, ServerFacts, from_list
 from shims.dialect import VERSION_SEGMENT, Route
-from shims.jsonio import dumps, parse_object
+from shims.jsonio import dumps
 from shims.model import Json
 
 _PATIENCE_S = 2
@@ -70,6 +71,8 @@ class Servers:
 
 
 class _Probe:
+    """The questions about one model. A request that fails or takes too long counts as an empty answer."""
+
     def __init__(self, destination: Destination, client: UpstreamClient, inbound: Inbound | None) -> None:
         self._upstream = destination.upstream
         self._model = destination.model
@@ -79,21 +82,39 @@ class _Probe:
         self._headers = headers | {"user-agent": f"shimtap/{__version__} (probe)"}
 
     async def facts(self, *, load: bool) -> ServerFacts:
-        routes = {} if self._is_hosted else OWN_ROUTES
-        urls = [self._from_root(path.format(model=quote(self._model, safe=""))) for path in routes]
-        listing, *answers = await asyncio.gather(*map(self._get, [self._listing_url, *urls]))
-        facts = ServerFacts()
-        for read, answer in zip(routes.values(), answers, strict=True):
-            facts |= read(answer, self._model)
-        facts |= from_listing(listing, self._model, self._upstream.dialect.window_fields)
-        if load and facts.server == OLLAMA and not facts.window:
-            # With no prompt this only loads the model, which the first call would do anyway.
-            loading = HttpRequest(
-                "POST", self._from_root("/api/generate"), self._headers, dumps({"model": self._model})
-            )
+        """With `load`, a server is made to load the model if it has not, as the first call would."""
+        models, facts = await asyncio.gather(self.models(), self._from_own_routes())
+        listed = from_list(models, self._model)
+        if listed.server or not facts.server:  # else the list can only give the window that the model was trained for
+            facts |= listed
+        if load and not facts.window and (loading := self._loading(facts.server)):
             await self._ask(loading, _LOADING_PATIENCE_S)
             return await self.facts(load=False)
         return facts
+
+    async def models(self) -> ModelList:
+        return await read_pages(lambda query: self._get(self._upstream.address(Route("models"), query)))
+
+    async def _from_own_routes(self) -> ServerFacts:
+        routes = {} if self._is_hosted else OWN_ROUTES
+        answers = await asyncio.gather(*(self._get(self._from_root(path)) for path in routes))
+        facts = ServerFacts()
+        for read, answer in zip(routes.values(), answers, strict=True):
+            facts |= read(answer, self._model)
+        return facts
+
+    def _loading(self, server: str) -> HttpRequest | None:
+        if server == LLAMA_CPP:  # its router answers this once the model is loaded
+            return HttpRequest("GET", self._from_root("/props?model={model}"), self._headers)
+        if server == OLLAMA:  # with no prompt it generates nothing
+            return self._post("/api/generate", {})
+        if server == LM_STUDIO:  # a model that its own route loads would stay in memory for good
+            return self._post("/v1/chat/completions", {"messages": [{"role": "user", "content": "."}], "max_tokens": 1})
+        return None
+
+    def _post(self, path: str, fields: Json) -> HttpRequest:
+        headers = self._headers | {"content-type": "application/json"}
+        return HttpRequest("POST", self._from_root(path), headers, dumps({"model": self._model, **fields}))
 
     @property
     def _is_hosted(self) -> bool:
@@ -103,7 +124,8 @@ class _Probe:
     def _from_root(self, path: str) -> str:
         parts = urlsplit(self._listing_url)
         base = VERSION_SEGMENT.split(parts.path.removesuffix("/models"))[0].removesuffix("/api")
-        return f"{parts.scheme}://{parts.netloc}{base}{path}"
+        model = quote(self._model, safe="", errors="replace")
+        return f"{parts.scheme}://{parts.netloc}{base}{path.format(model=model)}"
 
     async def _get(self, url: str) -> Json:
         return await self._ask(HttpRequest("GET", url, self._headers), _PATIENCE_S)
@@ -118,7 +140,7 @@ class _Probe:
                         body += data
                 finally:
                     await response.close()
-        return parse_object(body.decode(errors="replace")) or {}
+        return as_page(bytes(body))
 
 
 def _key(destination: Destination) -> _Key:

@@ -1,12 +1,14 @@
-"""What a server says of the model that it has loaded. Each kind of server says it in a place of its own.
+"""What a server says of a model. Each kind of server says it in a place of its own.
 
-It is always the loaded window that counts, never the one that the model was trained for.
+On a server that loads models it is the loaded window that counts, never the one that the model was trained for. So
+until the model is loaded its window is unknown, whatever the list of models says.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from proxy.relay.upstreams.model_list import ModelList, objects_in
 from shims import fields
 from shims.model import Json
 
@@ -19,6 +21,7 @@ class ServerFacts:
     output_cap: int | None = None
     takes_tools: bool | None = None
     server: str = ""  # its kind, if that shows
+    has_one_model: bool = False  # and answers with it, whatever name is asked for
 
     def __or__(self, other: "ServerFacts") -> "ServerFacts":
         """These facts, with the other's where these have none."""
@@ -27,98 +30,116 @@ class ServerFacts:
             self.output_cap or other.output_cap,
             other.takes_tools if self.takes_tools is None else self.takes_tools,
             self.server or other.server,
+            self.has_one_model or other.has_one_model,
         )
 
 
 OLLAMA, LLAMA_CPP, VLLM, LM_STUDIO = "Ollama", "llama.cpp", "vLLM", "LM Studio"
 
-_WINDOW_SETTINGS = {
-    OLLAMA: "OLLAMA_CONTEXT_LENGTH=65536 for `ollama serve`",
-    LLAMA_CPP: "llama-server -c 65536",
-    VLLM: "vllm serve --max-model-len 65536",
-    LM_STUDIO: "lms load --context-length 65536",
+_HOW_TO_ENLARGE = {
+    OLLAMA: (
+        "give Ollama a larger window: with the context length slider in its app's settings; for its Linux service, "
+        'with Environment="OLLAMA_CONTEXT_LENGTH=65536" in `systemctl edit ollama`, and a restart; '
+        "or with that variable, if you run `ollama serve` yourself"
+    ),
+    LLAMA_CPP: "load the model with a larger window, as with llama-server -c 65536",
+    VLLM: "load the model with a larger window, as with vllm serve --max-model-len 65536",
+    LM_STUDIO: "load the model with a larger window, as with lms load --context-length 65536",
 }
+
+# Where an entry in a list of models has them. The first that is there counts.
+_WINDOW_PATHS = (
+    "top_provider.context_length",  # OpenRouter
+    "max_input_tokens",  # Anthropic, LiteLLM
+    "inputTokenLimit",  # Google
+    "capabilities.limits.max_prompt_tokens",  # GitHub Copilot
+    "capabilities.limits.max_context_window_tokens",
+    "context_length",
+    "context_window",
+    "max_context_length",  # Mistral
+    "context_size",
+    "metadata.context_length",
+)
+_CAP_PATHS = (
+    "top_provider.max_completion_tokens",
+    "outputTokenLimit",
+    "capabilities.limits.max_output_tokens",
+    "max_output_tokens",
+    "max_completion_tokens",
+)
 
 
 def how_to_enlarge(facts: ServerFacts) -> str:
-    """Ollama is the one that cuts prompts in silence, so it is the example if the server's kind is unknown."""
-    return f"load the model with a larger window, as with {_WINDOW_SETTINGS[facts.server or OLLAMA]}"
+    return _HOW_TO_ENLARGE.get(facts.server, "use a model with a larger window, or have the server load it with one")
 
 
-def from_listing(doc: Json, model: str, window_fields: tuple[str, str]) -> ServerFacts:
-    """The list of models, in any dialect: llama.cpp, vLLM, OpenRouter, and most hosted providers."""
-    entries = _objects(doc.get("data")) or _objects(doc.get("models"))
-    # llama.cpp answers with its one model whatever name is asked for.
-    sole = [entry for entry in entries if len(entries) == 1 and "meta" in entry]
-    for entry in _named(entries, model) or sole:
-        if window := _tokens(_inner(entry, "meta"), "n_ctx"):
-            return ServerFacts(window, server=LLAMA_CPP)
-        if window := _tokens(entry, "max_model_len"):
-            return ServerFacts(window, server=VLLM)
-        provider = _inner(entry, "top_provider")
-        window = _tokens(provider, "context_length") or _tokens(entry, window_fields[0], "context_window")
-        cap = _tokens(provider, "max_completion_tokens") or _tokens(entry, window_fields[1], "max_completion_tokens")
-        return ServerFacts(window, cap)
-    return ServerFacts()
+def from_list(models: ModelList, model: str) -> ServerFacts:
+    first = next(iter(models.entries.values()), {})
+    is_router = _at(first, "status.value") is not None  # llama.cpp's, which says whether each model is loaded
+    if len(models.entries) == 1 and not is_router and (window := _tokens(first, "meta.n_ctx")):
+        return ServerFacts(window, server=LLAMA_CPP, has_one_model=True)
+    entry = models.find(model) or {}
+    if is_router or entry.get("owned_by") == "llamacpp" or _tokens(entry, "meta.n_ctx"):
+        return ServerFacts(_tokens(entry, "meta.n_ctx"), server=LLAMA_CPP)
+    if window := _tokens(entry, "max_model_len"):
+        return ServerFacts(window, server=VLLM)
+    cap = _tokens(entry, *_CAP_PATHS)
+    if entry.get("type") == "model" or "max_input_tokens" in entry:  # outside Anthropic's shape it may be the window
+        cap = cap or _tokens(entry, "max_tokens")
+    return ServerFacts(_tokens(entry, *_WINDOW_PATHS), cap)
 
 
 def _from_llama_cpp(doc: Json, model: str) -> ServerFacts:
-    settings = _inner(doc, "default_generation_settings")
-    if not settings:
+    settings = doc.get("default_generation_settings")
+    if not isinstance(settings, dict):
         return ServerFacts()
-    abilities = _inner(doc, "chat_template_caps")
-    says = [abilities[key] for key in ("supports_tools", "supports_tool_calls") if isinstance(abilities.get(key), bool)]
-    cap = _tokens(_inner(settings, "params"), "n_predict")
-    return ServerFacts(_tokens(settings, "n_ctx"), cap, any(says) if says else None, LLAMA_CPP)
+    abilities = [_at(doc, f"chat_template_caps.{name}") for name in ("supports_tools", "supports_tool_calls")]
+    says = [ability for ability in abilities if isinstance(ability, bool)]
+    takes_tools = any(says) if says else None
+    return ServerFacts(_tokens(settings, "n_ctx"), _tokens(settings, "params.n_predict"), takes_tools, LLAMA_CPP)
 
 
 def _from_ollama(doc: Json, model: str) -> ServerFacts:
     """It lists only the models that are loaded now."""
     if not isinstance(doc.get("models"), list):
         return ServerFacts()
-    windows = (_tokens(entry, "context_length") for entry in _named(_objects(doc["models"]), model))
-    return ServerFacts(next(windows, None), server=OLLAMA)
+    return ServerFacts(_tokens(ModelList.on(doc).find(model) or {}, "context_length"), server=OLLAMA)
 
 
 def _from_lm_studio(doc: Json, model: str) -> ServerFacts:
-    for entry in _objects(doc.get("models")):
-        instances = _objects(entry.get("loaded_instances"))
-        for instance in _named(instances, model) or (instances if _named([entry], model) else []):
-            return ServerFacts(_tokens(_inner(instance, "config"), "context_length"), server=LM_STUDIO)
-    knows_instances = any("loaded_instances" in entry for entry in _objects(doc.get("models")))
-    return ServerFacts(server=LM_STUDIO if knows_instances else "")
+    entries = [entry for entry in objects_in(doc, "models") if "loaded_instances" in entry]
+    if not entries:
+        return ServerFacts()
+    by_own_name = ModelList(each for entry in entries for each in objects_in(entry, "loaded_instances")).find(model)
+    of_the_model = objects_in(ModelList(entries).find(model) or {}, "loaded_instances")
+    instance = by_own_name or next(iter(of_the_model), {})
+    return ServerFacts(_tokens(instance, "config.context_length"), server=LM_STUDIO)
 
 
 def _from_older_lm_studio(doc: Json, model: str) -> ServerFacts:
-    for entry in _named(_objects(doc.get("data")), model):
-        if window := _tokens(entry, "loaded_context_length"):
-            return ServerFacts(window, server=LM_STUDIO)
-    return ServerFacts()
+    entry = ModelList.on(doc).find(model) or {}
+    window = _tokens(entry, "loaded_context_length")
+    return ServerFacts(window, server=LM_STUDIO if window or entry.get("state") == "not-loaded" else "")
 
 
 # By the path from the server's root. What these say comes before what the list of models says.
 OWN_ROUTES: dict[str, Callable[[Json, str], ServerFacts]] = {
-    "/props?model={model}": _from_llama_cpp,
+    "/props?model={model}&autoload=false": _from_llama_cpp,  # or a router would load it, and might unload another
     "/api/ps": _from_ollama,
     "/api/v1/models": _from_lm_studio,
     "/api/v0/models": _from_older_lm_studio,
 }
 
 
-def _named(entries: list[Json], model: str) -> list[Json]:
-    names = (model, f"{model}:latest", f"models/{model}")
-    return [entry for entry in entries if any(entry.get(key) in names for key in ("id", "name", "model", "key"))]
+def _tokens(holder: Json, *paths: str) -> int | None:
+    for path in paths:
+        count = fields.count({path: _at(holder, path)}, path)
+        if count and count >= _SMALLEST_WINDOW:
+            return count
+    return None
 
 
-def _tokens(holder: Json, *keys: str) -> int | None:
-    count = fields.count(holder, *keys)
-    return count if count and count >= _SMALLEST_WINDOW else None
-
-
-def _inner(holder: Json, key: str) -> Json:
-    value = holder.get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def _objects(value: Any) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+def _at(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from shims import fields
 from shims.dialect import (
     VERSION_SEGMENT,
     Counting,
@@ -86,10 +85,6 @@ def _model_entry(name: str) -> Json:
     return {"name": f"models/{name}", "displayName": name, "supportedGenerationMethods": list(_METHODS)}
 
 
-def _listed_models(doc: Json) -> list[str]:
-    return [fields.string(entry, "name").removeprefix("models/") for entry in fields.objects(doc, "models")]
-
-
 DIALECT = Dialect(
     name="gemini",
     vendor="google",
@@ -119,7 +114,6 @@ DIALECT = Dialect(
     knobs=KNOBS,
     knob_holder=generation_config,
     counting=Counting("totalTokens", _count_body),
-    listed_models=_listed_models,
     refusals=REFUSALS,
     model_field="",
     patch=patch,
