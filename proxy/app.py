@@ -19,6 +19,7 @@ from proxy.relay.generation import Generation
 from proxy.relay.intake import Intake
 from proxy.relay.monitoring import spans_if_wanted
 from proxy.relay.monitoring.metrics import Metrics
+from proxy.relay.policy.knowledge import ModelKnowledge
 from proxy.relay.relay import Handler, Relay
 from proxy.relay.server.access import Access, is_loopback
 from proxy.relay.server.app import App
@@ -28,21 +29,15 @@ from proxy.relay.sources.adapting import Adapting
 from proxy.relay.sources.budget import Budget, has_limits
 from proxy.relay.sources.fallback import Fallback
 from proxy.relay.sources.faults import Faults
-from proxy.relay.sources.lesson_book import LessonBook
 from proxy.relay.sources.live import Live
 from proxy.relay.sources.login_tap import LoginTap
-from proxy.relay.sources.loss_watch import LossWatch
 from proxy.relay.sources.offline import Offline
 from proxy.relay.sources.opening import CheckedOpening
-from proxy.relay.sources.prompting import Prompting
-from proxy.relay.sources.repairing import Repairing
 from proxy.relay.sources.replay import Replay
+from proxy.relay.sources.retrying import Retrying
 from proxy.relay.sources.source import Source
-from proxy.relay.sources.trimming import Trimming
-from proxy.relay.sources.windowed import Windowed
 from proxy.relay.upstreams.client import UpstreamClient
 from proxy.relay.upstreams.logins import LoginRouter
-from proxy.relay.upstreams.probing import Servers
 from proxy.relay.upstreams.routing import Upstreams
 from proxy.relay.upstreams.server_facts import ServerFacts
 from proxy.replay.player import Player
@@ -75,9 +70,8 @@ class Service:
             self.observers.append(self._spans.observe)
 
         self._client = UpstreamClient(settings.idle_timeout)
-        self._servers = Servers(self._client)
+        self._knowledge = ModelKnowledge(self._client, self.database)
         self._live = Live(self._client)
-        self._lessons = LessonBook(self.database)
         self._relay = self._build_relay()
         self._app = App(settings, self._relay, access, self.recorder, self._build_viewer, {"/metrics": metrics.page})
 
@@ -88,7 +82,7 @@ class Service:
             return ServerFacts(default.context_window if default else self.settings.context_window)
         any_client = next(iter(self.upstreams.named.values())).dialect
         destination = self.upstreams.choose(any_client, Route("generate"), self.settings.model, "main")
-        return self._servers.facts_before_serving(destination, load=load)
+        return self._knowledge.facts_before_serving(destination, load=load)
 
     def window(self, *, load: bool = False) -> Window | None:
         facts = self.server_facts(load=load)
@@ -105,15 +99,9 @@ class Service:
         self._listener.stop()
 
     def _build_source(self) -> Source:
-        """From the inside out: a call meets the last of these first."""
+        """From the inside out: a call meets the last of these first. docs/architecture.md says why in this order."""
         source: Source = CheckedOpening(self._live)
-        source = Adapting(source, self._lessons)
-        source = Windowed(self._servers, source)
-        source = LossWatch(self._servers, source)
-        if self.settings.repair == "on":
-            source = Repairing(source)
-        source = Prompting(self.settings, self._servers, source)
-        source = Trimming(self.settings, self._servers, source)
+        source = Adapting(self.settings, self._knowledge, source)
         source = Offline(otherwise=source)
         if self.upstreams.has_fallbacks:
             source = Fallback(self.upstreams, source)
@@ -121,6 +109,7 @@ class Service:
         if has_limits(self.settings):
             source = Budget(self.settings, self.database, source)
             self.observers.append(source.observe)
+        source = Retrying(source)
         if self.player:
             source = Replay(self.player, otherwise=source)
         if self.settings.faults:
@@ -135,7 +124,7 @@ class Service:
         router = LoginRouter(settings, self.upstreams)
         intake = Intake(settings, self.database, router, lineage, chains, replayed_session)
         may_go_live = player is None or player.may_go_live
-        side_routes = SideRoutes(settings, intake, router, self._live if may_go_live else None, self._servers)
+        side_routes = SideRoutes(settings, intake, router, self._live if may_go_live else None, self._knowledge)
         handlers: dict[RouteKind, Handler] = {
             "generate": Generation(intake, self._build_source(), chains).serve,
             "count": side_routes.count_tokens,
@@ -174,5 +163,5 @@ class Service:
 
     async def _close(self) -> None:
         await self._client.close()
-        await self._lessons.close()
+        await self._knowledge.workarounds.close()
         await asyncio.to_thread(self.recorder.close)

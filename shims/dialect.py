@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, Literal
 
-from shims.errors.workarounds.draft import Refusals
+from shims.errors.workarounds.candidate import Refusals
 from shims.fitting.tool_names import NameRule
 from shims.model import Failure, Json, Message, Request
 from shims.notes import Notes
@@ -116,6 +116,9 @@ class Dialect:
     # As both. `patch` gets a shallow copy of the client's JSON, and the reasoning state that must not go on.
     model_field: str = "model"  # empty if the path names the model
     patch: Callable[[Json, Profile, Callable[[str], bool], Notes], None]
+    # For request steps, on the same copy. Results are numbered from 0, in the order of the history.
+    replace_results: Callable[[Json, Mapping[int, str]], None]
+    replace_conversation: Callable[[Json, Json], None]  # with another request's system text, history, tools and stops
 
     def is_plain_to_agents(self, failure: Failure, body: bytes) -> bool:
         """Whether an upstream's own error can go to this dialect's agents, which know an overflow by its words."""

@@ -20,7 +20,7 @@ NoteKind = Literal[
     "trimmed",
     "unread",
 ]
-CautionKind = Literal["input_lost", "tools_dropped", "call_as_text"]
+CautionKind = Literal["input_lost", "tools_dropped", "call_as_text", "workaround"]
 
 
 class Note(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Token counts without a tokenizer.
+"""The one estimate of token counts, which needs no tokenizer.
 
 Each byte is reduced to its class, and the count is a weighted sum of the classes and of the places where one gives
 way to another, which is where a BPE tokenizer starts a new token. The weights are a least-squares fit to SmolLM2's
@@ -16,6 +16,7 @@ from shims.model import Media, Part, Request, Tool, ToolCall, ToolResult
 
 MESSAGE_TOKENS = 4  # the role and delimiters that a chat template puts round a message
 _MEDIA_TOKENS = 1000
+_BYTES_PER_TOKEN = 4
 
 _MEMBERS = {
     "a": string.ascii_lowercase.encode(),
@@ -76,3 +77,8 @@ def tool_tokens(tool: Tool) -> int:
 def request_tokens(request: Request) -> int:
     messages = sum(MESSAGE_TOKENS + sum(map(part_tokens, message.parts)) for message in request.messages)
     return sum(map(text_tokens, request.system)) + sum(map(tool_tokens, request.tools)) + messages
+
+
+def tokens_in_bytes(size: int) -> int:
+    """A far rougher figure, for a request of which only the size is at hand."""
+    return size // _BYTES_PER_TOKEN

@@ -145,7 +145,7 @@ class Call(Struct, kw_only=True):
     subagents: int = 0
     repairs: int = 0  # made to the reply
     trimmed: int = 0  # tool results that were replaced to fit the window
-    fallback: bool = False  # served by a fallback upstream
+    fallback: bool = False  # answered by a fallback upstream
     login: str | None = None  # the kind of credential, such as "subscription"
     # How calls hang together; relay/lineage.py makes and uses these.
     turns: int = 0  # messages in the request
@@ -168,7 +168,7 @@ class Call(Struct, kw_only=True):
 
 
 class Attempt(Struct, omit_defaults=True):
-    """One request to the upstream. There are several only if it refused a field."""
+    """One request to an upstream."""
 
     url: str
     request_headers: Headers
@@ -176,6 +176,7 @@ class Attempt(Struct, omit_defaults=True):
     status: int | None = None
     response_headers: Headers = {}
     chunks: Chunks = []
+    reason: str = ""  # why it was made, if it is not the call's first
 
 
 class Drift(Struct, frozen=True):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from proxy.base.settings import Settings
     from proxy.runner.doctor import Check
 
-_FORGET = "Forget what was learnt from refusals: of the named upstreams, or else of all."
+_FORGET = "Forget all that was learned of models: of the named upstreams, or else of all."
 
 
 def doctor(
@@ -31,13 +31,13 @@ def doctor(
     """Try the upstream, and say what to change."""
     import logging
 
-    from proxy.cli import lessons
+    from proxy.cli import workarounds
     from proxy.cli.process import tune_for_serving
     from proxy.relay.server.call_log import log_to_stderr
 
     settings = options.settings_from(context)
     if forget:
-        message = lessons.forget(settings)
+        message = workarounds.forget(settings)
         if as_json:
             print_json({"message": message})
         else:
@@ -56,15 +56,15 @@ def doctor(
 
 
 def _checks(settings: "Settings") -> Iterator["Check"]:
-    from proxy.cli import lessons
+    from proxy.cli import workarounds
     from proxy.runner.doctor import Check, examine
 
-    learnt = [Check(upstream, "learnt", "ok", text) for upstream, text in lessons.learnt(settings)]
+    learnt = [Check(upstream, "learnt", "ok", text) for upstream, text in workarounds.learnt(settings)]
     if settings.upstream or settings.routes or not learnt:
         yield from examine(settings)
     yield from learnt[:-1]
     for last in learnt[-1:]:
-        yield Check(last.upstream, last.check, last.verdict, last.detail, lessons.FORGET_ADVICE)
+        yield Check(last.upstream, last.check, last.verdict, last.detail, workarounds.FORGET_ADVICE)
 
 
 def _print(check: "Check", *, heading: bool) -> None:

@@ -1,6 +1,6 @@
 """A request for a model's reply, from its first byte to the last of the answer."""
 
-from contextlib import suppress
+from http import HTTPStatus
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from proxy.relay.conversations.chains import Chains
 from proxy.relay.intake import Intake
 from proxy.relay.passing import pass_on
 from proxy.relay.sender import ResponseSender
+from proxy.relay.sources.retrying import has_attempts_left
 from proxy.relay.sources.source import Source, SourceResponse
 from shims.fitting.fit import Untranslatable
 from shims.model import Reply, Usage
@@ -39,14 +40,36 @@ class Generation:
         sender.expect(client, tap=response.config.verbatim)
 
         pipe, reply = await pass_on(response, client, record, sender)
-        while sequel := await _sequel(response, reply, pipe):
+        while next_response := await self._follow_up(response, reply, pipe, record):
             await sender.send(pipe.hand_over())
-            response = sequel
+            response = next_response
             pipe, reply = await pass_on(response, client, record, sender)
 
         ending = pipe.end()
         self._record_reply(call, record, ending, response.known_reply)
         await sender.end_reply(ending)
+
+    async def _follow_up(
+        self, response: SourceResponse, reply: Reply, pipe: ReplyPipe, record: CallRecord
+    ) -> SourceResponse | None:
+        """The response to the follow-up that a check of the reply asks for. Without one, the reply stands as it is."""
+        if response.check is None:
+            return None
+        follow_up = await response.check(reply, pipe.can_hand_over and has_attempts_left(record))
+        if follow_up is None:
+            return None
+        try:
+            with record.following_up():
+                return await self._source.open(follow_up, record)
+        except Untranslatable:
+            return None
+        except CallFailed as error:
+            # An outage or a limit says more than the mistake that was to be corrected, and may be worth a retry.
+            is_of_our_request = error.failure.status == HTTPStatus.BAD_REQUEST and error.failure.kind != "final"
+            if is_of_our_request or not reply.end.failure:
+                return None
+            record.replied(reply)
+            raise
 
     def _record_reply(self, call: ModelCall, record: CallRecord, ending: Ending, known: Reply | None) -> None:
         failure = ending.reply.end.failure
@@ -70,12 +93,3 @@ class Generation:
             row.reply_id = reply_id or None
             if reply_id and call.continues:
                 self._chains.extend(call.continues, call.request, row.request_bytes, reply_id, reply.message)
-
-
-async def _sequel(response: SourceResponse, reply: Reply, pipe: ReplyPipe) -> SourceResponse | None:
-    """Let the wrappers review the reply. If one asks for another and that fails, the reply stands as it is."""
-    asked = [sequel for review in response.reviews if (sequel := review(reply))]
-    if asked and pipe.can_hand_over:
-        with suppress(CallFailed, Untranslatable):
-            return await asked[0]()
-    return None

@@ -8,13 +8,13 @@ from proxy.base.settings import Settings
 from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.record import CallRecord
 from proxy.relay.intake import Intake
+from proxy.relay.policy.knowledge import ModelKnowledge
 from proxy.relay.sender import ResponseSender
 from proxy.relay.sources.body import ResponseBody
 from proxy.relay.sources.live import Live
 from proxy.relay.upstreams.client import HttpRequest
 from proxy.relay.upstreams.logins import LoginRouter, LoginUpstream
 from proxy.relay.upstreams.model_list import Query, as_page, read_pages
-from proxy.relay.upstreams.probing import Servers
 from proxy.relay.upstreams.server_facts import ServerFacts, from_list
 from proxy.relay.upstreams.upstream import Upstream
 from shims import fields
@@ -31,14 +31,14 @@ class SideRoutes:
     """Each is asked of the upstream where it can answer, and otherwise answered here or refused."""
 
     def __init__(
-        self, settings: Settings, intake: Intake, router: LoginRouter, live: Live | None, servers: Servers
+        self, settings: Settings, intake: Intake, router: LoginRouter, live: Live | None, knowledge: ModelKnowledge
     ) -> None:
         """`live` is None in a replay that may make no live call."""
         self._settings = settings
         self._intake = intake
         self._router = router
         self._live = live
-        self._servers = servers
+        self._knowledge = knowledge
 
     async def count_tokens(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
         call = await self._intake.model_call(inbound, record)
@@ -63,7 +63,11 @@ class SideRoutes:
             listed = await _listed_models(live, upstream, inbound, record)
             await sender.answer_json(dialect.model_page([_entry(dialect, *each) for each in listed.items()]))
         else:
-            facts = await self._servers.facts(destination, inbound) if self._live else self._servers.known(destination)
+            facts = (
+                await self._knowledge.facts(destination, inbound)
+                if self._live
+                else self._knowledge.known_facts(destination)
+            )
             entry = _entry(dialect, route.model or destination.model or "default", facts)
             await sender.answer_json(entry if route.model else dialect.model_page([entry]))
 

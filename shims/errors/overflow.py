@@ -6,7 +6,8 @@ Where the words say nothing, the size of the request decides.
 
 import re
 
-from shims.model import Failure
+from shims.model import Failure, Request
+from shims.tokens import request_tokens
 
 _INPUT = (
     r"context|prompt|\bmessages\b|conversation|\bhistory|transcript|dialog|sequence.len|\bwindow\b|n_ctx"
@@ -43,14 +44,17 @@ _NAMES_A_FAULT = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"(?<![\w.-])([0-9]{1,3}(?:,[0-9]{3})+|[0-9]{3,8})(?![\w-])|(?<![\w.-])([0-9]{1,4})k\b", re.I)
+_POSITION = re.compile(r"\b(offset|position|pos|line|column|col|index|char(acter)?|byte|row)\W{1,3}[\d,]+", re.I)
+_NO_QUESTION = re.compile(r"no user (query|message) found", re.IGNORECASE)
 
+_NEAR_THE_WINDOW = 0.75  # our estimate of a request that overflows is seldom a smaller share of the window
 _SMALLEST_WINDOW = 2048
 _LARGE_TOKENS = 32_000  # below this, an error that says nothing is more likely about something else
 
 
 def numbers_in(message: str) -> list[int]:
-    """The counts that an error gives, and not the digits in its ids and model names."""
-    found = _NUMBER.findall(message)
+    """The counts that an error gives, and not the digits in its ids, positions and model names."""
+    found = _NUMBER.findall(_POSITION.sub("", message))
     return [int(whole.replace(",", "")) if whole else int(thousands) * 1000 for whole, thousands in found]
 
 
@@ -71,18 +75,33 @@ def counts_overflow(failure: Failure, tokens: int, window: int | None) -> bool:
         return False
     if failure.status == 413:
         return tokens > _SMALLEST_WINDOW
+    if _surely_fits(tokens, window):
+        return False
     counts = [number for number in numbers_in(failure.message) if number >= _SMALLEST_WINDOW]
     gives_our_size = len(counts) > 1 and tokens / 2 < max(counts) < tokens * 2 and min(counts) < max(counts)
-    gives_a_limit = "token" in failure.message.lower() and any(count < tokens for count in counts)
+    gives_a_limit = "tokens" in failure.message.lower() and any(count < tokens for count in counts)
     beyond_window = window is not None and tokens > window and not _NAMES_A_FAULT.search(failure.message)
     return gives_our_size or gives_a_limit or beyond_window
 
 
-def only_size_is_left(failure: Failure, tokens: int) -> bool:
+def only_size_is_left(failure: Failure, tokens: int, window: int | None) -> bool:
     """Whether size is the likely cause of a refusal that names none, and that no plainer request got round."""
     message = failure.message
     if failure.status not in (400, 422) or _NOT_NOW.search(message) or _OTHER_LIMIT.search(message):
         return False
+    if _surely_fits(tokens, window):
+        return False
     if re.search(_EXCESS, message, re.IGNORECASE):
         return tokens > _SMALLEST_WINDOW
     return tokens > _LARGE_TOKENS and not _NAMES_A_FAULT.search(message)
+
+
+def lost_the_question(failure: Failure, request: Request, window: int | None) -> bool:
+    """Whether a chat template misses the user's words because the server dropped them, as Ollama does to make room."""
+    if not _NO_QUESTION.search(failure.message) or _surely_fits(request_tokens(request), window):
+        return False
+    return any(message.role == "user" and message.text for message in request.messages[:-1])
+
+
+def _surely_fits(tokens: int, window: int | None) -> bool:
+    return window is not None and tokens < window * _NEAR_THE_WINDOW

@@ -30,7 +30,7 @@ def omit_refused(request: Request, profile: Profile, notes: Notes) -> Request:
     if profile.stale_turns:
         _omit_stale_reasoning(request, profile.stale_turns, notes)
     if profile.without or profile.refused:
-        for step in (_omit_options, _relax_tool_choice, _simplify_schemas, _omit_media, _mend_roles):
+        for step in (_omit_options, _relax_tool_choice, _simplify_schemas, _omit_media, _repair_roles):
             step(request, profile, notes)
     return request
 
@@ -48,7 +48,7 @@ def _disowned(message: Message) -> Message:
     return Message(message.role, [calls.get(id(part), part) for part in message.parts])
 
 
-def _is_forced(request: Request) -> bool:
+def forces_a_tool(request: Request) -> bool:
     return request.tool_choice is not None and request.tool_choice.mode == "required"
 
 
@@ -56,7 +56,7 @@ def _omit_options(request: Request, profile: Profile, notes: Notes) -> None:
     if request.thinking and profile.refuses(Feature.THINKING):
         request.thinking = None
         notes.add("dropped", "the thinking settings, which this model refuses")
-    if request.thinking and _is_forced(request) and profile.refuses(Feature.THINKING_WITH_FORCED_TOOL):
+    if request.thinking and forces_a_tool(request) and profile.refuses(Feature.THINKING_WITH_FORCED_TOOL):
         request.thinking = None
         notes.add("dropped", "the thinking settings, which this model refuses with a forced tool")
     if request.parallel_calls is not None and profile.refuses(Feature.PARALLEL_SETTING):
@@ -76,7 +76,7 @@ def _omit_options(request: Request, profile: Profile, notes: Notes) -> None:
 
 def _relax_tool_choice(request: Request, profile: Profile, notes: Notes) -> None:
     choice = request.tool_choice
-    if not (choice and request.tools and _is_forced(request) and profile.refuses(Feature.FORCED_TOOL)):
+    if not (choice and request.tools and forces_a_tool(request) and profile.refuses(Feature.FORCED_TOOL)):
         return
     wanted = " or ".join(choice.names) or "one of the tools"
     request.system = [*request.system, f"Answer by calling {wanted}."]
@@ -127,7 +127,7 @@ def _omit_media(request: Request, profile: Profile, notes: Notes) -> None:
     request.messages = [replace(message, parts=list(map(kept, message.parts))) for message in request.messages]
 
 
-def _mend_roles(request: Request, profile: Profile, notes: Notes) -> None:
+def _repair_roles(request: Request, profile: Profile, notes: Notes) -> None:
     if request.system and profile.refuses(Feature.SYSTEM_ROLE):
         request.messages = [Message("user", [Text(text) for text in request.system]), *request.messages]
         request.system = []

@@ -1,10 +1,10 @@
 """The request that goes upstream: the client's own JSON with a few patches, or a full translation.
 
-tap:          client's JSON -> the dialect's patch ------------------------> sampling -> body
+tap:          client's JSON -> steps -> the dialect's patch ---------------> sampling -> body
 translation:  Request -> earlier state restored -> steps -> fit -> encode -> sampling -> body
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -22,8 +22,7 @@ from shims.request import sampling
 from shims.request.earlier import EarlierReplies, foreign_state, restored
 from shims.request.resume.checkpoints import Checkpoints
 from shims.request.resume.written_turns import WrittenTurns
-
-RequestStep = Callable[[Request, Notes], Request]
+from shims.request.steps.step import RequestStep, Tap, stepped
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +59,13 @@ class Outgoing:
     client_names: Mapping[str, str] = field(default_factory=dict)  # of the tools that were renamed
 
 
-def patched(asked: ClientRequest, target: Target) -> Outgoing:
+def patched(asked: ClientRequest, target: Target, steps: Sequence[RequestStep] = ()) -> Outgoing:
     """For an upstream of the client's own dialect. With nothing to patch, the body is the client's own bytes."""
     notes = Notes()
     doc = dict(asked.doc)
+    if steps:
+        tap = Tap(doc, target.dialect, lambda request: encoded(request, target, notes, Checkpoints())[0])
+        stepped(restored(asked.request, asked.earlier, target.issuer), steps, notes, tap)
     if asked.request.messages:  # else it could not be read, and goes on as it is
         foreign = foreign_state(asked.request, asked.earlier, target.issuer)
         target.dialect.patch(doc, target.profile, lambda state: state in foreign or is_ours(state), notes)
@@ -85,12 +87,6 @@ def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep
     sent = _finish(doc, asked, target, notes)
     route = Route(asked.route.kind, "", target.model, "sse" if request.stream else "whole")
     return Outgoing(route, dumps(doc), notes, sent, client_names)
-
-
-def stepped(request: Request, steps: Sequence[RequestStep], notes: Notes) -> Request:
-    for step in steps:
-        request = step(request, notes)
-    return request
 
 
 def encoded(request: Request, target: Target, notes: Notes, checkpoints: Checkpoints) -> tuple[Json, dict[str, str]]:

@@ -110,15 +110,24 @@ def test_a_session_goes_back_if_its_fallback_fails_and_gets_an_error_if_all_do(s
     site.second.script = ["Hi", Fail(503), Fail(429, "Slow down", {"retry-after": "9"})]
     answers = [site.post() for _ in range(3)]
     assert [answer.status_code for answer in answers] == [200, 200, 429] and answers[2].headers["retry-after"] == "9"
-    assert [record.call.fallback for record in recorded(site.proxy, site.session, 3)] == [True, False, True]
+    assert [record.call.fallback for record in recorded(site.proxy, site.session, 3)] == [True, False, False]
 
 
-def test_the_stay_ends(monkeypatch):
-    source = fallback.Fallback(None, None)
-    source._stays["key"] = (1, 1000 + fallback.STAY_S)
-    for now, place in [(1001, 1), (1001 + fallback.STAY_S, 0)]:
-        monkeypatch.setattr(fallback, "time", SimpleNamespace(monotonic=lambda now=now: now))
-        assert source._current("key") == place
+def test_show_does_not_say_that_a_fallback_answered_when_all_failed(site):
+    site.first.script = site.second.script = lambda seen: Fail(503)
+    assert site.post().status_code == 503
+    assert "fallback" not in site.proxy.cli("show", site.session).stdout.lower()
+    [record] = recorded(site.proxy, site.session)
+    assert [attempt.status for attempt in record.detail.attempts] == [503, None, 503]
+    assert record.detail.attempts[1].reason == f"m at {site.first.url} failed with 503"
+
+
+def test_the_stay_ends():
+    now = [1000]
+    stays = fallback.Fallback(None, None, clock=lambda: now[0])._stays
+    stays["key"] = "spare"
+    for now[0], stay in [(1001, "spare"), (1001 + fallback.STAY_S, None)]:
+        assert stays.get("key") == stay
 
 
 @pytest.mark.parametrize(

@@ -259,7 +259,7 @@ def test_gemini_gets_no_budget_of_zero_and_no_penalty_where_it_refuses_them(lab)
     assert written.body["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "LOW"
     vendor = strict(lab, "gemini", house_rules.gemini_always_thinking)
     assert learnt(lab, vendor, "chat", presence_penalty=0.5).sampling == {"temperature": 0, "top_p": 1, "seed": 7}
-    *_, [settled] = (attempts_of(lab, vendor, "chat", reasoning_effort="none") for _ in range(7))
+    *_, [settled] = (attempts_of(lab, vendor, "chat", reasoning_effort="none") for _ in range(3))
     assert settled.body["generationConfig"]["thinkingConfig"] == {"thinkingBudget": 512} and settled.sampling
 
 

@@ -82,7 +82,7 @@ def test_a_proxy_with_no_scheme_is_used():
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_proxy_that_wants_a_login_says_so(scheme, monkeypatch):
     monkeypatch.setattr(server.Handler, "do_CONNECT", server.Handler.serve, raising=False)
-    with Upstream("chat", [Fail(407)]) as gate:
+    with Upstream("chat", lambda seen: Fail(407)) as gate:
         answer = ask(f"{scheme}://{BEHIND_THE_PROXY}:9", ALL_PROXY=f"http://me:hunter2@127.0.0.1:{gate.port}")
     assert answer.status_code == 502 and f"the proxy {gate.url}" in answer.text and "wants a login" in answer.text
 

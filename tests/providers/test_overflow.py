@@ -73,6 +73,8 @@ def test_overflow_is_told_from_other_limits(message):
         (Failure(400, "E9: 41,200 > 32,768"), 900, None, False),
         (Failure(400, "this deployment serves 8k tokens"), 9000, None, True),
         (Failure(400, "error 20015 in request 88123"), 9000, None, False),
+        (Failure(400, "unexpected tokens near offset 4096"), 9000, None, False),
+        (Failure(400, "worker 4096 lost its tokens"), 45_000, 200_000, False),
         (Failure(413, "no body"), 50_000, None, True),
         (Failure(413, "Request too large on tokens per minute (TPM): Limit 6000"), 50_000, None, False),
         (Failure(400, "no body"), 9000, 8192, True),
@@ -86,9 +88,10 @@ def test_figures_show_an_overflow_that_words_do_not(failure, tokens, window, exp
 
 def test_size_is_blamed_only_for_a_large_request_and_an_error_that_names_no_fault():
     bare = Failure(400, "the upstream answered 400: no body")
-    assert only_size_is_left(bare, 70_000)
-    assert not only_size_is_left(bare, 900)
-    assert not only_size_is_left(Failure(400, "Request contains an invalid argument."), 70_000)
+    assert only_size_is_left(bare, 70_000, None)
+    assert not only_size_is_left(bare, 900, None)
+    assert not only_size_is_left(bare, 45_000, 200_000)
+    assert not only_size_is_left(Failure(400, "Request contains an invalid argument."), 70_000, None)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Seeded properties of plain schemas and of the negotiation, with no network."""
+"""Seeded properties of plain schemas and of the search, with no network."""
 
 import random
 
@@ -7,11 +7,11 @@ from jsonschema import Draft202012Validator
 
 from proxy.base.records import now_ms
 from proxy.store.database import Database
-from proxy.store.workarounds import Subject, forget_lessons, read_lessons, write_lessons
+from proxy.store.workarounds import ModelKey, forget_workarounds, read_workarounds, write_workarounds
+from shims.errors.workarounds.candidate import CandidateRequest
 from shims.errors.workarounds.changes import AlwaysCapAt, OnlyEfforts, Scope, Without, WithoutField, Workaround, adapted
-from shims.errors.workarounds.draft import Draft
-from shims.errors.workarounds.lessons import Pupil
-from shims.errors.workarounds.negotiation import Negotiation
+from shims.errors.workarounds.learned import RequestKey
+from shims.errors.workarounds.search import Search, SearchLimits
 from shims.fitting import plain_schemas
 from shims.jsonio import dumps
 from shims.model import Failure, Request
@@ -113,28 +113,30 @@ def test_an_agents_call_to_its_own_vendor_loses_only_what_we_added(words, droppe
         sampling = {"temperature": 0}
         rules = DIALECTS["chat"].refusals
         facts = {"request": request, "model": "m", "profile": profile, "sampling": sampling, "forced": sampling}
-        return Draft(**facts, body=body + b" " * bool(profile.max_output_tokens), refusals=rules, is_tap=True)
+        return CandidateRequest(
+            **facts, body=body + b" " * bool(profile.max_output_tokens), refusals=rules, is_tap=True
+        )
 
-    attempts = Negotiation(Pupil(request, "s", doc, 0), [], draft, may_reshape=False, window=None).attempts()
-    next(attempts)
+    limits = SearchLimits(may_reshape=False, may_prompt=False, may_trim=False, window=None)
+    search = Search(RequestKey(request, "s", doc, 0), [], None, limits, draft)
     tried = []
-    with pytest.raises(StopIteration):
-        while True:
-            tried += [str(each.change) for each in attempts.send(Failure(400, words)).workarounds]
+    while search.advance(Failure(400, words)):
+        tried += [str(each.change) for each in search.workarounds]
     assert tried == dropped
 
 
-def test_lessons_are_stored_until_they_expire_or_are_forgotten(location):  # noqa: F811
+def test_workarounds_are_stored_until_they_expire_or_are_forgotten(location):  # noqa: F811
     database = Database(location, create=True)
     changes = [WithoutField("seed"), Without(Feature.IMAGES), OnlyEfforts(("low",)), AlwaysCapAt(9)]
-    now, last_week = (Pupil(Request("m"), "s", None, at) for at in (now_ms(), now_ms() - 8 * 86_400_000))
+    now, last_week = (RequestKey(Request("m"), "s", None, at) for at in (now_ms(), now_ms() - 8 * 86_400_000))
     fresh, stale = (
-        [pupil.proof(Workaround(c, Scope.MODEL), "No \0\ud83d") for c in changes] for pupil in (now, last_week)
+        [key.named(Workaround(c, Scope.MODEL, is_stated=True), "No \0\ud83d") for c in changes]
+        for key in (now, last_week)
     )
-    subjects = [Subject("http://a", model, "chat") for model in "abc"]
-    for subject, lessons in zip([*subjects, subjects[0]], [stale, stale, fresh, fresh + stale], strict=True):
-        write_lessons(database, subject, lessons)
-    assert read_lessons(database) == {subjects[0]: fresh, subjects[2]: fresh}
-    forget_lessons(database, subjects[:1])
-    assert list(read_lessons(database)) == subjects[2:]
+    model_keys = [ModelKey("http://a", model, "chat") for model in "abc"]
+    for model_key, learned in zip([*model_keys, model_keys[0]], [stale, stale, fresh, fresh + stale], strict=True):
+        write_workarounds(database, model_key, learned)
+    assert read_workarounds(database) == {model_keys[0]: fresh, model_keys[2]: fresh}
+    forget_workarounds(database, model_keys[:1])
+    assert list(read_workarounds(database)) == model_keys[2:]
     database.close()

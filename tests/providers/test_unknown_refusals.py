@@ -1,18 +1,18 @@
-"""Refusals in words that nobody has listed: the plainest form, narrowing it down, and giving up."""
+"""Refusals in words that nobody has listed: the ladder of plainer requests, and giving up."""
 
 import json
 import random
 
 import pytest
 
-from shims.errors.workarounds.negotiation import MAX_ATTEMPTS
+from proxy.relay.sources.retrying import MAX_ATTEMPTS
 from tests.harness import Fail, Proxy, Raw, Upstream
 from tests.harness.prompts import body_of, path_of
 from tests.harness.wire import data_event, named_event
 from tests.providers.scenes import IMAGE, SCHEMA, agentlike, attempts_of, refusing
 from tests.relay.lab import notes_of
 
-# What a chat upstream may take offence at. A request that has been narrowed down lacks only the culprits.
+# What a chat upstream may take offence at.
 TRAITS = {
     "temperature": lambda seen: "temperature" in seen.body,
     "top_p": lambda seen: "top_p" in seen.body,
@@ -27,7 +27,9 @@ TRAITS = {
     "huge cap": lambda seen: (seen.max_tokens or 0) > 20000,
     "image": lambda seen: bool(seen.images),
 }
-GOES_WITH = {"keyword": {"pattern", "strict"}, "reasoning": {"medium"}}
+SAMPLING = {"temperature", "top_p", "seed"}
+OPTIONS = {"stream_options", "parallel", "strict", "keyword", "pattern", "reasoning", "medium"}
+RUNGS = [SAMPLING, OPTIONS, {"huge cap"}, {"image"}]
 
 
 def traits_of(seen):
@@ -42,9 +44,10 @@ def converse(lab, vendor, turns):
 
 
 def check_converged(calls, culprits):
-    lost = set(culprits).union(*(GOES_WITH.get(name, ()) for name in culprits))
-    assert [traits_of(seen) for seen in calls[-1]] == [set(TRAITS) - lost]
-    assert max(map(len, calls)) <= 5
+    """The conversation ends up without the rungs that hold a culprit, and most of its calls take one attempt."""
+    lost = set().union(*(rung for rung in RUNGS if rung & set(culprits)))
+    assert traits_of(calls[-1][-1]) == set(TRAITS) - lost
+    assert max(map(len, calls)) <= 1 + len(RUNGS) and sum(len(attempts) == 1 for attempts in calls) > len(calls) / 2
     for turn, attempts in enumerate(calls, 1):
         for seen in attempts:
             assert seen.user_texts[0] == "Read a.txt." and seen.system.startswith("You read files.")
@@ -53,17 +56,14 @@ def check_converged(calls, culprits):
 
 
 @pytest.mark.parametrize("culprit", TRAITS)
-def test_the_plainest_form_is_narrowed_down_to_what_was_refused(lab, culprit):
+def test_only_the_rung_that_helped_is_kept(lab, culprit):
     vendor = lab.script("chat", refusing(TRAITS[culprit]))
     calls = converse(lab, vendor, 7)
     check_converged(calls, [culprit])
-    settled = calls[-1][0]
-    assert settled.max_tokens == (16384 if culprit == "huge cap" else 128000)
-    assert culprit != "medium" or settled.body["reasoning_effort"] == "high"
-    assert culprit != "image" or "[shimtap: image/png file left out]" in settled.results[0]
+    assert culprit != "image" or "[shimtap: image/png file left out]" in calls[-1][-1].results[0]
     assert culprit == "image" or all(attempts[-1].images for attempts in calls)
-    first, *_, last = lab.records(count=7)
-    assert "until later calls find the cause of: Fehler 7731" in notes_of(first) and "Fehler" not in notes_of(last)
+    cautions = [caution.kind for caution in lab.records(count=7)[-1].detail.warnings]
+    assert cautions == ([] if culprit in SAMPLING else ["workaround"]) and "dropped" in notes_of(lab.record)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -80,7 +80,7 @@ def test_several_causes_are_all_found(lab, seed):
 def test_every_dialect_has_a_plainest_form(lab, upstream, offence):
     vendor = lab.script(upstream, refusing(lambda seen: offence in seen.raw))
     calls = [attempts_of(lab, vendor, "chat", reasoning_effort="low") for _ in range(6)]
-    assert (len(calls[0]), len(calls[-1]), calls[-1][0].sampling["temperature"]) == (2, 1, 0)
+    assert (len(calls[0]) <= 3, len(calls[-1]), calls[-1][0].sampling["temperature"]) == (True, 1, 0)
 
 
 @pytest.mark.parametrize("words", ["The vision tier refuses this", "Bad strict schema image", "Invalid model options"])
@@ -88,7 +88,7 @@ def test_words_that_only_seem_to_name_something_do_not_cost_it(lab, words):
     vendor = lab.script("chat", refusing(TRAITS["temperature"], words))
     calls = converse(lab, vendor, 7)
     assert all(attempts[-1].images for attempts in calls)
-    assert [traits_of(seen) for seen in calls[-1]] == [set(TRAITS) - {"temperature"}]
+    assert traits_of(calls[-1][-1]) == set(TRAITS) - SAMPLING
 
 
 def test_a_models_name_is_not_taken_for_a_field(lab):
@@ -97,10 +97,11 @@ def test_a_models_name_is_not_taken_for_a_field(lab):
     assert [len(seen.sampling) for seen in attempts_of(lab, vendor, "gemini")] == [3, 0]
 
 
-def test_one_shot_calls_narrow_it_down_between_them(lab):
+def test_what_three_conversations_have_needed_goes_for_the_next(lab):
     vendor = lab.script("chat", refusing(TRAITS["seed"]))
-    calls = [attempts_of(lab, vendor, "messages", **agentlike(question=f"Task {n}")) for n in range(6)]
-    assert [traits_of(seen) for seen in calls[-1]] == [set(TRAITS) - {"seed", "image", "stream_options"}]
+    calls = [attempts_of(lab, vendor, "messages", **agentlike(question=f"Task {n}")) for n in range(5)]
+    assert [len(attempts) for attempts in calls] == [2, 2, 2, 1, 1]
+    assert traits_of(calls[-1][0]) == set(TRAITS) - SAMPLING - {"image", "stream_options"}
 
 
 def test_a_passing_fault_leaves_nothing_behind(lab):
@@ -130,7 +131,7 @@ def test_one_sessions_bad_request_costs_another_nothing(lab, bad, is_offended, w
 
 @pytest.mark.parametrize(
     ("client", "fields", "attempts"),
-    [("gemini", {}, 2), ("chat", {}, 2), ("messages", agentlike(), 3), ("messages", agentlike(1, seen=[IMAGE]), 4)],
+    [("gemini", {}, 2), ("chat", {}, 2), ("messages", agentlike(), 4), ("messages", agentlike(1, seen=[IMAGE]), 5)],
 )
 def test_a_request_that_is_simply_wrong_gets_its_own_error_promptly(lab, client, fields, attempts):
     vendor = lab.script("chat", lambda seen: Fail(400, f"Nein (trace {len(vendor.requests)})"))
@@ -236,11 +237,12 @@ def test_size_is_not_blamed_if_a_larger_request_was_taken(lab):
 
 
 class TestTaps:
-    def test_a_refused_option_goes_and_the_rest_stays_the_clients_own(self, lab):
+    def test_a_clients_options_go_for_its_own_conversation_only(self, lab):
         vendor = lab.script("chat", refusing(lambda seen: "verbosity" in seen.body))
         calls = [attempts_of(lab, vendor, "chat", verbosity="low", logprobs=True) for _ in range(6)]
         [settled] = calls[-1]
-        assert settled.body["logprobs"] and settled.sampling == {"temperature": 0, "top_p": 1, "seed": 7}
+        assert "verbosity" not in settled.body and settled.sampling == {"temperature": 0, "top_p": 1, "seed": 7}
+        assert attempts_of(lab, vendor, "chat", logprobs=True)[0].body["logprobs"]
 
     def test_a_refused_shape_is_translated_for_that_client_only(self, lab):
         vendor = lab.script("chat", refusing(lambda seen: b"developer" in seen.raw))
@@ -271,13 +273,13 @@ class TestTaps:
         assert all(b"oracle" in seen.raw for seen in vendor.requests)
 
 
-def test_lessons_outlast_the_process_and_doctor_shows_and_forgets_them(lab):
+def test_workarounds_outlast_the_process_and_doctor_shows_and_forgets_them(lab):
     def attempts(proxy, question):
         before = len(vendor.model_calls)
         lab.http.post(proxy.url + path_of("gemini"), json=body_of("gemini", text=question)).raise_for_status()
         return len(vendor.model_calls) - before
 
-    with Upstream("chat", refusing(TRAITS["seed"])) as vendor:
+    with Upstream("chat", refusing(TRAITS["seed"], "Fehler 7731: kein seed")) as vendor:
         proxy = Proxy("--upstream", vendor.url)
         with proxy:
             assert [attempts(proxy, "first") for _ in range(5)][-1] == 1

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from proxy.base.settings import Settings
-from proxy.relay.upstreams.probing import Servers
+from proxy.relay.policy.knowledge import ModelKnowledge
 from proxy.relay.upstreams.routing import Upstreams
 from shims.dialect import Route
 from shims.dialects.chat import DIALECT as CHAT
@@ -245,7 +245,7 @@ def test_the_loaded_window_is_found_where_each_server_gives_it(server):
         destination = Upstreams(Settings(upstream=f"{upstream.url}/v1", model="open")).choose(
             CHAT, Route("generate"), ""
         )
-        facts = Servers(None).facts_before_serving(destination, load=False)
+        facts = ModelKnowledge(None, None).facts_before_serving(destination, load=False)
     assert facts.window == (32768 if server in SERVERS else None)
 
 
@@ -313,9 +313,9 @@ def test_other_clients_get_the_error_unless_the_user_says_otherwise(flags, heade
 
 
 def test_a_server_that_cuts_the_prompt_in_silence_is_named_with_its_cure():
-    with Bench(publishes={"/api/ps": {"models": [{"name": "open", "context_length": 4096}]}}) as bench:
+    with Bench() as bench:
         read_logs(bench.begin("s", small_model(4096, 4, cuts=True)), 6)
         cautions = [[each.kind for each in record.detail.warnings] for record in recorded(bench.proxy, "s", 6)]
         assert (cautions[:2], cautions[-2:]) == ([[], []], [["input_lost"]] * 2)
-        assert bench.proxy.log.count("OLLAMA_CONTEXT_LENGTH") == 1
-        assert "OLLAMA_CONTEXT_LENGTH" in bench.proxy.cli("show", "s").stdout
+        assert bench.proxy.log.count("larger window") == 1
+        assert "larger window" in bench.proxy.cli("show", "s").stdout

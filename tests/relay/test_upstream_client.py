@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import socket
 import ssl
 import subprocess
 from contextlib import asynccontextmanager
@@ -119,12 +120,32 @@ async def test_the_bytes_before_a_cut_arrive():
 
 
 @run
-async def test_a_pooled_connection_that_closes_unanswered_is_replaced_once():
-    async with serving(OK, [HANG_UP], OK, [HANG_UP], [HANG_UP]) as (send, connections):
-        assert [await body_of(await send()) for _ in range(2)] == [b"ok", b"ok"]
+async def test_a_request_that_a_pooled_connection_took_is_never_sent_again():
+    async with serving(OK, [HANG_UP], OK) as (send, connections):
+        await body_of(await send())
         with pytest.raises(UpstreamUnreachable):
-            await send()
-        assert list(map(len, connections)) == [2, 2, 1]
+            await send("POST", body=b"work that is billed")
+        assert list(map(len, connections)) == [2]
+
+
+@run
+async def test_a_pooled_connection_that_was_already_closed_is_replaced():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        client, loop = UpstreamClient(5), asyncio.get_running_loop()
+        request = HttpRequest("POST", f"http://127.0.0.1:{listener.getsockname()[1]}/x", {}, b"work")
+
+        async def answer_once():
+            peer, _ = await loop.sock_accept(listener)
+            await loop.sock_recv(peer, 4096)
+            peer.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok")
+            return peer
+
+        for _ in range(2):
+            answering = asyncio.create_task(answer_once())
+            assert await body_of(await client.send(request)) == b"ok"
+            (await answering).close()  # the event loop gets no turn in which to notice this
+        await client.close()
 
 
 @run

@@ -10,7 +10,7 @@ from shims.request.steps.trim import plan_trim
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 loops = st.lists(st.lists(st.integers(0, 3000), min_size=1, max_size=3), min_size=1, max_size=20)
-budgets = st.integers(2000, 30000)
+budgets = st.integers(250, 3500)
 
 
 def requests_of(loop):
@@ -43,11 +43,11 @@ def test_it_fits_if_anything_can_make_it_and_what_is_trimmed_stays_trimmed(loop,
     before = frozenset()
     for request in requests_of(loop):
         trim, utmost, untrimmed = (plan_trim(request, each) for each in (budget, 0, 10**9))
-        assert trim.size <= budget or trim.results == utmost.results
-        assert before <= trim.results and (untrimmed.size > budget or not trim.results)
+        assert trim.tokens <= budget or trim.results == utmost.results
+        assert before <= trim.results and (untrimmed.tokens > budget or not trim.results)
         before = trim.results
 
 
 def test_most_turns_keep_the_prefix_of_the_turn_before():
-    trims = [plan_trim(request, 100_000).results for request in requests_of([[4000]] * 100)]
+    trims = [plan_trim(request, 12_000).results for request in requests_of([[4000]] * 100)]
     assert 5 <= len(set(trims)) <= 12

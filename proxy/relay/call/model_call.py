@@ -1,19 +1,43 @@
 """What a source is asked for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from proxy.agents import Caller
+from proxy.base.call_errors import ErrorResponse
 from proxy.base.inbound import Inbound
+from proxy.relay.call.policy import Policy
 from proxy.relay.upstreams.routing import Destination
 from shims.dialect import Dialect
+from shims.errors.lost_input import ToolsDropped
+from shims.errors.workarounds.search import Search
 from shims.ids import is_ours
-from shims.model import Request, Sampling
+from shims.model import Failure, Request, Sampling
 from shims.notes import Notes
 from shims.profile import Profile
-from shims.request.outgoing import ClientRequest, Outgoing, RequestStep, Target, patched, stepped, translated
+from shims.request.outgoing import ClientRequest, Outgoing, Target, patched, translated
+from shims.request.steps.correction import Correction
+from shims.request.steps.step import RequestStep, stepped
 from shims.wire.framing import Shape
 from shims.wire.writer import ReplyIdentity
+
+
+@dataclass(frozen=True, slots=True)
+class Fallbacks:
+    """Where else a call can go."""
+
+    primary: Destination
+    untried: tuple[Destination, ...]
+    outage: Failure | None = None  # the first that the call has met
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """A call's attempts at one destination, until one is accepted."""
+
+    policy: Policy
+    search: Search
+    errors: list[ErrorResponse] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +53,17 @@ class ModelCall:
     identity: ReplyIdentity
     destination: Destination
     forced: Sampling
-    steps: tuple[RequestStep, ...] = ()  # these work on the normalized request, so any of them rules out a tap
+
+    # How it is sent. A call has these only on its way from `Adapting` to `Live`.
+    steps: tuple[RequestStep, ...] = ()
+
+    # What its earlier attempts have led to.
+    reason: str = ""  # why it is being sent again
+    is_follow_up: bool = False  # the model has replied already, and the next reply goes on from that one
+    corrections: tuple[Correction, ...] = ()
+    fallbacks: Fallbacks | None = None
+    progress: Progress | None = None  # at this destination
+    dropped_tools: ToolsDropped | None = None  # by this destination, so they now go as text
 
     @property
     def request(self) -> Request:
@@ -42,7 +76,9 @@ class ModelCall:
 
     @property
     def is_tap(self) -> bool:
-        return can_tap(self.destination, self.inbound.dialect, self.continues) and not self.steps
+        if self.steps and self.continues:  # the steps may change turns that the client's own JSON only refers to
+            return False
+        return can_tap(self.destination, self.inbound.dialect, self.continues)
 
     @property
     def is_on_chosen_model(self) -> bool:
@@ -55,8 +91,19 @@ class ModelCall:
         is_another_provider = destination.profile.name != Profile().name
         return destination.is_pinned or is_another_provider or not self.is_tap
 
-    def with_step(self, step: RequestStep) -> "ModelCall":
-        return replace(self, steps=(*self.steps, step))
+    def sent_to(self, destination: Destination) -> "ModelCall":
+        return replace(self, destination=destination, progress=None, dropped_tools=None)
+
+    def with_correction(self, correction: Correction) -> "ModelCall":
+        """The follow-up that tells the model of an unrepairable tool call."""
+        corrections = (*self.corrections, correction)
+        reason = "the model was told of an unrepairable tool call"
+        return replace(self, corrections=corrections, reason=reason, is_follow_up=True, progress=None)
+
+    def with_tools_as_text(self, evidence: ToolsDropped) -> "ModelCall":
+        """The follow-up to a reply that was made without the tools."""
+        reason = "the server left the tools out, so they go as text"
+        return replace(self, dropped_tools=evidence, reason=reason, is_follow_up=True, progress=None)
 
     @cached_property
     def after_steps(self) -> Request:
@@ -69,7 +116,8 @@ class ModelCall:
         target = Target(
             upstream.dialect, model, self.destination.profile, upstream.issuer(model), self.forced, upstream.body
         )
-        return patched(self.asked, target) if self.is_tap else translated(self.asked, target, self.steps)
+        write = patched if self.is_tap else translated
+        return write(self.asked, target, self.steps)
 
 
 def can_tap(destination: Destination, client: Dialect, continues: str) -> bool:

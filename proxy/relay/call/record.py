@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -82,8 +83,21 @@ class CallRecord:
         self._request_notes = notes
         self.detail.sent = sampling
 
-    def asking(self, request: HttpRequest) -> Attempt:
-        attempt = Attempt(request.url, request.headers, self.elapsed_ms)
+    @contextmanager
+    def following_up(self) -> Iterator[None]:
+        """If the attempts made in here fail, the record still says where the reply before them came from."""
+        call, detail, notes = replace(self.call), replace(self.detail), self._request_notes
+        try:
+            yield
+        except Exception:
+            for name in ("model", "upstream", "upstream_dialect", "trimmed", "ttfb_ms"):
+                setattr(self.call, name, getattr(call, name))
+            self.detail.issuer, self.detail.window = detail.issuer, detail.window
+            self.changed(notes, detail.sent)
+            raise
+
+    def asking(self, request: HttpRequest, reason: str) -> Attempt:
+        attempt = Attempt(request.url, request.headers, self.elapsed_ms, reason=reason)
         self._requests[records.upstream_request(len(self.detail.attempts))] = self.scrubber.content(request.body)
         self.detail.attempts.append(attempt)
         self.call.ttfb_ms = None

@@ -1,132 +1,143 @@
-"""Learn from an upstream's refusals, since any list of which model takes which field goes stale.
+"""Send a call as its destination needs it: the one wrapper that changes what a model is asked.
 
-This sends each attempt, and keeps the lessons of the one that is accepted.
+    what is known of the model -> policy and workarounds -> the call as sent -> accepted: learn, and check the reply
+                                               ^------------------------------- refused: `SendAgain`, or give up
+
+`proxy.relay.policy` makes the decisions that need I/O or settings, and `shims.errors.workarounds` those that do not.
 """
 
-import logging
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
-import msgspec
-from cachetools import LRUCache, TTLCache
-
-from proxy.base.call_errors import ErrorResponse
+from proxy.base.call_errors import CallFailed, ErrorResponse, UpstreamUnreachable
+from proxy.base.once import Warnings
 from proxy.base.records import now_ms
-from proxy.base.terminal import one_line
-from proxy.relay.call.model_call import ModelCall
+from proxy.base.settings import Settings
+from proxy.base.wording import some_of
+from proxy.relay.call.model_call import ModelCall, Progress
+from proxy.relay.call.policy import Policy
 from proxy.relay.call.record import CallRecord
-from proxy.relay.sources.lesson_book import LessonBook
-from proxy.relay.sources.source import Source, SourceResponse
-from proxy.store.workarounds import Subject
+from proxy.relay.policy.decision import as_candidate, as_sent, decide, trimmed_results
+from proxy.relay.policy.knowledge import ModelKnowledge
+from proxy.relay.policy.replies import AcceptedAttempt
+from proxy.relay.sources.source import SendAgain, Source, SourceResponse
+from proxy.relay.upstreams.server_facts import OLLAMA, how_to_enlarge
+from proxy.store.rows import storable
+from proxy.store.workarounds import ModelKey
 from shims.errors.failures import as_overflow
+from shims.errors.lost_input import surely_exceeds
 from shims.errors.overflow import only_size_is_left
-from shims.errors.workarounds.changes import Scope, Workarounds, adapted, other_dialect
-from shims.errors.workarounds.draft import Draft
-from shims.errors.workarounds.lessons import Pupil, scope_of
-from shims.errors.workarounds.negotiation import Defeat, Negotiation, Proposal
+from shims.errors.workarounds.changes import TrimTo
+from shims.errors.workarounds.learned import RequestKey
 from shims.errors.workarounds.reading import gist, is_refusal
-from shims.fitting.fit import Untranslatable
+from shims.errors.workarounds.search import Search, SearchLimits
 from shims.model import Failure
-from shims.registry import DIALECTS
 from shims.tokens import request_tokens
-
-log = logging.getLogger("shimtap")
-
-_DRAFTS_KEPT = 4  # each is a whole request
-_REMEMBERED = 256
-_HOPELESS_S = 60  # agents repeat a refused request a few times
-_WHO = {
-    Scope.MODEL: "calls",
-    Scope.SHAPE: "calls with these tools and options",
-    Scope.CONVERSATION: "calls of this conversation",
-}
 
 
 class Adapting:
-    """Applies what has been learnt of a model, and answers a refusal with another attempt if there is a way round."""
-
-    def __init__(self, inner: Source, book: LessonBook) -> None:
+    def __init__(self, settings: Settings, knowledge: ModelKnowledge, inner: Source) -> None:
+        self._settings = settings
+        self._knowledge = knowledge
         self._inner = inner
-        self._book = book
-        self._largest_accepted: LRUCache[Subject, int] = LRUCache(_REMEMBERED)  # in the client's bytes
-        # The end of a search that found nothing, by the first request and refusal that led to it.
-        self._hopeless: TTLCache[tuple[Subject, int, str], Defeat] = TTLCache(_REMEMBERED, _HOPELESS_S)
+        self._warnings = Warnings()
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
-        subject = _subject(call, record)
-        attempts = (await self._negotiation(call, subject, record)).attempts()
-        proposal = next(attempts)
-        errors: list[ErrorResponse] = []
-        while True:
-            try:
-                response = await self._inner.open(_with(proposal.workarounds, call), record)
-            except ErrorResponse as error:
-                errors.append(error)
-            else:
-                self._accepted(call, subject, proposal, record)
-                return response
-            key = (subject, hash(call.asked.body), gist(errors[0].failure.message))
-            if defeat := self._hopeless.get(key):
-                raise self._error_for(defeat, errors, call, subject)
-            try:
-                proposal = attempts.send(errors[-1].failure)
-            except StopIteration as end:
-                if end.value.plainest:
-                    self._hopeless[key] = end.value
-                raise self._error_for(end.value, errors, call, subject) from None
+        model = _model_key(call, record)
+        progress = call.progress or await self._begin(call, model)
+        sent = as_sent(call, progress.policy, progress.search.workarounds)
+        record.detail.window = progress.policy.window
+        await self._refuse_if_it_would_be_cut(sent, progress.policy)
+        record.call.trimmed = trimmed_results(sent)
+        try:
+            response = await self._inner.open(sent, record)
+        except ErrorResponse as error:
+            progress.errors.append(error)
+            raise await self._after_error(call, sent, progress, model) from None
+        except UpstreamUnreachable:
+            self._knowledge.doubt_facts(call.destination)
+            raise
+        self._after_acceptance(call, progress, model, record)
+        if not call.understood:
+            return response
+        accepted = AcceptedAttempt(call, sent, progress, model, record, self._knowledge, self._warnings)
+        return SourceResponse(response.body, accepted.reading(response.config), response.headers, check=accepted.check)
 
-    async def _negotiation(self, call: ModelCall, subject: Subject, record: CallRecord) -> Negotiation:
-        upstream = call.destination.upstream
-        return Negotiation(
-            Pupil(call.request, call.session, call.asked.doc if call.is_tap else None, now_ms()),
-            await self._book.about(subject),
-            lru_cache(_DRAFTS_KEPT)(partial(_draft, call)),
-            may_reshape=upstream.is_named,
-            window=record.detail.window or upstream.context_window,
+    async def _begin(self, call: ModelCall, model: ModelKey) -> Progress:
+        """Decide how the call is treated here. Its further attempts at this destination keep to that."""
+        policy = decide(self._settings, call, await self._knowledge.facts(call.destination, call.inbound))
+        if policy.tool_calls == "prompted" and self._settings.tool_calls == "auto" and call.request.tools:
+            news = "takes no tools (its chat template has no place for them); they go in the system prompt"
+            self._warnings.once(f"{model.model} at {model.upstream} {news}")
+        if call.dropped_tools:
+            policy = replace(policy, tool_calls="prompted")
+        key = RequestKey(call.request, call.session, call.asked.doc if call.is_tap else None, now_ms())
+        cache = self._knowledge.workarounds
+        learned = [each for each in await cache.about(model) if key.is_covered_by(each)]
+        tested = None if call.is_follow_up else cache.due_for_test(model, learned, call.request)
+        limits = SearchLimits(
+            may_reshape=call.destination.upstream.is_named,
+            may_prompt=policy.tool_calls == "auto",
+            may_trim=policy.trims,
+            window=policy.window,
         )
+        search = Search(key, learned, tested, limits, partial(as_candidate, call, policy))
+        return Progress(policy, search)
 
-    def _accepted(self, call: ModelCall, subject: Subject, proposal: Proposal, record: CallRecord) -> None:
-        self._largest_accepted[subject] = max(len(call.asked.body), self._largest_accepted.get(subject, 0))
-        if proposal.doubt:
-            cause = one_line(proposal.doubt, 120)
-            record.notes.add("dropped", f"more than may be needed, until later calls find the cause of: {cause}")
-        if not (proposal.learnt or proposal.unlearnt):
+    async def _refuse_if_it_would_be_cut(self, sent: ModelCall, policy: Policy) -> None:
+        """Ollama drops the oldest messages to fit its window and says nothing, where other servers refuse."""
+        destination = sent.destination
+        if not (policy.window and self._knowledge.known_facts(destination).server == OLLAMA):
             return
-        for lesson in self._book.revise(subject, proposal.learnt, proposal.unlearnt):
-            refused = one_line(str(lesson.workarounds[0].change))
-            message = "%s at %s refuses %s; %s go without from now on"
-            log.warning(message, one_line(subject.model), subject.upstream, refused, _WHO[scope_of(lesson)])
+        if not surely_exceeds(sent.after_steps, policy.window):
+            return
+        facts = await self._knowledge.ask_now(destination, sent.inbound)  # the window may have been enlarged since
+        if facts.window and surely_exceeds(sent.after_steps, facts.window):
+            size = f"the prompt is about {request_tokens(sent.after_steps):,} tokens"
+            message = f"{size}, and {OLLAMA} would cut it to the model's context window of {facts.window:,}"
+            self._warnings.once(f"{message}: {how_to_enlarge(facts)}", (destination.model, facts.window))
+            raise CallFailed(Failure(400, f"shimtap: {message}; {how_to_enlarge(facts)}", "overflow"))
 
-    def _error_for(
-        self, defeat: Defeat, errors: list[ErrorResponse], call: ModelCall, subject: Subject
-    ) -> ErrorResponse:
-        """The upstream's own, byte for byte, unless the attempts have shown more than it says."""
-        failure = defeat.failure
-        last = defeat.plainest or failure
-        if defeat.is_too_large or self._is_too_large(last, call, subject):
-            return _reworded(errors[-1], as_overflow(last))
-        if gist(last.message) != gist(failure.message):
-            message = f"{failure.message} [shimtap sent a plainer request too, and got: {last.message}]"
-            return _reworded(errors[-1], Failure(failure.status, message, code=failure.code))
-        if not is_refusal(failure):
-            return errors[-1]
-        # The earliest to say so answers the request that is most like the client's.
-        alike = (error for error in errors if gist(error.failure.message) == gist(failure.message))
-        return next(alike, None) or _reworded(errors[-1], failure)
+    def _after_acceptance(self, call: ModelCall, progress: Progress, model: ModelKey, record: CallRecord) -> None:
+        search = progress.search
+        helped, disproved = search.conclusions()
+        if helped or disproved:
+            self._knowledge.learn(model, search.key, helped, disproved)
+        _note_losses(call, progress, record)
+        if call.corrections:
+            again = " again" if call.corrections[1:] else ""
+            why = call.corrections[-1].mistake.why
+            record.notes.repair(f"a tool call was{again} unrepairable ({why}), so the model was told and asked anew")
+        elif call.dropped_tools:
+            record.notes.add("added", "a second reply, with the tools as text, since the first was made without them")
 
-    def _is_too_large(self, failure: Failure, call: ModelCall, subject: Subject) -> bool:
-        if not (call.destination.upstream.is_named and is_refusal(failure)):
+    async def _after_error(
+        self, call: ModelCall, sent: ModelCall, progress: Progress, model: ModelKey
+    ) -> SendAgain | CallFailed:
+        search, error = progress.search, progress.errors[-1]
+        failure = error.failure
+        again = SendAgain(replace(call, progress=progress, reason=f"the upstream answered {failure.status}"), error)
+        if search.advance(failure):
+            return again
+        if overflow := search.overflow_in(failure):
+            return error if overflow is failure else _reworded(error, overflow)
+        if await self._is_probably_too_large(sent, failure, progress.policy, model):
+            return again if search.trim(failure) else _reworded(error, as_overflow(failure))
+        if hopeless := search.conclusion_on_giving_up():
+            self._knowledge.learn(model, search.key, [hopeless])
+        return _error_for_client(progress.errors, search.unexplained)
+
+    async def _is_probably_too_large(self, sent: ModelCall, failure: Failure, policy: Policy, model: ModelKey) -> bool:
+        """For a refusal that no plainer request got round."""
+        if not (sent.destination.upstream.is_named and is_refusal(failure)):
             return False
-        is_largest = len(call.asked.body) > self._largest_accepted.get(subject, 0)
-        return is_largest and only_size_is_left(failure, request_tokens(call.after_steps))
+        if not only_size_is_left(failure, request_tokens(sent.after_steps), policy.window):
+            return False
+        return not await self._knowledge.has_answered(model, len(sent.asked.body))
 
 
-def _reworded(error: ErrorResponse, failure: Failure) -> ErrorResponse:
-    return ErrorResponse(failure, failure.status, error.headers, error.body, verbatim=False)
-
-
-def _subject(call: ModelCall, record: CallRecord) -> Subject:
-    """A tap's lessons are apart from a translation's, so that its client loses a field only if that was refused."""
+def _model_key(call: ModelCall, record: CallRecord) -> ModelKey:
+    """A tap learns apart from a translation, so that its client loses a field only if that was refused."""
     upstream = call.destination.upstream
     thinking = call.request.thinking
     situation = [upstream.dialect.name]
@@ -134,40 +145,30 @@ def _subject(call: ModelCall, record: CallRecord) -> Subject:
         situation.append("tap" if upstream.is_named else "tap on its vendor")
     if thinking and not thinking.off:
         situation.append("reasoning")
-    model = record.scrubber.text(call.destination.model).encode(errors="replace").decode().replace("\0", "")
-    return Subject(upstream.name, model[:200], ", ".join(situation))
+    model = storable(record.scrubber.text(call.destination.model), 200)
+    return ModelKey(upstream.name, model, ", ".join(situation))
 
 
-def _with(workarounds: Workarounds, call: ModelCall) -> ModelCall:
-    if not workarounds:
-        return call
-    upstream = call.destination.upstream
-    dialect = other_dialect(workarounds)
-    if dialect and not upstream.dialect_is_named:
-        upstream = replace(upstream, dialect=DIALECTS[dialect])
-    profile = adapted(call.destination.profile, workarounds)
-    if not _can_be_translated(call):
-        profile = msgspec.structs.replace(profile, translate=False)
-    return replace(call, destination=replace(call.destination, upstream=upstream, profile=profile))
+def _note_losses(call: ModelCall, progress: Progress, record: CallRecord) -> None:
+    """A caution, so that it reaches the summary of `run`. A trim has a finding of its own."""
+    changes = [workaround.change for workaround in progress.search.workarounds]
+    losses = [str(change) for change in changes if not isinstance(change, TrimTo) and change.is_loss_for(call.request)]
+    if losses:
+        text = f"the model went without {some_of(losses)}, since its upstream did not take a request with that"
+        record.notes.caution("workaround", f"{text}. `shimtap doctor` shows why, and `doctor --forget` tries again")
 
 
-def _can_be_translated(call: ModelCall) -> bool:
-    return call.understood and not call.request.continues and not call.request.provider_state
+def _error_for_client(errors: list[ErrorResponse], unexplained: Failure | None) -> ErrorResponse:
+    """The upstream's own, byte for byte, unless the attempts have shown more than it says."""
+    last = errors[-1]
+    if not is_refusal(last.failure):
+        return last
+    if unexplained and gist(unexplained.message) != gist(last.failure.message):
+        message = f"{unexplained.message} [shimtap sent a plainer request too, and got: {last.failure.message}]"
+        return _reworded(last, Failure(unexplained.status, message, code=unexplained.code))
+    # The earliest to say so answers the request that is most like the client's.
+    return next(error for error in errors if gist(error.failure.message) == gist(last.failure.message))
 
 
-def _draft(call: ModelCall, workarounds: Workarounds) -> Draft | None:
-    changed = _with(workarounds, call)
-    try:
-        outgoing = changed.outgoing
-    except Untranslatable:
-        return None
-    return Draft(
-        request=changed.after_steps,
-        model=changed.destination.model,
-        body=outgoing.body,
-        profile=changed.destination.profile,
-        refusals=changed.destination.upstream.dialect.refusals,
-        is_tap=changed.is_tap,
-        sampling=outgoing.sampling,
-        forced=changed.forced,
-    )
+def _reworded(error: ErrorResponse, failure: Failure) -> ErrorResponse:
+    return ErrorResponse(failure, failure.status, error.headers, error.body, verbatim=False)

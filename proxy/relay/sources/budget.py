@@ -3,10 +3,11 @@
 What was spent is read from the store before each call, so instances that share a store share a budget. The calls that
 this process has let through are laid over that, since the store hears of them a moment late. A call's tokens are known
 only when it ends, so the last call, or the last few in parallel, can overshoot a limit on tokens or cost.
+
+Each further attempt of a call comes here too. What the call has spent so far counts, but it is still one call.
 """
 
 import asyncio
-import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,10 +16,10 @@ from cachetools import LRUCache
 from proxy.agents import stopping
 from proxy.base.call_errors import CallFailed
 from proxy.base.errors import StoreError
+from proxy.base.once import Warnings
 from proxy.base.pricing import Price, load_prices, price_of
 from proxy.base.records import Call, Record, Session
 from proxy.base.settings import Settings
-from proxy.base.terminal import one_line
 from proxy.base.wording import counted, dollars
 from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.record import CallRecord
@@ -27,11 +28,9 @@ from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.spending import SPENDING_SOURCES, calls_with_ids, spending_outcomes
 from shims.model import Usage
-
-log = logging.getLogger("shimtap")
+from shims.tokens import tokens_in_bytes
 
 _SESSIONS = 4096
-_BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +64,7 @@ class Budget:
         self._database = database
         self._inner = inner
         self._accounts: LRUCache[str, _Account] = LRUCache(_SESSIONS)
-        self._warned: set[str] = set()
+        self._warn = Warnings().once
         if settings.max_cost is not None:
             load_prices()
 
@@ -88,7 +87,7 @@ class Budget:
             }
             own_spends = {id_: self._spend(own) for id_, own in account.admitted.items()}
             spends = dict.fromkeys(account.pending, _Spend()) | own_spends | account.ended
-            if reached := self._reached(list(spends.values())):
+            if reached := self._reached(list(spends.values()), len(spends.keys() - {call.id})):
                 flag, spent = reached
                 self._warn(f"session {session} is stopped by {flag}: it has spent {spent}")
                 # No figure: OpenCode retries any error whose text holds a number such as 500.
@@ -101,11 +100,11 @@ class Budget:
         if record.call.kind == "generate" and record.call.source in SPENDING_SOURCES:
             self._spend(record.call)
 
-    def _reached(self, spends: list[_Spend]) -> tuple[str, str] | None:
+    def _reached(self, spends: list[_Spend], other_calls: int) -> tuple[str, str] | None:
         """The limit that has been reached, and what was spent."""
         limits = self._settings
-        if limits.max_calls is not None and len(spends) >= limits.max_calls:
-            return "--max-calls", counted(len(spends), "model call")
+        if limits.max_calls is not None and other_calls >= limits.max_calls:
+            return "--max-calls", counted(other_calls, "model call")
         if limits.max_tokens is not None and (tokens := sum(spend.tokens for spend in spends)) >= limits.max_tokens:
             return "--max-tokens", counted(tokens, "token")
         if limits.max_cost is not None and (cost := round(sum(spend.cost for spend in spends), 9)) >= limits.max_cost:
@@ -126,7 +125,7 @@ class Budget:
     def _spend(self, call: Call) -> _Spend:
         usage = call.usage
         if not usage.total_tokens and call.outcome in ("ok", "cut", "cancelled"):
-            usage = Usage(input_tokens=call.request_bytes // _BYTES_PER_TOKEN)
+            usage = Usage(input_tokens=tokens_in_bytes(call.request_bytes))
             if call.outcome == "ok" and (self._settings.max_tokens, self._settings.max_cost) != (None, None):
                 self._warn(f"{call.model} reports no usage, so the limits count a token for 4 bytes of each request")
         if self._settings.max_cost is None or call.source != "live" or not usage.total_tokens:
@@ -152,8 +151,3 @@ class Budget:
         elif price.basis == "local":
             self._warn(f"--max-cost counts {model} as free, since it runs on this machine; [prices] can say otherwise")
         return price
-
-    def _warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            log.warning("%s", one_line(text))

@@ -2,18 +2,20 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from proxy.base.call_errors import CallFailed, ErrorResponse, StreamCut, UpstreamTimeout, UpstreamUnreachable
 from proxy.base.terminal import one_line
-from proxy.relay.call.model_call import ModelCall
+from proxy.relay.call.model_call import Fallbacks, ModelCall
 from proxy.relay.call.record import CallRecord
-from proxy.relay.sources.source import Source, SourceResponse
+from proxy.relay.sources.source import SendAgain, Source, SourceResponse
 from proxy.relay.upstreams.routing import Destination, Upstreams
 from shims.fitting.fit import Untranslatable
+from shims.model import Failure
 
 log = logging.getLogger("shimtap")
 
@@ -24,45 +26,62 @@ _SESSIONS = 4096
 class Fallback:
     """Tries an upstream's fallbacks in order, and keeps a session with the one that answered for a while."""
 
-    def __init__(self, upstreams: Upstreams, inner: Source) -> None:
+    def __init__(self, upstreams: Upstreams, inner: Source, clock: Callable[[], float] = time.monotonic) -> None:
         self._upstreams = upstreams
         self._inner = inner
-        # By session, upstream and model: the place of its fallback among the choices, and until when.
-        self._stays: LRUCache[tuple[str, str, str], tuple[int, float]] = LRUCache(_SESSIONS)
+        # By session, and by the primary's upstream and model: the name of the fallback that the session stays with.
+        self._stays: TTLCache[tuple[str, str], str] = TTLCache(_SESSIONS, STAY_S, timer=clock)
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
-        primary = call.destination
-        held_upstream = bool(call.request.continues)  # only the primary has the rest of the conversation
-        if not primary.upstream.fallbacks or held_upstream or not call.understood:
+        if call.fallbacks is None:
+            call = self._with_choices(call)
+        fallbacks = call.fallbacks
+        if fallbacks is None:
             return await self._inner.open(call, record)
+        try:
+            response = await self._inner.open(call, record)
+        except CallFailed as error:
+            if not _is_outage(error):
+                raise
+            outage = fallbacks.outage or error.failure
+            reason = f"{_name(call.destination)} failed with {error.failure.status}"
+            elsewhere = _first_possible(replace(call, reason=reason), replace(fallbacks, outage=outage))
+            if elsewhere is None:
+                raise
+            raise SendAgain(elsewhere, error) from None
+        self._answered(call, fallbacks, record)
+        return response
 
-        choices = [primary, *self._upstreams.fallbacks_of(primary, call.inbound.dialect)]
-        key = (call.session, primary.upstream.name, primary.model)
-        first = self._current(key)
-        outages: list[CallFailed] = []
-        for place in dict.fromkeys([first, *range(len(choices))]):
-            attempt = _sent_to(choices[place], call) if place else call
-            if place and not _can_be_sent(attempt):
-                continue
-            record.call.fallback = place > 0
-            try:
-                response = await self._inner.open(attempt, record)
-            except CallFailed as error:
-                if not _is_outage(error):
-                    raise
-                outages.append(error)
-                continue
-            if outages:
-                self._stays[key] = (place, time.monotonic() + STAY_S)
-                _log_move(call.session, choices[place], outages[0], record)
-            if place:
-                record.notes.add("forced", f"the fallback {_name(choices[place])} in place of {_name(primary)}")
-            return response
-        raise outages[-1]
+    def _with_choices(self, call: ModelCall) -> ModelCall:
+        primary = call.destination
+        is_held_upstream = bool(call.request.continues)  # only the primary has the rest of the conversation
+        if not primary.upstream.fallbacks or is_held_upstream or not call.understood:
+            return call
+        others = self._upstreams.fallbacks_of(primary, call.inbound.dialect)
+        choices = [primary, *(_standing_in(other, call) for other in others)]
+        stay = self._stays.get((call.session, _name(primary)))
+        choices.sort(key=lambda choice: _name(choice) != stay)
+        return _first_possible(call, Fallbacks(primary, tuple(choices))) or call
 
-    def _current(self, key: tuple[str, str, str]) -> int:
-        place, until = self._stays.get(key, (0, 0))
-        return place if time.monotonic() < until else 0
+    def _answered(self, call: ModelCall, fallbacks: Fallbacks, record: CallRecord) -> None:
+        chosen, primary = _name(call.destination), _name(fallbacks.primary)
+        key = (call.session, primary)
+        if fallbacks.outage and self._stays.get(key) != chosen:
+            self._stays[key] = chosen
+            _log_move(call.session, chosen, fallbacks.outage, record)
+        if call.destination is not fallbacks.primary:
+            record.call.fallback = True
+            record.notes.add("forced", f"the fallback {chosen} in place of {primary}")
+
+
+def _first_possible(call: ModelCall, fallbacks: Fallbacks) -> ModelCall | None:
+    """The call for the first untried destination that can take it."""
+    for position, destination in enumerate(fallbacks.untried, 1):
+        rest = replace(fallbacks, untried=fallbacks.untried[position:])
+        moved = replace(call.sent_to(destination), fallbacks=rest)
+        if destination is fallbacks.primary or _can_be_sent(moved):
+            return moved
+    return None
 
 
 def _is_outage(error: CallFailed) -> bool:
@@ -71,13 +90,13 @@ def _is_outage(error: CallFailed) -> bool:
     return isinstance(error, UpstreamUnreachable | UpstreamTimeout | StreamCut)
 
 
-def _sent_to(fallback: Destination, call: ModelCall) -> ModelCall:
+def _standing_in(fallback: Destination, call: ModelCall) -> Destination:
     profile = msgspec.structs.replace(
         fallback.profile,
         searches=call.destination.profile.searches,
         translate=fallback.profile.translate or bool(call.continues),  # it does not know the primary's ids
     )
-    return replace(call, destination=replace(fallback, profile=profile))
+    return replace(fallback, profile=profile)
 
 
 def _can_be_sent(call: ModelCall) -> bool:
@@ -91,6 +110,6 @@ def _name(destination: Destination) -> str:
     return f"{destination.model} at {destination.upstream.name}"
 
 
-def _log_move(session: str, chosen: Destination, outage: CallFailed, record: CallRecord) -> None:
-    cause = one_line(record.scrubber.text(f"{outage.failure.status}: {outage.failure.message}"), 200)
-    log.warning("session %s goes to %s, after %s", one_line(session), one_line(_name(chosen)), cause)
+def _log_move(session: str, chosen: str, outage: Failure, record: CallRecord) -> None:
+    cause = one_line(record.scrubber.text(f"{outage.status}: {outage.message}"), 200)
+    log.warning("session %s goes to %s, after %s", one_line(session), one_line(chosen), cause)

@@ -30,6 +30,8 @@ class Faults:
         self._calls: Counter[str | None] = Counter()  # by the session that the client named
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
+        if call.is_follow_up:
+            return await self._inner.open(call, record)
         self._calls[call.inbound.session] += 1
         fault = self._faults.get(self._calls[call.inbound.session])
         if fault is None:

@@ -1,4 +1,4 @@
-"""The upstream as a source. It asks once; trying again is for the wrappers."""
+"""The upstream as a source. It asks once; asking again is for `Retrying`."""
 
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -44,16 +44,18 @@ class Live:
         record.call.model = destination.model or None
         record.detail.issuer = upstream.issuer(destination.model)
         record.changed(outgoing.notes, outgoing.sampling)
-        accepted = await self.ask(upstream, request, record, verbatim=tap)
+        accepted = await self.ask(upstream, request, record, verbatim=tap, reason=call.reason)
         config = PipeConfig(upstream.dialect, tap, destination.profile, outgoing.client_names)
         return SourceResponse(accepted.body, config, accepted.headers)
 
-    async def ask(self, upstream: Upstream, request: HttpRequest, record: CallRecord, *, verbatim: bool) -> Accepted:
+    async def ask(
+        self, upstream: Upstream, request: HttpRequest, record: CallRecord, *, verbatim: bool, reason: str = ""
+    ) -> Accepted:
         """Any request at all. `verbatim` says that the answer is in the client's own dialect."""
         record.call.source = "live"
         record.call.upstream = upstream.name
         record.call.upstream_dialect = upstream.dialect.name
-        attempt = record.asking(request)
+        attempt = record.asking(request, reason)
         response = await self._client.send(request)
         attempt.status = response.status
         attempt.response_headers = response.headers

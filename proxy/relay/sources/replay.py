@@ -20,6 +20,8 @@ class Replay:
         self._otherwise = otherwise
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
+        if call.is_follow_up:  # of a call that went live
+            return await self._otherwise.open(call, record)
         dialect = call.inbound.dialect
         target = ReplayTarget(call.caller.name, record.call.purpose, call.request, dialect, call.shape, call.identity)
         decision = await asyncio.to_thread(

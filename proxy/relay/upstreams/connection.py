@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection to an upstream, for `transport`. It fails with httpx's exceptions."""
 
 import asyncio
+import selectors
 from collections.abc import Callable
 from typing import cast
 
@@ -9,6 +10,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 _MAX_HEAD_BYTES = 2**20
 _MAX_UNREAD_BYTES = 2**19  # beyond this the upstream is made to wait for a slow client
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # neither needs a descriptor of its own
 _FRAMING_HEADERS = (b"content-length", b"transfer-encoding")
 
 
@@ -76,8 +78,13 @@ class Connection(asyncio.Protocol):
         return self.is_open and not (self._unread > _MAX_UNREAD_BYTES or self._transport.get_write_buffer_size())
 
     @property
-    def heard_in_this_exchange(self) -> bool:
-        return self._received > 0
+    def is_quiet(self) -> bool:
+        """Whether an idle connection is open still. Its end may have arrived since the event loop last looked."""
+        if not self.is_open:
+            return False
+        with _Selector() as selector:
+            selector.register(self._transport.get_extra_info("socket").fileno(), selectors.EVENT_READ)
+            return not selector.select(0)
 
     def send(self, method: str, head: bytes, body: bytes) -> ResponseInProgress:
         """Does not wait, so an upstream that stops reading runs into the time limit of `headers`."""

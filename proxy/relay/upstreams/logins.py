@@ -1,6 +1,5 @@
 """Subscription logins. One goes only to its own vendor, or to the upstream that the user has named for it."""
 
-import logging
 from base64 import urlsafe_b64decode
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 
 from proxy.agents.launching import PLACEHOLDER_KEY
 from proxy.base.inbound import KEY_HEADERS, Inbound
+from proxy.base.once import Warnings
 from proxy.base.records import Purpose
 from proxy.base.settings import Settings
 from proxy.relay.upstreams.routing import Destination, Upstreams
@@ -15,8 +15,6 @@ from proxy.relay.upstreams.upstream import Upstream
 from shims.jsonio import parse_object
 from shims.profile import Profile
 from shims.registry import DIALECTS
-
-log = logging.getLogger("shimtap")
 
 
 class LoginUpstream(Upstream):
@@ -69,7 +67,7 @@ class LoginRouter:
         self._may_forward = settings.forward_login
         self._upstreams = upstreams
         self._named = upstreams.default
-        self._told: set[str] = set()
+        self._warnings = Warnings()
 
     def screened(self, inbound: Inbound) -> Inbound:
         """The request with a placeholder for its login, unless that has somewhere to go."""
@@ -105,13 +103,11 @@ class LoginRouter:
 
     def _tell_once(self, subscription: Subscription) -> None:
         is_offline = self._named is not None and self._named.offline
-        if not (is_offline or subscription.vendor in self._told):
-            self._told.add(subscription.vendor)
-            log.warning(
-                "a %s login was not sent on: it goes only to its own vendor, or with --forward-login to an upstream "
-                "of the %s dialect. The upstream gets its own key, or a placeholder",
-                subscription.vendor,
-                subscription.dialect,
+        if not is_offline:
+            self._warnings.once(
+                f"a {subscription.vendor} login was not sent on: it goes only to its own vendor, or with "
+                f"--forward-login to an upstream of the {subscription.dialect} dialect. "
+                "The upstream gets its own key, or a placeholder"
             )
 
 

@@ -4,8 +4,6 @@ import asyncio
 from contextlib import suppress
 from urllib.parse import quote, urlsplit
 
-from cachetools import LRUCache, TLRUCache
-
 from proxy import __version__
 from proxy.base.call_errors import CallFailed
 from proxy.base.inbound import Inbound, classify
@@ -18,59 +16,11 @@ from shims.jsonio import dumps
 from shims.model import Json
 
 _PATIENCE_S = 2
-_LOADING_PATIENCE_S = 60
+LOADING_PATIENCE_S = 60
 _MAX_ANSWER_BYTES = 16 * 2**20
-_KNOWN_FOR_S = 300  # a server can be restarted with another window
-_UNLOADED_FOR_S = 1  # the first call loads the model
-_MODELS = 256
-
-_Key = tuple[str, str]  # upstream and model
 
 
-class Servers:
-    """What is known of each upstream's models. The window that the user set comes before any that a server gives."""
-
-    def __init__(self, client: UpstreamClient) -> None:
-        self._client = client
-        self._fresh: TLRUCache[_Key, ServerFacts] = TLRUCache(_MODELS, _expiry)
-        self._last: LRUCache[_Key, ServerFacts] = LRUCache(_MODELS)
-
-    def known(self, destination: Destination) -> ServerFacts:
-        """Without asking."""
-        said = self._last.get(_key(destination), ServerFacts())
-        return ServerFacts(destination.upstream.context_window) | said
-
-    async def facts(self, destination: Destination, inbound: Inbound) -> ServerFacts:
-        """`inbound` brings the client's key."""
-        if self._is_due(destination):
-            self._learn(destination, await _Probe(destination, self._client, inbound).facts(load=False))
-        return self.known(destination)
-
-    def facts_before_serving(self, destination: Destination, *, load: bool) -> ServerFacts:
-        """For code that has no event loop. `load` has Ollama load the model, since it says nothing before that."""
-
-        async def ask() -> ServerFacts:
-            client = UpstreamClient(_LOADING_PATIENCE_S)  # connections belong to the loop that made them
-            try:
-                return await _Probe(destination, client, None).facts(load=load)
-            finally:
-                await client.close()
-
-        if self._is_due(destination):
-            self._learn(destination, asyncio.run(ask()))
-        return self.known(destination)
-
-    def _is_due(self, destination: Destination) -> bool:
-        upstream = destination.upstream
-        return _key(destination) not in self._fresh and not (upstream.offline or upstream.is_vendor)
-
-    def _learn(self, destination: Destination, said: ServerFacts) -> None:
-        key = _key(destination)
-        self._fresh[key] = said
-        self._last[key] = said | self._last.get(key, ServerFacts())  # a model that was unloaded comes back the same
-
-
-class _Probe:
+class Probe:
     """The questions about one model. A request that fails or takes too long counts as an empty answer."""
 
     def __init__(self, destination: Destination, client: UpstreamClient, inbound: Inbound | None) -> None:
@@ -88,7 +38,7 @@ class _Probe:
         if listed.server or not facts.server:  # else the list can only give the window that the model was trained for
             facts |= listed
         if load and not facts.window and (loading := self._loading(facts.server)):
-            await self._ask(loading, _LOADING_PATIENCE_S)
+            await self._ask(loading, LOADING_PATIENCE_S)
             return await self.facts(load=False)
         return facts
 
@@ -141,12 +91,3 @@ class _Probe:
                 finally:
                     await response.close()
         return as_page(bytes(body))
-
-
-def _key(destination: Destination) -> _Key:
-    return destination.upstream.name, destination.model
-
-
-def _expiry(key: _Key, facts: ServerFacts, now: float) -> float:
-    is_yet_to_load = facts.server and not facts.window
-    return now + (_UNLOADED_FOR_S if is_yet_to_load else _KNOWN_FOR_S)

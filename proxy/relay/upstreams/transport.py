@@ -36,14 +36,9 @@ class BurstTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, timeouts = request.url, request.extensions["timeout"]
         origin = (url.scheme, url.raw_host.decode(), url.port or _DEFAULT_PORTS[url.scheme])
-        if connection := self._take_idle(origin):
-            try:
-                return await self._exchange(origin, connection, request)
-            except httpx.NetworkError:
-                # A server may close an idle connection just as we write to it. Then it has begun no reply.
-                if connection.heard_in_this_exchange:
-                    raise
-        return await self._exchange(origin, await self._connect(origin, timeouts["connect"]), request)
+        # A request is written once. If the connection then breaks, the server may have read it and will bill for it.
+        connection = self._take_idle(origin) or await self._connect(origin, timeouts["connect"])
+        return await self._exchange(origin, connection, request)
 
     async def aclose(self) -> None:
         for origin in list(self._idle):
@@ -90,8 +85,9 @@ class BurstTransport(httpx.AsyncBaseTransport):
         while idle:
             connection, expiry = idle.popitem()  # the latest, which is the likeliest to be open
             expiry.cancel()
-            if connection.is_open:
+            if connection.is_quiet:
                 return connection
+            connection.close()
         return None
 
 

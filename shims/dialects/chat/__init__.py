@@ -7,6 +7,7 @@ from shims.dialect import Dialect, DialectMatch, Route
 from shims.dialects import openai
 from shims.dialects.chat.declared import declared
 from shims.dialects.chat.decode import ChatTranscript, decode
+from shims.dialects.chat.edit import replace_conversation, replace_results
 from shims.dialects.chat.encode import encode, encode_turns
 from shims.dialects.chat.patch import patch
 from shims.dialects.chat.reader import ChatReader
@@ -47,4 +48,6 @@ DIALECT = Dialect(
     knobs={name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")},
     refusals=REFUSALS,
     patch=patch,
+    replace_results=replace_results,
+    replace_conversation=replace_conversation,
 )

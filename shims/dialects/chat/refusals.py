@@ -1,6 +1,7 @@
 """How chat upstreams refuse a request, in order of blame."""
 
 from shims.errors.workarounds import named
+from shims.errors.workarounds.candidate import Refusals
 from shims.errors.workarounds.changes import (
     AlternatingRoles,
     CapNamed,
@@ -14,7 +15,6 @@ from shims.errors.workarounds.changes import (
     Without,
     WithoutField,
 )
-from shims.errors.workarounds.draft import Refusals
 from shims.errors.workarounds.named import KnownRefusal, by_content
 from shims.profile import Feature
 

@@ -16,6 +16,7 @@ from shims.dialect import (
 )
 from shims.dialects.gemini.declared import declared
 from shims.dialects.gemini.decode import KNOBS, GeminiTranscript, decode
+from shims.dialects.gemini.edit import replace_conversation, replace_results
 from shims.dialects.gemini.encode import encode, encode_turns
 from shims.dialects.gemini.patch import generation_config, patch
 from shims.dialects.gemini.reader import GeminiReader
@@ -117,4 +118,6 @@ DIALECT = Dialect(
     refusals=REFUSALS,
     model_field="",
     patch=patch,
+    replace_results=replace_results,
+    replace_conversation=replace_conversation,
 )

@@ -6,6 +6,7 @@ from shims import fields
 from shims.dialect import Counting, Dialect, DialectHints, DialectMatch, Route, unversioned
 from shims.dialects.messages.declared import declared
 from shims.dialects.messages.decode import KNOBS, MessagesTranscript, decode
+from shims.dialects.messages.edit import replace_conversation, replace_results
 from shims.dialects.messages.encode import encode, encode_turns
 from shims.dialects.messages.patch import patch
 from shims.dialects.messages.reader import MessagesReader
@@ -82,4 +83,6 @@ DIALECT = Dialect(
     counting=Counting("input_tokens", lambda doc, model: {key: doc[key] for key in _COUNTED if key in doc}),
     refusals=REFUSALS,
     patch=patch,
+    replace_results=replace_results,
+    replace_conversation=replace_conversation,
 )

@@ -8,6 +8,7 @@ from shims.dialect import Continuing, Counting, Dialect, DialectHints, DialectMa
 from shims.dialects import openai
 from shims.dialects.responses.declared import declared
 from shims.dialects.responses.decode import KNOBS, ResponsesTranscript, decode
+from shims.dialects.responses.edit import replace_conversation, replace_results
 from shims.dialects.responses.encode import encode, encode_turns
 from shims.dialects.responses.patch import patch
 from shims.dialects.responses.reader import ResponsesReader
@@ -76,4 +77,6 @@ DIALECT = Dialect(
     ),
     refusals=REFUSALS,
     patch=patch,
+    replace_results=replace_results,
+    replace_conversation=replace_conversation,
 )

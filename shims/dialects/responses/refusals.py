@@ -1,8 +1,8 @@
 """How Responses upstreams refuse a request, in order of blame."""
 
 from shims.errors.workarounds import named
+from shims.errors.workarounds.candidate import Refusals
 from shims.errors.workarounds.changes import Without, WithoutField
-from shims.errors.workarounds.draft import Refusals
 from shims.errors.workarounds.named import KnownRefusal, by_content
 from shims.profile import Feature
 

@@ -1,11 +1,10 @@
-"""Ways round an upstream's refusal, and the search for the one that does least harm.
+"""Ways round an upstream's refusal, and what may be concluded when one of them works.
 
-changes       what a workaround is: a change to the profile, and the scope for which it holds
-reading       what an error's words say: whether it is a refusal at all, and whether it blames the model
-named         workarounds for a refusal that names its cause; each dialect orders them in its `refusals.py`
-plain         the plainest forms of a request, for a refusal that names nothing
-draft         one form of a request, as the rules see it
-narrowing     how later calls find out which parts of a plain form were needed
-lessons       what is remembered, for whom and for how long
-negotiation   the order of one call's attempts, and what each outcome teaches
+changes     what a workaround is, and whether the user loses anything by it
+reading     what an error's words say: whether it is a refusal at all, and whether it states a rule
+named       workarounds for a refusal that names its cause; each dialect orders them in its `refusals.py`
+plain       the ladder of plainer requests, for a refusal that names nothing
+candidate   one form of a request, as the rules see it
+search      the order in which one call tries these
+learned     what is remembered afterwards, for whom and for how long
 """

@@ -3,10 +3,11 @@ rules are here, and each dialect's `refusals.py` puts them in order among its ow
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from shims.errors.overflow import numbers_in
+from shims.errors.workarounds.candidate import CandidateRequest, Rule
 from shims.errors.workarounds.changes import (
     AlwaysCapAt,
     CapAt,
@@ -19,8 +20,7 @@ from shims.errors.workarounds.changes import (
     WithoutField,
     Workaround,
 )
-from shims.errors.workarounds.draft import Draft, Rule
-from shims.errors.workarounds.reading import blames_the_model
+from shims.errors.workarounds.reading import blames_the_model, lacks_media
 from shims.fitting import efforts
 from shims.profile import Feature
 
@@ -33,12 +33,13 @@ class KnownRefusal:
     change: Change
     scope: Scope = Scope.MODEL
     scope_if_lacking: Scope | None = None  # for an error that blames the model, not the request's content
+    states_the_rule: Callable[[str], bool] = blames_the_model
 
-    def __call__(self, message: str, sent: Draft) -> Iterator[Workaround]:
+    def __call__(self, message: str, sent: CandidateRequest) -> Iterator[Workaround]:
         if not re.search(self.error, message, re.IGNORECASE):
             return
-        if self.scope_if_lacking and blames_the_model(message):
-            yield Workaround(self.change, self.scope_if_lacking)
+        if self.states_the_rule(message):
+            yield Workaround(self.change, self.scope_if_lacking or self.scope, is_stated=True)
         else:
             yield Workaround(self.change, self.scope)
 
@@ -46,6 +47,11 @@ class KnownRefusal:
 def by_content(error: str, change: Change, scope: Scope = Scope.SHAPE) -> KnownRefusal:
     """The refusal of a feature that a model may lack, but that one request can also get wrong."""
     return KnownRefusal(error, change, scope, scope_if_lacking=Scope.MODEL)
+
+
+def _of_media(error: str, feature: Feature) -> KnownRefusal:
+    """Most such refusals are of one bad file, which says nothing of another conversation's."""
+    return KnownRefusal(error, Without(feature), Scope.CONVERSATION, Scope.MODEL, states_the_rule=lacks_media)
 
 
 # In order of blame: top_p goes first where only one of the two is allowed.
@@ -66,26 +72,32 @@ _EFFORT_WORD = re.compile(rf"(?<!too )(?<!so )\b({'|'.join(efforts.SCALE)})\b(?!
 _ABOUT_REASONING = re.compile(r"effort|reasoning|thinking|budget", re.IGNORECASE)
 _ALWAYS_REASONS = re.compile(r"mandatory|(cannot|can't) be (disabled|turned off)|only works in thinking|disabled", re.I)
 _ABOUT_A_VALUE = re.compile(r"\b(values?|level|enum|one of)\b", re.IGNORECASE)
-_ABOUT_TOKENS = re.compile(r"tokens?\b|\b(output|completion|generat|repl[yi]|answer|response length)", re.IGNORECASE)
+_LISTS_OR_REFUSES = re.compile(r"support|must be|should be|one of|expected|allowed|valid|\buse\b", re.IGNORECASE)
+_ABOUT_OUTPUT = re.compile(r"tokens\b|\b(output|completion|generat|repl[yi]|answer|response length)", re.IGNORECASE)
+_NAMES_THE_CAP = re.compile(r"max_?\w*tokens|(output|completion) tokens|output (length|limit|cap)", re.IGNORECASE)
+_GIVES_A_LIMIT = re.compile(
+    r"at most|up to|maximum|\blimit|range|too (large|high|big)|(less|greater|more|larger) than|between|exceed|[<>]",
+    re.IGNORECASE,
+)
 _ERROR_NUMBER = re.compile(r"\(\d+\)\s*$|\b(code|error|id)\W{1,3}\d+", re.IGNORECASE)
 _AFFORDABLE = re.compile(r"can only afford ([0-9]{3,8})\b")
 _WINDOW = re.compile(r"maximum context length (?:is|of) ([0-9]{4,8})|context limit: \d+ \+ \d+ > ([0-9]{4,8})")
 _LOWEST_CREDIBLE_CAP = 1000
 
 
-def sampling(message: str, sent: Draft) -> Iterator[Workaround]:
+def sampling(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
     for name, pattern in _SAMPLING.items():
         if name in sent.sampling and re.search(pattern, message, re.IGNORECASE):
             yield sent.without_sampling(name)
 
 
-def stale_state(message: str, sent: Draft) -> Iterator[Workaround]:
+def stale_state(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
     """State that is issued from now on is bound to the conversation as it then is, so it may go back."""
     if _STALE_STATE.search(message):
-        yield Workaround(FreshReasoning(len(sent.request.messages)), Scope.CONVERSATION)
+        yield Workaround(FreshReasoning(len(sent.request.messages)), Scope.CONVERSATION, is_stated=True)
 
 
-def nearest_effort(message: str, sent: Draft) -> Iterator[Workaround]:
+def nearest_effort(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
     """One of those that the error lists, or else the next one along."""
     effort = sent.effort
     if effort not in efforts.SCALE:
@@ -93,40 +105,41 @@ def nearest_effort(message: str, sent: Draft) -> Iterator[Workaround]:
     named = {word.lower() for word in _EFFORT_WORD.findall(message)}
     if len(named) < 2 and not _ABOUT_REASONING.search(message):
         return
+    must_reason = effort == efforts.OFF and bool(_ALWAYS_REASONS.search(message))
+    is_stated = must_reason or bool(_LISTS_OR_REFUSES.search(message))
     if named - {effort, efforts.OFF}:
         listed = tuple(each for each in efforts.SCALE if each in named - {effort})
-        yield Workaround(OnlyEfforts(listed), Scope.MODEL)
-    must_reason = effort == efforts.OFF and _ALWAYS_REASONS.search(message)
+        yield Workaround(OnlyEfforts(listed), Scope.MODEL, is_stated=is_stated)
     if must_reason or effort in named or _ABOUT_A_VALUE.search(message):
-        yield other_efforts(sent)
+        others = tuple(each for each in sent.profile.efforts or efforts.USUAL if each != effort)
+        yield Workaround(OnlyEfforts(others), Scope.MODEL, is_stated=is_stated)
 
 
-def other_efforts(sent: Draft) -> Workaround:
-    others = tuple(effort for effort in sent.profile.efforts or efforts.USUAL if effort != sent.effort)
-    return Workaround(OnlyEfforts(others), Scope.MODEL)
-
-
-def lower_cap(message: str, sent: Draft) -> Iterator[Workaround]:
+def lower_cap(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
     if affordable := _AFFORDABLE.search(message):
         tokens = int(affordable[1])
-        yield Workaround(CapAt(tokens) if sent.request.max_tokens else AlwaysCapAt(tokens), Scope.BALANCE)
+        change = CapAt(tokens) if sent.request.max_tokens else AlwaysCapAt(tokens)
+        yield Workaround(change, Scope.BALANCE, is_stated=True)
         return
     figures = numbers_in(_ERROR_NUMBER.sub("", message))
-    if not (_ABOUT_TOKENS.search(message) or sent.cap in figures):
-        return
-    if lower := [figure for figure in figures if _LOWEST_CREDIBLE_CAP <= figure < sent.cap]:
+    lower = [figure for figure in figures if _LOWEST_CREDIBLE_CAP <= figure < sent.cap]
+    names_the_cap = sent.cap in figures or bool(_NAMES_THE_CAP.search(message))
+    gives_a_limit = bool(_GIVES_A_LIMIT.search(message))
+    is_about_output = bool(_ABOUT_OUTPUT.search(message)) and (gives_a_limit or "tokens" in message.lower())
+    if lower and (names_the_cap or is_about_output):
         is_exclusive = "(exclusive)" in message
-        yield Workaround(CapAt(max(lower) - is_exclusive), Scope.MODEL)
+        yield Workaround(CapAt(max(lower) - is_exclusive), Scope.MODEL, is_stated=names_the_cap and gives_a_limit)
 
 
-def cap_that_leaves_room(message: str, sent: Draft) -> Iterator[Workaround]:
+def cap_that_leaves_room(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
     """Some servers count the output cap against the window. No compaction helps if the cap alone fills it."""
-    window = _WINDOW.search(message)
-    if window and str(sent.cap) in message:
-        yield Workaround(CapAt(int(window[1] or window[2]) // 4), Scope.MODEL)
+    found = _WINDOW.search(message)
+    if found and str(sent.cap) in message:
+        window = int(found[1] or found[2])
+        yield Workaround(CapAt(window // 4), Scope.MODEL, is_stated=sent.cap > window * 3 // 4)
 
 
-def clients_own_field(message: str, sent: Draft) -> Iterator[Workaround]:
+def clients_own_field(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
     """A name that is also a plain word, such as `user`, counts only where it is set off as a name."""
     for name in sent.optional_fields:
         before = r"\b" if "_" in name else r"""(?:['"`]|: |^)"""
@@ -156,8 +169,8 @@ LAST: tuple[Rule, ...] = (
     by_content(_SCHEMA_OF_ANSWER, Without(Feature.JSON_SCHEMA)),
     by_content(r"response_format|json.mode|response_?mime_?type", Without(Feature.JSON_MODE)),
     KnownRefusal(r"schema|\.parameters|function_?declarations", Without(Feature.SCHEMA_KEYWORDS), Scope.SHAPE),
-    by_content(r"image|\bvision|multi.?modal|text.only", Without(Feature.IMAGES), Scope.CONVERSATION),
-    by_content(r"\b(file|pdf|document|audio|video)|input_(file|audio)", Without(Feature.FILES), Scope.CONVERSATION),
+    _of_media(r"image|\bvision|multi.?modal|text.only", Feature.IMAGES),
+    _of_media(r"\b(file|pdf|document|audio|video)|input_(file|audio)", Feature.FILES),
     by_content(r"""['"`]stop['"`]|stop_?sequences|(parameter|argument):? stop\b""", Without(Feature.STOP_SEQUENCES)),
     KnownRefusal(r"prefill|ending with a model turn|last (role|message).{0,30}\buser", Without(Feature.PREFILL)),
     KnownRefusal(

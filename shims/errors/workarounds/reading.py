@@ -40,13 +40,26 @@ _POINTS_INTO_CONTENT = re.compile(
     r"|corrupt|decod|download|dimension|pixel|base64|\bvalid\b|\d ?MB",
     re.IGNORECASE,
 )
+_MEDIA = (
+    r"(input[_ ])?(image|vision|multi.?modal|file|pdf|document|audio|video)s?"
+    r"(_url|[_ ](inputs?|content|messages?|blocks?|parts?|uploads?|modality))*"
+)
+_OF_THE_MODEL = r"\W*($|(for|by|in|on|with) (this |the |certain |the selected )?(\S+ )?(model|endpoint|api))|[.,;:]| - "
+_LACKS_MEDIA = re.compile(
+    rf"(not|n't) (support|accept|take) ['\"`]?{_MEDIA}({_OF_THE_MODEL})"
+    rf"|(^|[.:;] )['\"`]?{_MEDIA}['\"`]? (is |are )?(not |un|only )(supported|enabled)({_OF_THE_MODEL})"
+    rf"|unknown variant .{_MEDIA}|no endpoints found that support {_MEDIA}|required for {_MEDIA}"
+    r"|text.only|not an? (multi.?modal|vision)",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"\b(when|while|unless|together|combin\w+|stream\w*|with (?!(this|the) model))", re.IGNORECASE)
 _ECHO = re.compile(r"""["']input["']: ?[{\[]""")
 _VARYING = re.compile(r"\S*\d\S*")
 _POINTER = re.compile(r"(?<![a-z_])[a-z_]+(?:\[\d+\]|\.\d+)(?:\.[a-zA-Z_]+|\[\d+\]|\.\d+)+")
 
 
 def is_refusal(failure: Failure) -> bool:
-    """Whether another form of the request might be taken. A model with no tools needs more than a workaround."""
+    """Whether another form of the request might be taken. A model with no tools has a rule of its own."""
     if failure.kind != "error" or refuses_tools(failure):
         return False
     if failure.status in _REFUSING_STATUSES:
@@ -78,6 +91,16 @@ def gist(message: str) -> str:
 def blames_the_model(message: str) -> bool:
     """Whether the model lacks a feature, rather than this request having used it wrongly."""
     return bool(_LACKS.search(message)) and not _POINTS_INTO_CONTENT.search(message)
+
+
+def lacks_media(message: str) -> bool:
+    """Whether the model takes no such media at all. A word that narrows the kind, such as "animated", says less."""
+    return bool(_LACKS_MEDIA.search(message))
+
+
+def has_a_condition(message: str) -> bool:
+    """Whether what is refused is refused only together with something else."""
+    return bool(_CONDITION.search(message))
 
 
 def points_at_the_same(message: str, sent: Json, changed: Json) -> bool:

@@ -1,4 +1,4 @@
-"""Tell a model of a tool call that was past repair, so that it can make it again.
+"""Tell a model of a tool call that was unrepairable, so that it can make it again.
 
 With forced decoding the same request would bring the same mistake for ever.
 """
@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from shims import fields
 from shims.model import Message, Mistake, Part, Reply, Request, Text, ToolCall, ToolResult
 from shims.notes import Notes
+from shims.request.steps.step import Tap
 
 _QUOTED_CHARACTERS = 2000
 _UNSEEN = "[shimtap: a tool call that could not be read]"
@@ -35,6 +37,13 @@ class Correction:
             answers.append(Text(self._error()))
         turns = [Message("assistant", said, native=True), Message("user", answers)]
         return replace(request, messages=[*request.messages, *turns])
+
+    def edit(self, tap: Tap, before: Request, after: Request) -> None:
+        # A history must open with a user's turn, so the new turns are written after a stand-in for all the others.
+        added = [Message("user", [Text("...")]), *after.messages[len(before.messages) :]]
+        field = tap.dialect.history_field
+        _, *turns = tap.encode(Request(after.model, messages=added, tools=after.tools))[field]
+        tap.doc[field] = [*fields.objects(tap.doc, field), *turns]
 
     def _error(self) -> str:
         written = f" You wrote:\n{_shortened(self.mistake.written)}" if self.mistake.written else ""

@@ -8,6 +8,7 @@ from shims.fitting.fit import arguments_object, flagged_text
 from shims.jsonio import dumps_text
 from shims.model import Message, Part, Request, Text, Tool, ToolCall, ToolResult
 from shims.notes import Notes
+from shims.request.steps.step import Tap
 
 CALL_TAG = "<tool_call>"
 
@@ -25,21 +26,27 @@ Write one such block for each call, and then stop. The results come in the next 
 When you need no tool, answer in plain text."""
 
 
-def prompted_tools(request: Request, notes: Notes) -> Request:
+class ToolsAsText:
     """A request step. The `TextCalls` filter reads the reply."""
-    notes.add("added", "tools as text: their schemas in the system prompt, and earlier calls and results in words")
-    for name in request.hosted_tools if request.tools else ():
-        notes.add("dropped", f"hosted tool {name}")
-    instructions = _instructions(request)
-    return replace(
-        request,
-        system=[*request.system, *instructions],
-        messages=_as_text(request.messages, notes),
-        tools=[],
-        hosted_tools=[] if request.tools else request.hosted_tools,
-        tool_choice=None,
-        stop=[*request.stop, _RESULT_TAG] if instructions else request.stop,  # or the model invents the result too
-    )
+
+    def __call__(self, request: Request, notes: Notes) -> Request:
+        notes.add("added", "tools as text: their schemas in the system prompt, and earlier calls and results in words")
+        for name in request.hosted_tools if request.tools else ():
+            notes.add("dropped", f"hosted tool {name}")
+        instructions = _instructions(request)
+        return replace(
+            request,
+            system=[*request.system, *instructions],
+            messages=_as_text(request.messages, notes),
+            tools=[],
+            hosted_tools=[] if request.tools else request.hosted_tools,
+            tool_choice=None,
+            stop=[*request.stop, _RESULT_TAG] if instructions else request.stop,  # or the model invents the result too
+        )
+
+    def edit(self, tap: Tap, before: Request, after: Request) -> None:
+        """Nearly every turn changes, so the conversation is written anew among the client's own settings."""
+        tap.dialect.replace_conversation(tap.doc, tap.encode(after))
 
 
 def _instructions(request: Request) -> list[str]:

@@ -14,7 +14,7 @@ from proxy.reports.analysis.session.added_text import AddedText, Attachment, att
 from proxy.reports.analysis.session.breakdown import Breakdown, breakdown, split
 from proxy.reports.analysis.session.cost import Cost, cost_of
 from proxy.reports.analysis.session.findings import Finding, findings_in
-from proxy.reports.analysis.session.summary import Summary, summary_of
+from proxy.reports.analysis.session.summary import Summary, summary_of, was_answered_by_fallback
 from proxy.reports.analysis.timeline import Step, Timeline, ToolUse
 from proxy.reports.analysis.timeline.contents import Category
 from proxy.store.selection import FAILED_OUTCOMES
@@ -180,7 +180,7 @@ def call_entry(step: Step, began: int, settings: Settings, price_as: str | None 
         output_tokens=call.output_tokens,
         cost=cost.without_estimate,
         pricing=cost,
-        fallback=call.upstream if call.fallback else None,
+        fallback=call.upstream if was_answered_by_fallback(call) else None,
         repairs=call.repairs,
         trimmed=call.trimmed,
         breakdown=split(step),

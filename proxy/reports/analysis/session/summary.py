@@ -139,7 +139,7 @@ def summarize(
         incomplete_calls=sum(map(is_undercounted, made)),
         repairs=sum(call.repairs for call in made),
         trims=sum(call.trimmed > 0 for call in made),
-        fallbacks=sum(bool(call.fallback) for call in made),
+        fallbacks=sum(map(was_answered_by_fallback, made)),
         login=" + ".join(sorted({call.login for call in made if call.login})) or None,
         allowance=used or {},
         first_prompt=origin.first_prompt,
@@ -153,6 +153,11 @@ def agent_of(session: Session) -> str | None:
         return session.agent
     program = PurePath(session.run.command[0]).stem.lower()
     return program if program in AGENTS else None
+
+
+def was_answered_by_fallback(call: Call | CallFigures) -> bool:
+    """An older store also marks a call whose fallbacks all failed."""
+    return bool(call.fallback) and call.outcome != "error"
 
 
 def is_undercounted(call: Call | CallFigures) -> bool:

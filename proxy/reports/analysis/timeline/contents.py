@@ -9,14 +9,12 @@ from typing import Literal, get_args
 from proxy.agents.transcript import is_summary, split_commands
 from proxy.agents.volatile import split_injected, split_system
 from shims.model import Message, Request, Text, Tool, ToolResult
-from shims.request.steps.trim import plan_trim
+from shims.request.steps.trim import MARKER_TOKENS, plan_trim
 from shims.tokens import MESSAGE_TOKENS, part_tokens, text_tokens, tool_tokens
 
 Category = Literal["system", "tools", "injected", "user", "replies", "results"]
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 Sizes = Counter[Category]
-
-_MARKER_TOKENS = 43  # of what stands in for a trimmed result
 
 
 @dataclass(eq=False)
@@ -115,7 +113,7 @@ class Transcript:
         messages = [turn.message for turn in self.turns]
         places = sorted(plan_trim(Request("", messages=messages), budget=0).results)
         parts = [messages[number].parts[position] for number, position in places]
-        return [(part, part_tokens(part) - _MARKER_TOKENS) for part in parts if isinstance(part, ToolResult)]
+        return [(part, part_tokens(part) - MARKER_TOKENS) for part in parts if isinstance(part, ToolResult)]
 
     def size(self, category: Category, length: int) -> int:
         """Tokens of one category in the first `length` messages."""

@@ -11,7 +11,7 @@ from shims.jsonio import loads
 from shims.model import Json, Request, Sampling
 from shims.profile import Profile
 
-Rule = Callable[[str, "Draft"], Iterable[Workaround]]  # from an error's words and what was sent
+Rule = Callable[[str, "CandidateRequest"], Iterable[Workaround]]  # from an error's words and what was sent
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,7 +25,7 @@ class Refusals:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draft:
+class CandidateRequest:
     """A request as it would go upstream under some workarounds."""
 
     request: Request
@@ -67,7 +67,7 @@ class Draft:
         """A client's own value may just be a bad one."""
         return Workaround(WithoutField(name), Scope.MODEL if name in self.forced else Scope.SHAPE)
 
-    def differs_from(self, other: "Draft") -> bool:
+    def differs_from(self, other: "CandidateRequest") -> bool:
         """A translation may write the same JSON as the client did, in another order."""
         if self.is_tap == other.is_tap:
             return self.body != other.body

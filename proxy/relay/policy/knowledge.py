@@ -1,0 +1,147 @@
+"""All that is known of each model. Everything here expires, and no other part of the relay keeps any of it."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cachetools import TLRUCache, TTLCache
+
+from proxy.base.errors import StoreError
+from proxy.base.inbound import Inbound
+from proxy.base.records import now_ms
+from proxy.base.terminal import one_line
+from proxy.relay.policy.cache import WorkaroundCache
+from proxy.relay.upstreams.client import UpstreamClient
+from proxy.relay.upstreams.probing import LOADING_PATIENCE_S, Probe
+from proxy.relay.upstreams.routing import Destination
+from proxy.relay.upstreams.server_facts import ServerFacts
+from proxy.store.database import Database
+from proxy.store.workarounds import ModelKey, largest_answered
+from shims.errors.workarounds.changes import NativeTools, NothingHelps, PromptedTools, Scope
+from shims.errors.workarounds.learned import LearnedWorkaround, RequestKey
+
+log = logging.getLogger("shimtap")
+
+_ASK_AGAIN_AFTER_S = 300  # a server can be restarted with another window
+_UNLOADED_FOR_S = 1  # the first call loads the model
+_KEPT_WHILE_UNLOADED_S = 24 * 3600  # a model that was unloaded most often comes back the same
+_SIZE_IS_EVIDENCE_FOR_MS = 3600 * 1000
+_MODELS = 256
+_WHO = {
+    Scope.MODEL: "calls",
+    Scope.SHAPE: "calls with these tools and options",
+    Scope.CONVERSATION: "calls of this conversation",
+}
+
+
+class ModelKnowledge:
+    """What a model's server says of it, and the workarounds that it has needed."""
+
+    def __init__(self, client: UpstreamClient, database: Database) -> None:
+        self.workarounds = WorkaroundCache(database)
+        self._client = client
+        self._database = database
+        self._fresh: TLRUCache[tuple[str, str], ServerFacts] = TLRUCache(_MODELS, _expiry)
+        self._last: TTLCache[tuple[str, str], ServerFacts] = TTLCache(_MODELS, _KEPT_WHILE_UNLOADED_S)
+        self._asking: dict[tuple[str, str], asyncio.Task[ServerFacts]] = {}
+
+    # What the server says. The window that the user set comes before any that it gives.
+
+    def known_facts(self, destination: Destination) -> ServerFacts:
+        """Without asking."""
+        said = self._last.get(_key(destination), ServerFacts())
+        if window := destination.upstream.context_window:
+            return ServerFacts(window) | said
+        return said
+
+    async def facts(self, destination: Destination, inbound: Inbound) -> ServerFacts:
+        """`inbound` brings the client's key."""
+        if self._is_due(destination):
+            await self.ask_now(destination, inbound)
+        return self.known_facts(destination)
+
+    async def ask_now(self, destination: Destination, inbound: Inbound) -> ServerFacts:
+        """Only what the server says at this moment. Calls that come together share one round of questions."""
+        key = _key(destination)
+        if key not in self._asking:
+            self._asking[key] = asyncio.create_task(self._ask(destination, self._client, inbound, load=False))
+            self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
+        return await asyncio.shield(self._asking[key])
+
+    def facts_before_serving(self, destination: Destination, *, load: bool) -> ServerFacts:
+        """For code that has no event loop. `load` has the server load the model, if it says nothing before that."""
+
+        async def ask() -> None:
+            client = UpstreamClient(LOADING_PATIENCE_S)  # connections belong to the loop that made them
+            try:
+                await self._ask(destination, client, None, load=load)
+            finally:
+                await client.close()
+
+        if self._is_due(destination):
+            asyncio.run(ask())
+        return self.known_facts(destination)
+
+    def doubt_facts(self, destination: Destination) -> None:
+        """For a server that could not be reached: it may come back with other settings."""
+        self._fresh.pop(_key(destination), None)
+
+    def _is_due(self, destination: Destination) -> bool:
+        upstream = destination.upstream
+        return not (upstream.offline or upstream.is_vendor) and _key(destination) not in self._fresh
+
+    async def _ask(
+        self, destination: Destination, client: UpstreamClient, inbound: Inbound | None, *, load: bool
+    ) -> ServerFacts:
+        said = await Probe(destination, client, inbound).facts(load=load)
+        key = _key(destination)
+        self._fresh[key] = said
+        self._last[key] = said if said.window else said | self._last.get(key, ServerFacts())
+        return said
+
+    # What its answers have shown.
+
+    def learn(
+        self,
+        model: ModelKey,
+        request: RequestKey,
+        added: Sequence[LearnedWorkaround],
+        disproved: Sequence[LearnedWorkaround] = (),
+    ) -> None:
+        before = self.workarounds.current(model)
+        known = {each.identity for each in before}
+        news = [each for each in added if each.identity not in known]
+        wider = [widened for each in news if (widened := request.widened(each, before))]
+        self.workarounds.revise(model, [*wider, *added], disproved)
+        for each in (*news, *wider):
+            _log_news(model, each)
+
+    async def has_answered(self, model: ModelKey, size: int) -> bool:
+        """Whether the model has lately answered a request of at least this many bytes."""
+        since = now_ms() - _SIZE_IS_EVIDENCE_FOR_MS
+        with suppress(StoreError):  # the recorder reports a store that is down
+            return size <= await asyncio.to_thread(largest_answered, self._database, model.upstream, model.model, since)
+        return False
+
+
+def _key(destination: Destination) -> tuple[str, str]:
+    return destination.upstream.name, destination.model
+
+
+def _expiry(key: tuple[str, str], facts: ServerFacts, now: float) -> float:
+    is_yet_to_load = facts.server and not facts.window
+    return now + (_UNLOADED_FOR_S if is_yet_to_load else _ASK_AGAIN_AFTER_S)
+
+
+def _log_news(model: ModelKey, learned: LearnedWorkaround) -> None:
+    who, (change, *_) = _WHO[learned.scope], learned.changes
+    if isinstance(change, NativeTools | NothingHelps):
+        return
+    if isinstance(change, PromptedTools):
+        news = f"takes no tools ({learned.refusal}); {who} have them in the system prompt from now on"
+    elif learned.is_guess:
+        news = f"took a plainer request after an error that names no cause ({learned.refusal})"
+    else:
+        news = f"refuses {change}; {who} go without from now on"
+    log.warning("%s at %s %s", one_line(model.model), model.upstream, one_line(news, 500))
