@@ -27,7 +27,7 @@ _FROM_A_PARSER = re.compile(
     r"|model produced output that does not match|Invalid diff: (now finding less tool calls|tool call mismatch)"
     # Ollama's parsers of Qwen, GLM and Mistral pass on the bare errors of their JSON and XML readers.
     r"|^failed to parse (JSON|XML): |^XML syntax error|^empty function name|^mismatched arg_key|^tool '\S+' not found"
-    r"|^invalid character '.{1,6}' (after|in) ",
+    r"|^invalid character '.{1,6}' (after|in) |^expected element type <|^(EOF|unexpected end of JSON input)\Z",
     re.IGNORECASE,
 )
 _OPENING = 300  # characters: a gateway puts its own words first, and what comes later may be quoted

@@ -35,7 +35,14 @@ def assert_passed(carried, body):
 @every_tap
 @pytest.mark.parametrize(
     "body",
-    [None, b'{"result": "Hi"}', b"{}", b'{"logprob": -Infinity}', b'{"a": "\xff"}', b'{"a":' * 200 + b"1" + b"}" * 200],
+    [
+        None,
+        b'{"message": {"content": "Hi"}}',
+        b"{}",
+        b'{"logprob": -Infinity}',
+        b'{"a": "\xff"}',
+        b'{"a":' * 200 + b"1" + b"}" * 200,
+    ],
     ids=range(6),
 )
 def test_a_whole_reply_that_cannot_be_read_is_passed_on(dialect, repairs, body):

@@ -29,6 +29,7 @@ def test_each_written_form_is_read(form, client):
     ("text", "left"),
     [
         (f"Sure. {HERMES}", "Sure. "),
+        (f"{HERMES}\n<tool_response>", ""),
         (f"Noting it:{HERMES}<|im_end|>\n", "Noting it:"),
         (f"Sure.\r\n{HERMES}\r\n", "Sure.\r\n"),
         (f"The file has\n{HERMES.replace('eggs', 'ham')}\nin it. I do this instead.\n{HERMES}", None),

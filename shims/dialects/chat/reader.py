@@ -81,7 +81,7 @@ class ChatReader(Reader):
 
     def _whole(self, doc: Json) -> None:
         if not doc.get("choices") and not doc.get("error"):
-            if not (doc.get("message") or doc.get("detail")):
+            if not (isinstance(doc.get("message"), str) or doc.get("detail")):
                 raise Malformed("it has no 'choices'")
             self._fail(doc)
             return

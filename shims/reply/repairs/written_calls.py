@@ -22,7 +22,8 @@ from shims.reply.repairs.value_types import TypeRepairer, properties_of
 
 _BARE_OPENING = re.compile(r"\s*+(?:\[\s*+)?\{")
 _GAP = re.compile(r"\s*+")
-_END_OF_REPLY = re.compile(r"(?:\s|</s>|<[|\uff5c][\w\u2581]++[|\uff5c]>)*+\Z")  # some servers leave end tokens in
+# Some servers leave the end token or the stop sequence in the text.
+_END_OF_REPLY = re.compile(r"(?:\s|</s>|<tool_response>|<[|\uff5c][\w\u2581]++[|\uff5c]>)*+\Z")
 
 
 @dataclass(slots=True)
