@@ -56,7 +56,11 @@ class ConversationQueries:
         return {getattr(call, key): (call, details[call.id], its_session) for call, its_session in calls}
 
     def with_reply_id(self, reply_id: str) -> Call | None:
-        return next(iter(self.archive.find_calls(_calls.reply_id == storable(reply_id), latest=1)), None)
+        """None if an upstream has given this id to several replies. A replay only repeats one."""
+        has_it = _calls.reply_id == storable(reply_id)
+        if len(self.archive.find_calls(has_it, _calls.source == "live", latest=2)) > 1:
+            return None
+        return next(iter(self.archive.find_calls(has_it, latest=1)), None)
 
     def of_client(self, client: str | None, since_ms: int, latest: int) -> list[Call]:
         """The newest first."""

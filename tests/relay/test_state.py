@@ -1,9 +1,12 @@
 """What the proxy keeps for a client that cannot carry it: reasoning, signatures, ids and earlier replies."""
 
+import json
+
+import httpx
 import pytest
 
-from tests.harness import DIALECTS, Fail, Say
-from tests.harness.prompts import QUESTION
+from tests.harness import DIALECTS, Fail, Proxy, Raw, Say, Upstream
+from tests.harness.prompts import QUESTION, body_of
 from tests.harness.sdks import SDKS
 from tests.relay.lab import CROSSINGS, Lab, notes_of
 
@@ -105,3 +108,49 @@ def test_a_conversation_stored_at_the_vendor_can_go_on_elsewhere(lab):
 def test_an_unknown_previous_response_is_an_error(lab):
     answer = lab.post("responses", "chat", previous_response_id="resp_unknown")
     assert (answer.status_code, answer.json()["error"]["code"]) == (400, "previous_response_not_found")
+
+
+def signed_alike(thought, text):
+    """A reply from a server that gives every thought the same signature."""
+    content = [{"type": "thinking", "thinking": thought, "signature": "c2lnbmVk"}, {"type": "text", "text": text}]
+    reply = {"id": "msg_1", "role": "assistant", "content": content, "stop_reason": "end_turn"}
+    return Raw(json.dumps(reply), content_type="application/json")
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["named sessions", "no names"])
+@pytest.mark.parametrize("bobs_text", ["Done.", "Something else."])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_one_signature_for_all_thoughts_brings_nobody_anothers_reasoning(named, bobs_text, restarts):
+    replies = [signed_alike("Ann's thought.", "Done."), signed_alike("Bob's secret.", bobs_text), "Fine."]
+    with Upstream("messages", replies, strict=False) as vendor:
+
+        def ask(user, *messages):
+            body = body_of("messages") | {"messages": list(messages), "thinking": {"type": "adaptive"}}
+            url = f"{proxy.url}{f'/s/{user}' if named else ''}/v1/messages"
+            return httpx.post(url, json=body, trust_env=False).raise_for_status().json()
+
+        with Proxy("--upstream", vendor.url, "--upstream-dialect", "messages") as proxy:
+            anns_turn = {
+                "role": "assistant",
+                "content": ask("ann", {"role": "user", "content": "Ann's task"})["content"],
+            }
+            ask("bob", {"role": "user", "content": "Bob's task"})
+            if restarts:
+                proxy.__exit__()
+                proxy.__enter__()
+            vendor.script.insert(0, Fail(400, "unknown content type"))  # which makes this turn a translation
+            ask("ann-again", {"role": "user", "content": "A summary"}, anns_turn, {"role": "user", "content": "Go on"})
+    assert b"Bob" not in vendor.model_calls[-1].raw and b"Ann's thought" in vendor.model_calls[-1].raw
+
+
+def test_a_response_id_that_came_twice_leads_to_no_conversation(lab):
+    message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
+    same_id = Raw(
+        json.dumps({"id": lab.session, "status": "completed", "output": [message]}), content_type="application/json"
+    )
+    lab.script("responses", same_id, same_id)
+    for text in ("Ann's task", "Bob's secret"):
+        lab.post("responses", "responses", input=text).raise_for_status()
+    elsewhere = lab.script("chat", "Hi")
+    answer = lab.post("responses", "chat", previous_response_id=lab.session, input="Go on")
+    assert (answer.json()["error"]["code"], elsewhere.model_calls) == ("previous_response_not_found", [])

@@ -45,6 +45,9 @@ class Chains:
     def extend(self, continued: str, request: Request, size: int, reply_id: str, answer: Message) -> None:
         """A request that `spelled_out` returned has been answered."""
         before = self._ends.pop(continued, None)
+        if reply_id == continued or reply_id in self._ends:  # the upstream's ids are not unique
+            self._ends.pop(reply_id, None)
+            return
         self._ends[reply_id] = _Link(replace(request, tools=[]), answer, size + (before.size if before else 0))
 
     def _read(self, reply_id: str, known: dict[str, _Link]) -> _Link | None:

@@ -3,13 +3,16 @@
 Each assistant turn is traced to its call by its handle, or else by its answer (see `keys`). Runs of one task can be
 identical, so a key may lead to several calls. Then the request's own session decides, and for a request that names
 none, a conversation that nobody has gone on with yet.
+
+A handle that an upstream made need not be unique: some servers sign every thought alike. So by itself it shows only
+who issued a turn's reasoning state. What a turn lacks is put back only from a call that is known to have written it.
 """
 
 import asyncio
 import logging
 from bisect import bisect_left
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cachetools import LRUCache
@@ -21,8 +24,9 @@ from proxy.relay.conversations.recent import EarlierCall, RecentCalls
 from proxy.store.conversations import ConversationQueries
 from proxy.store.database import Database
 from shims.ids import seed_of
-from shims.model import Message, Request
-from shims.request.earlier import EarlierReplies
+from shims.model import Message, Part, Request, ToolResult
+from shims.reply.pipes.client_stream import with_own_ids
+from shims.request.earlier import EarlierReplies, EarlierReply
 from shims.request.resume.checkpoints import Checkpoints
 
 log = logging.getLogger("shimtap")
@@ -51,8 +55,8 @@ class Ancestry:
     @property
     def session(self) -> str | None:
         """That of the conversation which the request goes on with."""
-        relative = self.parent or self.writers.get(max(self.writers, default=0)) or self.retries
-        return relative.session if relative else None
+        relatives = (self.parent, self.writers.get(max(self.writers, default=0)), self.retries)
+        return next((relative.session for relative in relatives if relative and relative.session), None)
 
 
 @dataclass
@@ -77,7 +81,25 @@ class _Echo:
         return bool(seed_of(self.message))
 
     def is_of(self, call: EarlierCall) -> bool:
-        return call.handle == self.handle or call.answer == self.answer
+        if call.handle != self.handle:
+            return call.answer == self.answer
+        return (
+            self.has_our_id or call.answer == self.answer or _content(call.reply.parts) == _content(self.message.parts)
+        )
+
+    def written_by(self, call: EarlierCall) -> EarlierCall:
+        """The call that a key led to, with no more of it than belongs to this turn."""
+        if self.has_our_id or call.answer == self.answer:
+            return call
+        own_parts = with_own_ids([part for part in self.message.parts if not isinstance(part, ToolResult)])
+        session = call.session if self.is_of(call) else ""
+        return replace(call, session=session, reply=EarlierReply(call.reply.issuer, own_parts))
+
+
+def _content(parts: Sequence[Part]) -> tuple[str, list[str]]:
+    """What every client echoes of a reply."""
+    turn = Message("assistant", list(parts))
+    return turn.text.strip(), [call.name for call in turn.calls]
 
 
 class Lineage:
@@ -191,8 +213,9 @@ class Lineage:
         calls = self._recent.with_key(echo.handle)
         if not calls and self._recent.with_key(echo.thread) and not echo.has_our_id:
             calls = self._recent.with_key(echo.answer)
-        own = (call for call in calls if call.session == session)
-        return next(own, calls[0]) if calls else None
+        if len(calls) > 1:
+            calls = tuple(sorted(calls, key=lambda call: (call.session != session, call.answer != echo.answer)))
+        return echo.written_by(calls[0]) if calls else None
 
     def _stored_writers(self, echoes: list[_Echo], session: str | None) -> Writers:
         queries = ConversationQueries(self._database)
@@ -203,4 +226,8 @@ class Lineage:
         recorded = queries.recorded_threads([echo.thread for echo in rest])
         positions = {echo.answer: echo.position for echo in rest if echo.thread in recorded}
         found |= {positions[answer]: each for answer, each in queries.latest_with("answer", positions, session).items()}
-        return {position: EarlierCall.of(*each) for position, each in found.items()}
+        return {
+            echo.position: echo.written_by(EarlierCall.of(*found[echo.position]))
+            for echo in echoes
+            if echo.position in found
+        }

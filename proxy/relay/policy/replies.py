@@ -73,7 +73,7 @@ class AcceptedAttempt:
         if reply.end.failure or call.destination.upstream.is_vendor:
             return None
         if policy.tool_calls == "auto" and reply.message.calls and not has_tools_as_text(self.sent):
-            self._note_native_call()
+            self._trust_native_tools()
 
         loss = await self._lost_input(reply)
         if isinstance(loss, ToolsDropped):
@@ -103,7 +103,9 @@ class AcceptedAttempt:
         self._caution("input_lost", f"{counts}, {verdict}: {how_to_enlarge(facts)}")
 
     def _after_dropped_tools(self, loss: ToolsDropped, *, can_follow_up: bool) -> ModelCall | None:
-        if self.progress.policy.tool_calls == "auto" and can_follow_up and not self._has_made_native_calls():
+        if self._keeps_native_tools():
+            return None
+        if self.progress.policy.tool_calls == "auto" and can_follow_up:
             return self.call.with_tools_as_text(loss)
         cure = "Use --tool-calls prompted, or a chat template that takes tools (llama-server needs --jinja)"
         counts = f"the server counted {loss.counted:,} input tokens"
@@ -116,12 +118,14 @@ class AcceptedAttempt:
         if reply.message.calls or (counted or 0) > before.counted * _MORE_WITH_TOOLS:
             evidence = "the server left them out of the prompt"
             self._learn(self.progress.search.key.named(Workaround(PromptedTools(), Scope.MODEL), evidence))
+        elif counted:  # so that no later call pays for the same guess
+            self._trust_native_tools()
 
-    def _note_native_call(self) -> None:
-        if not self._has_made_native_calls():
+    def _trust_native_tools(self) -> None:
+        if not self._keeps_native_tools():
             self._learn(self.progress.search.key.named(_NATIVE_TOOLS, ""))
 
-    def _has_made_native_calls(self) -> bool:
+    def _keeps_native_tools(self) -> bool:
         return any(_NATIVE_TOOLS in each.workarounds for each in self.knowledge.workarounds.current(self.model))
 
     def _calibrate_trim(self, reply: Reply) -> None:

@@ -221,10 +221,10 @@ class TrimTo(_Change, frozen=True):
 
 
 class NativeTools(_Change, frozen=True):
-    """No change, but evidence against one: the model has called a tool that it was given natively."""
+    """No change, but evidence against one: the model has made a native call, or tools as text changed nothing."""
 
     def __str__(self) -> str:
-        return "makes native tool calls"
+        return "does not lose native tools"
 
 
 class NothingHelps(_Change, frozen=True):
