@@ -209,7 +209,7 @@ class Usage(Struct, omit_defaults=True):
 class Failure(Struct, omit_defaults=True):
     status: int
     message: str
-    kind: Literal["error", "cut", "overflow", "final"] = "error"  # asking again cannot mend a final one
+    kind: Literal["error", "cut", "overflow", "final"] = "error"  # asking again is no use after a final one
     code: str = ""
     retry_after: float | None = None
 
@@ -224,6 +224,10 @@ class Mistake(Struct, omit_defaults=True):
     written: str  # empty if the server kept it to itself
     call: ToolCall | None = None  # without its arguments; None if it did not come as a call
 
+    @property
+    def failure(self) -> Failure:
+        return Failure(400, f"the model's tool call cannot be used: {self.why}", "final", "malformed_tool_call")
+
 
 class End(Struct, omit_defaults=True):
     stop: Stop
@@ -236,9 +240,7 @@ class End(Struct, omit_defaults=True):
     mistake: Mistake | None = None  # the cause of `failure`, if the model could put it right
 
     def with_mistake(self, mistake: Mistake) -> "End":
-        message = f"the model's tool call cannot be used: {mistake.why}"
-        failure = Failure(400, message, "final", "malformed_tool_call")
-        return replace(self, stop="error", failure=failure, mistake=mistake)
+        return replace(self, stop="error", failure=mistake.failure, mistake=mistake)
 
 
 Content = Text | Media | Reasoning | ToolCall

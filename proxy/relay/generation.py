@@ -1,5 +1,6 @@
 """A request for a model's reply, from its first byte to the last of the answer."""
 
+import dataclasses
 from http import HTTPStatus
 
 from msgspec.structs import replace
@@ -46,6 +47,8 @@ class Generation:
             pipe, reply = await pass_on(response, client, record, sender)
 
         ending = pipe.end()
+        if mistake := ending.reply.end.mistake:
+            ending = dataclasses.replace(ending, untold=call.giving_up_on(mistake))
         self._record_reply(call, record, ending, response.known_reply)
         await sender.end_reply(ending)
 

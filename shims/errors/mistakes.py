@@ -16,7 +16,8 @@ from shims.model import Failure, Mistake, Request
 UNFINISHED = "stream_unfinished"
 HIDDEN_ERROR = "stream_hid_an_error"  # and it showed that it had an error to tell
 
-_CODES = ("tool_use_failed", "malformed_function_call", "malformed_tool_use")  # of Groq, Gemini and Bedrock
+# Our own, and those of Groq, Gemini and Bedrock.
+_CODES = ("malformed_tool_call", "tool_use_failed", "malformed_function_call", "malformed_tool_use")
 _WITH_THE_TEXT = (
     re.compile(r"error parsing tool call: raw='(?P<written>.*?)(?:', err=(?P<cause>[^\n]*))?\Z", re.DOTALL),  # Ollama
     re.compile(r"Failed to parse input at pos \d+(?:: (?P<written>.*))?", re.DOTALL),  # llama.cpp
@@ -30,23 +31,28 @@ _FROM_A_PARSER = re.compile(
     r"|^invalid character '.{1,6}' (after|in) |^expected element type <|^(EOF|unexpected end of JSON input)\Z",
     re.IGNORECASE,
 )
+_ALSO_OF_THE_HISTORY = "Failed to parse tool call arguments"  # llama.cpp says this of earlier calls too
 _OPENING = 300  # characters: a gateway puts its own words first, and what comes later may be quoted
 _MAX_CAUSE = 200
 
 
 def mistake_in(failure: Failure, request: Request) -> Mistake | None:
     """None for any other failure, such as an outage or a connection that broke."""
-    if not request.tools:
-        return None
+    mistake = mistake_told_by(failure) if request.tools else None
+    if mistake and _ALSO_OF_THE_HISTORY in failure.message and _has_a_broken_call(request):
+        return None  # the model cannot put that right
+    return mistake
+
+
+def mistake_told_by(failure: Failure) -> Mistake | None:
+    """By the failure alone, for when the request is not at hand."""
     if failure.code == HIDDEN_ERROR:
         return _unparsed("")
     for pattern in _WITH_THE_TEXT:  # that text may hold any words at all, so the failure's kind and status say nothing
         if (match := pattern.search(failure.message)) and match.start() < _OPENING:
             return _unparsed(match.groupdict().get("cause") or "", match["written"] or "")
     is_from_a_parser = failure.status >= 500 and _FROM_A_PARSER.search(failure.message[:_OPENING])
-    if failure.code.lower() in _CODES or (is_from_a_parser and not _has_a_broken_call(request)):
-        return _unparsed(failure.message)
-    return None
+    return _unparsed(failure.message) if is_from_a_parser or failure.code.lower() in _CODES else None
 
 
 def _unparsed(cause: str, written: str = "") -> Mistake:
@@ -57,6 +63,5 @@ def _unparsed(cause: str, written: str = "") -> Mistake:
 
 
 def _has_a_broken_call(request: Request) -> bool:
-    """llama.cpp has much the same words for one in the history, which the model cannot put right."""
     calls = (call for message in request.messages for call in message.calls)
     return any(call.arguments and parse_object(call.arguments) is None for call in calls)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from proxy.agents import Caller
+from proxy.agents import Caller, stopping
 from proxy.base.call_errors import ErrorResponse
 from proxy.base.inbound import Inbound
 from proxy.relay.call.policy import Policy
@@ -12,7 +12,7 @@ from shims.dialect import Dialect
 from shims.errors.lost_input import ToolsDropped
 from shims.errors.workarounds.search import Search
 from shims.ids import is_ours
-from shims.model import Failure, Request, Sampling
+from shims.model import Failure, Mistake, Request, Sampling
 from shims.notes import Notes
 from shims.profile import Profile
 from shims.request.outgoing import ClientRequest, Outgoing, Target, patched, translated
@@ -99,6 +99,10 @@ class ModelCall:
         corrections = (*self.corrections, correction)
         reason = "the model was told of an unrepairable tool call"
         return replace(self, corrections=corrections, reason=reason, is_follow_up=True, progress=None)
+
+    def giving_up_on(self, mistake: Mistake) -> Failure:
+        """The error for a mistake that is not corrected. The agent's own retries would only bring it again."""
+        return stopping(self.caller.name, mistake.failure.message, mistake.failure.code)
 
     def with_tools_as_text(self, evidence: ToolsDropped) -> "ModelCall":
         """The follow-up to a reply that was made without the tools."""

@@ -8,7 +8,7 @@ from proxy.relay.call.model_call import ModelCall, Progress
 from proxy.relay.call.record import CallRecord
 from proxy.relay.policy.decision import has_tools_as_text, room_for_input, trim_budget
 from proxy.relay.policy.knowledge import ModelKnowledge
-from proxy.relay.upstreams.server_facts import LLAMA_CPP, VLLM, how_to_enlarge
+from proxy.relay.upstreams.server_facts import LLAMA_CPP, OLLAMA, VLLM, how_to_enlarge
 from proxy.store.workarounds import ModelKey
 from shims.errors.lost_input import PromptCut, ToolsDropped, lost_input
 from shims.errors.workarounds.changes import NativeTools, PromptedTools, Scope, TrimTo, Workaround
@@ -55,7 +55,7 @@ class AcceptedAttempt:
         limits = Limits(cap, policy.window)
         if policy.repairs and (writer.CAN_TAKE_OVER or not config.verbatim):
             accepted = [each for correction in self.call.corrections for each in correction.reply.message.calls]
-            context = RepairContext(limits, calls_are_text, writer.WANTS_INTEGERS, accepted)
+            context = RepairContext(limits, calls_are_text, writer.WANTS_INTEGERS, accepted, self._hides_errors(config))
             return replace(config, forgiving=True, filters=repairs_for(request, context))
         if calls_are_text and request.tools:
             return replace(config, filters=[partial(TextCalls, limits=limits, expected=True)])
@@ -83,6 +83,10 @@ class AcceptedAttempt:
         elif policy.trims:
             self._calibrate_trim(reply)
         return None
+
+    def _hides_errors(self, config: PipeConfig) -> bool:
+        """In the chat dialect, Ollama's stream has a sign of its own for that."""
+        return self.knowledge.known_facts(self.call.destination).server == OLLAMA and config.dialect.name != "chat"
 
     async def _lost_input(self, reply: Reply) -> PromptCut | ToolsDropped | None:
         destination, inbound = self.call.destination, self.call.inbound

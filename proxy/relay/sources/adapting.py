@@ -19,19 +19,21 @@ from proxy.relay.call.policy import Policy
 from proxy.relay.call.record import CallRecord
 from proxy.relay.policy.decision import as_candidate, as_sent, decide, trimmed_results
 from proxy.relay.policy.knowledge import ModelKnowledge
-from proxy.relay.policy.replies import AcceptedAttempt
+from proxy.relay.policy.replies import AcceptedAttempt, may_correct
 from proxy.relay.sources.source import SendAgain, Source, SourceResponse
 from proxy.relay.upstreams.server_facts import OLLAMA, how_to_enlarge
 from proxy.store.rows import storable
 from proxy.store.workarounds import ModelKey
 from shims.errors.failures import as_overflow
 from shims.errors.lost_input import surely_exceeds
+from shims.errors.mistakes import mistake_in
 from shims.errors.overflow import only_size_is_left
 from shims.errors.workarounds.changes import TrimTo
 from shims.errors.workarounds.learned import RequestKey
 from shims.errors.workarounds.reading import gist, is_refusal
 from shims.errors.workarounds.search import Search, SearchLimits
-from shims.model import Failure
+from shims.model import End, Failure, Mistake, Reply
+from shims.request.steps.correction import Correction
 from shims.tokens import request_tokens
 
 
@@ -52,6 +54,9 @@ class Adapting:
         try:
             response = await self._inner.open(sent, record)
         except ErrorResponse as error:
+            if progress.policy.repairs and (mistake := mistake_in(error.failure, call.request)):
+                self._after_acceptance(call, progress, model, record)  # the model ran, so the request was taken
+                raise _after_mistake(call, mistake) from None
             progress.errors.append(error)
             raise await self._after_error(call, sent, progress, model) from None
         except UpstreamUnreachable:
@@ -147,6 +152,15 @@ def _model_key(call: ModelCall, record: CallRecord) -> ModelKey:
         situation.append("reasoning")
     model = storable(record.scrubber.text(call.destination.model), 200)
     return ModelKey(upstream.name, model, ", ".join(situation))
+
+
+def _after_mistake(call: ModelCall, mistake: Mistake) -> SendAgain | CallFailed:
+    """The server could not parse the model's tool call. That is no outage, so no fallback is tried."""
+    final = CallFailed(call.giving_up_on(mistake))
+    if not may_correct(call):
+        return final
+    nothing = Reply([], End("error"))
+    return SendAgain(call.with_correction(Correction(nothing, mistake)), final)
 
 
 def _note_losses(call: ModelCall, progress: Progress, record: CallRecord) -> None:

@@ -7,6 +7,7 @@ from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.record import CallRecord
 from proxy.relay.sources.body import ResponseBody
 from proxy.relay.sources.source import Source, SourceResponse
+from shims.errors.mistakes import mistake_in
 from shims.errors.workarounds.reading import is_refusal
 from shims.model import Failure
 from shims.notes import Notes
@@ -42,7 +43,7 @@ class CheckedOpening:
 
 def _has_a_remedy(failure: Failure, call: ModelCall) -> bool:
     """If not, a tap's client gets the upstream's own bytes."""
-    if is_refusal(failure) or failure.kind == "overflow":
+    if is_refusal(failure) or failure.kind == "overflow" or mistake_in(failure, call.request):
         return call.is_on_chosen_model
     return bool(call.destination.upstream.fallbacks)
 

@@ -6,6 +6,7 @@ from proxy.base.records import Call, Run
 from proxy.base.terminal import one_line
 from proxy.runner.study.workspace import ScriptResult, last_line
 from proxy.store.studies import State
+from shims.errors.mistakes import mistake_told_by
 from shims.model import Failure
 
 _NOT_LET_IN = (401, 402, 403, 404)  # the key, the credit or the model's name
@@ -29,7 +30,7 @@ def spoiled(run: Run, exchanges: list[Exchange]) -> Verdict | None:
     if not ended:
         return None
     call, failure = ended[-1]
-    if failure and call.source == "live" and failure.status in _NOT_LET_IN:
+    if failure and call.source == "live" and failure.status in _NOT_LET_IN and not mistake_told_by(failure):
         return Verdict("refused", _described(failure))
     if failure and _is_outage(call, failure):
         return Verdict("outage", _described(failure))
@@ -53,8 +54,8 @@ def scored(run: Run, exchanges: list[Exchange], checked: ScriptResult | None, ou
 
 
 def _is_outage(call: Call, failure: Failure | None) -> bool:
-    """A request that the upstream found too long or malformed is the agent's own."""
-    if failure is None or call.source != "live" or failure.kind == "overflow":
+    """A request that the upstream found too long or malformed is the agent's own, and a broken call the model's."""
+    if failure is None or call.source != "live" or failure.kind == "overflow" or mistake_told_by(failure):
         return False
     return call.outcome == "cut" or failure.status >= 500 or failure.status in _BUSY
 

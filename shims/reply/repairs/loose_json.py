@@ -2,7 +2,8 @@
 
 Backslashes are the hard part. A raw line break, or an escape that JSON lacks, shows that the model was not escaping
 its text. Then the `\\n` in `D:\\new` may be two characters or a line break, in that string and in every other, so a
-value that has both signs is refused.
+value that has both signs is refused. The exception is a model that escapes its quotes, its backslashes and everything
+else but white space, which it never does.
 """
 
 import re
@@ -23,6 +24,7 @@ _TOKEN = re.compile(
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _IN_STRING = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|["\x00-\x1f]', re.DOTALL)
 _VALID_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_WHITE_SPACE_ESCAPES = {"\\b", "\\f", "\\n", "\\r", "\\t"}
 _WINDOWS_PATH = re.compile(r"""[\s"'=][A-Z]:\\[bfnrt]\w""")
 _FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
 _LEFTOVERS = re.compile(r"(?:[\s}\];,]|</[\w:]+>|<\|\w+\|>)*+")  # spare brackets, closing tags and end tokens
@@ -81,12 +83,16 @@ def _tokens(text: str) -> Iterator[re.Match[str]]:
 
 
 def _check_backslashes(literals: list[str]) -> None:
-    found: set[str] = set()
-    for literal in literals:
-        found |= set(_IN_STRING.findall(literal)) - {'"', "\\" + literal[0]}  # its own quote has to be escaped
-    escapes = {token for token in found if _VALID_ESCAPE.fullmatch(token)}
-    is_unescaped = found != escapes or any(map(_WINDOWS_PATH.search, literals))
-    if (is_unescaped and escapes) or "\\'" in found:  # the last may be a quote, or a shell's escaped one
+    tokens = {(literal[0], token) for literal in literals for token in _IN_STRING.findall(literal[1:-1])}
+    own_quotes = {(quote, token) for quote, token in tokens if token == "\\" + quote}
+    others = {token for _, token in tokens - own_quotes if token != '"'}
+    raw = {token for token in others if not token.startswith("\\")}
+    valid = {token for token in others if _VALID_ESCAPE.fullmatch(token)}
+    stray = others - raw - valid
+    if own_quotes and not stray:
+        valid &= _WHITE_SPACE_ESCAPES
+    is_unescaped = raw or stray or any(map(_WINDOWS_PATH.search, literals))
+    if (is_unescaped and valid) or "\\'" in stray:  # the last may be a quote, or a shell's escaped one
         raise Malformed("a string's backslashes can be read in two ways")
 
 
