@@ -1,4 +1,4 @@
-"""Mistakes that the user can mend. The command line shows each as one line, with no traceback."""
+"""Mistakes that the user can correct. The command line shows each as one line, with no traceback."""
 
 
 class ShimtapError(Exception):

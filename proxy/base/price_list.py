@@ -73,7 +73,7 @@ class _Name:
 
 @lru_cache(1024)
 def nearest_relative(model: str) -> Listing | None:
-    """The listed model of the same family whose name is most like this one. Of equals, the dearest."""
+    """The listed model of the same family whose name is most like this one. Of equals, the most expensive."""
     from genai_prices.data_snapshot import get_snapshot
 
     name = _Name.of(model)

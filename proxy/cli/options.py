@@ -43,7 +43,7 @@ OnOverflow = Annotated[
     str | None,
     option("error|trim", "trim makes a request fit by dropping old tool results. Default: only if the agent needs it."),
 ]
-Repair = Annotated[str | None, option("on|off", "on (default) mends slips in replies that can be read only one way.")]
+Repair = Annotated[str | None, option("on|off", "on (default) repairs mistakes in replies that have only one reading.")]
 ToolCalls = Annotated[
     str | None, option("auto|native|prompted", "prompted is for models with no tool calling. Default: auto.")
 ]

@@ -70,7 +70,7 @@ def run(
 ) -> None:
     """Make the runs of a study that have not been made yet."""
     from proxy.cli.study_progress import conduct
-    from proxy.runner.study.plan import Plan, command_of, entrants_of, study_name
+    from proxy.runner.study.plan import Plan, agent_specs, command_of, study_name
     from proxy.runner.study.task import load_tasks
 
     settings = options.settings_from(context)
@@ -82,7 +82,7 @@ def run(
     plan = Plan(
         name=study_name(name),
         tasks={task.name: task for task in load_tasks(tasks or [])},
-        entrants=entrants_of(agent),
+        agents=agent_specs(agent),
         models=list(dict.fromkeys(model.strip() for model in models or [settings.model or ""])),
         repeat=repeat,
         timeout_s=timeout,

@@ -32,7 +32,7 @@ def conduct(plan: Plan, jobs: int, max_total_cost: float | None, *, asks: bool, 
         if database.path:  # each run has another current folder
             plan = replace(plan, settings=plan.settings.model_copy(update={"db": str(database.path)}))
         queue = Queue(database, plan.name)
-        queue.check_terms(plan.terms())
+        queue.check_conditions(plan.conditions())
         made = {trial.slot for trial in queue.trials() if trial.state in SCORED}
         if left := len(set(plan.slots()) - made):
             _announce(plan, left)
@@ -59,7 +59,7 @@ def conduct(plan: Plan, jobs: int, max_total_cost: float | None, *, asks: bool, 
 
 
 def _announce(plan: Plan, left: int) -> None:
-    sizes = {"task": len(plan.tasks), "agent": len(plan.entrants), "model": len(plan.models), "repeat": plan.repeat}
+    sizes = {"task": len(plan.tasks), "agent": len(plan.agents), "model": len(plan.models), "repeat": plan.repeat}
     shape = ", ".join(counted(size, noun) for noun, size in sizes.items())
     wanted = len(plan.slots())
     say(f"shimtap: {plan.name}: {counted(left, 'run')} to make{f', of {wanted:,}' if left < wanted else ''} ({shape})")

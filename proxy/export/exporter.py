@@ -37,7 +37,7 @@ class Exporter:
     def masked(self, form: ExportFormat, draft: IO[bytes]) -> Exported:
         masking = Masking()
         draft.writelines(self._masked_pieces(form, masking))
-        if masking.shapeless:  # such a secret may also stand where nothing gives it away, even in an earlier call
+        if masking.shapeless:  # such a secret may also stand without its context, even in an earlier call
             masking = Masking(also=masking.shapeless)
             draft.seek(0)
             draft.truncate()

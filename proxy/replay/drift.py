@@ -1,4 +1,9 @@
-"""How a request's context differs from the recorded one."""
+"""How a request's context differs from the recorded one.
+
+Texts are compared location by location. Where two differ, both are masked: secrets, folders, and what the agent's
+patterns and --mask say varies between runs. They have drifted if they still differ. Outside tool results, the order of
+lines does not count.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

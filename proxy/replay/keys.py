@@ -1,4 +1,13 @@
-"""A request, reduced to what replay compares."""
+"""A request, reduced to what replay compares.
+
+The story decides which recorded call a request gets. It is the kind of call, what the user wrote, and the model's
+earlier replies with their tool calls. What varies between any two runs is left out of it or masked: ids, folders,
+dates, secrets, the text that the agent injects, and replies that were interrupted.
+
+The context is all the rest: the system prompt, each tool, injected text and each tool result. It never decides whether
+a request matches. Each text is filed under a `TextLocation` that is the same in both runs, such as "result of tool call
+3", so that `drift` can compare the two.
+"""
 
 import json
 from dataclasses import dataclass

@@ -57,7 +57,7 @@ class Player:
         """Raises `CallFailed` for a miss. It takes as long as decoding the request did, or longer."""
         with self._lock:
             state = self._states.setdefault(session, ReplayState())
-            if self._has_left(state):
+            if self._has_gone_live(state):
                 return self._go_live([])
             try:
                 match = self._match(target, state, understood=understood)
@@ -80,7 +80,7 @@ class Player:
             played = set().union(*(state.played for state in states))
             expected = self._replies.expected()
             unused = [number for number in expected if number not in played]
-            if any(map(self._has_left, states)):  # the rest was not meant to be played
+            if any(map(self._has_gone_live, states)):  # the rest was not meant to be played
                 unused = []
             return ReplayReport(
                 is_of_script=isinstance(self._replies, ScriptedReplies),
@@ -102,14 +102,15 @@ class Player:
         self.recorded_body = bytes(recording.first_main.record.bodies[CLIENT_REQUEST])
         return RecordedReplies(recording, self._settings)
 
-    def _has_left(self, state: ReplayState) -> bool:
+    def _has_gone_live(self, state: ReplayState) -> bool:
+        """Whether all further calls of this session go live."""
         until = self._settings.until
         return state.is_live or (until is not None and len(state.played) >= until)
 
     def _match(self, target: ReplayTarget, state: ReplayState, *, understood: bool) -> Match:
         if not understood:
             raise Miss("the request cannot be read")
-        # Side calls do not name the folder, so the latest that did stands.
+        # Side calls do not name the folder, so they get the one that was named last.
         state.folder = self._folder or working_folder(target.agent, target.request) or state.folder
         state.home = self._home
         return self._replies.match(target, state)

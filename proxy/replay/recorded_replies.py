@@ -1,4 +1,15 @@
-"""Which recorded call a request gets."""
+"""Which recorded call a request gets.
+
+1. The request is reduced to its story and its context (`keys`).
+2. The candidates are the unplayed calls with that story. If there are none, the search is repeated with the recorded
+   names of folders and ids put back (`renaming`). If there are still none, it is a miss.
+3. Of several candidates, the one whose context differs in the fewest places is taken.
+4. Each difference of context is reported as drift once, however many later requests repeat it. Renamings are learnt
+   from the same differences, and applied to the tool calls of the reply.
+
+The order of calls plays no part, so subagents and side calls may come in any order. A failed call that the agent made
+again is passed over, unless --replay-failures is given.
+"""
 
 import logging
 from functools import lru_cache, partial
@@ -86,7 +97,7 @@ class RecordedReplies:
         return not self._recording.was_made_again(call)
 
     def _least_drifted(self, candidates: list[RecordedCall], keys: MatchKeys, finder: DriftFinder) -> RecordedCall:
-        """Subagents with one task differ only in their tool results."""
+        """Subagents that were given the same task have the same story, so only their tool results tell them apart."""
         if len(candidates) == 1:
             return candidates[0]
         return min(candidates, key=partial(self._places_drifted, keys, finder))

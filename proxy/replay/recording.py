@@ -27,7 +27,7 @@ from shims.model import Request
 
 _PLAYABLE = ("ok", "error", "cut", "cancelled")
 _UNFINISHED = ("cut", "cancelled")
-_LOOK_AHEAD = 64  # calls; twins run side by side, and so are recorded close together
+_LOOK_AHEAD = 64  # calls; those with one story run side by side, and so are recorded close together
 _REMEMBERED_CHARACTERS = 2**24
 
 
@@ -124,7 +124,7 @@ class Recording:
         request = self._request(call)
         if request is None:
             return MatchKeys((), {})
-        # Not what the record says, since the shimtap that wrote it may not have known this agent.
+        # The agent is recognised again, since the shimtap that wrote the record may not have known it.
         headers = call.record.detail.request_headers
         caller = agents.recognize(headers, request)
         call.folder = self._folder

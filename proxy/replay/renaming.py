@@ -1,7 +1,7 @@
 """What had another name when the recording was made: the working and home folders, and ids that the agent made up.
 
 A recorded tool call names the old ones, and would fail or hit something else. The folders may be known beforehand. The
-rest is learned by holding the lines of the recorded request against those of the present one.
+rest is learned by comparing the lines of the recorded request with those of the present one.
 """
 
 import re
@@ -103,7 +103,7 @@ def _whole(name: str) -> str:
 
 
 def _counterparts(masker: Masker, pair: TextPair) -> Iterator[tuple[str, str]]:
-    """Lines of the two texts that differ only in what is masked, and else lines of a result that stand level."""
+    """Lines of the two texts that differ only in what is masked, and else those at the same position in a result."""
     recorded_lines = (pair.recorded or "").splitlines()
     present_lines = (pair.present or "").splitlines()
     recorded = _by_masked_form(masker, recorded_lines, but=set(present_lines))

@@ -2,7 +2,7 @@
 
 A request is packed against a base in memory, so it would rest on the stored base even if that had been damaged since.
 Reading the base back first would delay the call. So that is done afterwards, while the recorder has nothing else to do,
-and a request whose base cannot be read is stored again, whole. Those after it rest on it, and are mended with it.
+and a request whose base cannot be read is stored again, whole. Those after it rest on it, and are repaired with it.
 """
 
 import logging

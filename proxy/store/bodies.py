@@ -1,4 +1,9 @@
-"""Unpack bodies from their chains of deltas."""
+"""Unpack bodies from their chains of deltas.
+
+A row names its base, whose row may name another. Reading follows that chain back to a body that is cached or stored
+whole, fetching more links each time, and then applies the deltas forwards. The row's checksum is of the whole body, so
+damage anywhere in the chain is noticed.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -74,7 +79,7 @@ class BodyReader:
         return self.read((row.call_id, CLIENT_REQUEST)).body[row.twin_start : row.twin_end]
 
     def _chain(self, row: BodyRow) -> tuple[Unpacked, list[BodyRow]]:
-        """The nearest base that is at hand, and the rows from `row` back to it."""
+        """The nearest base that is cached, and the rows from `row` back to it."""
         chain = {(row.call_id, row.slot): row}
         fetched: dict[BodyKey, BodyRow] = {}
         while row.base_call_id is not None:

@@ -1,7 +1,7 @@
 """The one thread that writes calls to the store.
 
 Whatever has queued up goes into one transaction, so under load many calls share a commit. A caller waits for its
-commit, but never for long: when the store is locked, full or away, calls go on, their records wait in a bounded
+commit, but never for long: when the store is locked, full or unreachable, calls go on, their records wait in a bounded
 backlog, and the thread keeps trying. What does not fit in the backlog is counted, never dropped in silence.
 """
 
@@ -241,7 +241,7 @@ def _settle(batch: Batch) -> None:
 
 
 def _is_store_fault(error: Exception) -> bool:
-    """Whether the same record could be written later: the store is locked, full, away, read-only or damaged."""
+    """Whether the same record could be written later: the store is locked, full, unreachable, read-only or damaged."""
     of_the_store = isinstance(error, DBAPIError | PoolTimeout | StoreError | OSError)
     return of_the_store and not isinstance(error, DataError | IntegrityError)
 

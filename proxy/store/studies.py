@@ -1,14 +1,20 @@
 """A study's runs as a queue that several machines can share.
 
-Each try at a run is one row, and every change of state is an UPDATE that names the state it expects. So one process
-wins a claim, and a process that was given up for dead cannot score a run that has since gone to another.
+A slot is a run that the study wants, and a trial is one try at it, with a row of its own:
+
+    waiting -> running -> scored (passed, failed, ...): the slot is done
+                       -> unscored (outage, refused, interrupted): a new trial of the slot is waiting
+
+Every change of state is an UPDATE that names the state it expects. So one process wins a claim, and a process that was
+presumed dead cannot score a run that has since gone to another. A claim is a lease, which its owner keeps renewing. Any
+process may settle a trial as interrupted once its lease has run out or its owner is gone.
 """
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -35,10 +41,10 @@ State = Literal[
     "interrupted",
 ]
 SCORED: tuple[State, ...] = ("passed", "failed", "crashed", "timed_out", "over_limit")
-SPOILED: tuple[State, ...] = ("outage", "refused", "interrupted")  # not the agent's doing, so the run is made again
+UNSCORED: tuple[State, ...] = ("outage", "refused", "interrupted")  # not the agent's doing, so the run is made again
 LEASE_MS = 90_000  # a claim that has not been renewed for so long is free
 
-_BINDING = {"running", *SCORED}  # with one such trial, a study's terms are fixed
+_BINDING = {"running", *SCORED}  # with one such trial, a study's conditions are fixed
 _studies, _trials = tables.studies.c, tables.trials.c
 
 
@@ -52,7 +58,7 @@ class Slot(NamedTuple):
 
 
 class Trial(Struct, kw_only=True):
-    """One try at a slot. A slot has at most one that is not spoiled."""
+    """One try at a slot. A slot has at most one that is waiting, running or scored."""
 
     study: str
     task: str
@@ -79,13 +85,13 @@ class Conditions(Struct, kw_only=True):
     tasks: dict[str, str]  # the digest of each
     agents: dict[str, str]  # the digest of each one's own command, if it has one
     unchecked: list[str]  # tasks that have no check
-    conditions: dict[str, str]  # by the name of the setting
+    settings: dict[str, str] = field(name="conditions")  # by name; the field is stored as "conditions"
 
 
 class Study(Struct):
     name: str
     started_at: int
-    terms: Conditions
+    conditions: Conditions
 
 
 def all_studies(database: Database) -> list[Study]:
@@ -116,26 +122,26 @@ class Queue:
         with self._database.reading() as connection:
             return [Trial(**row._mapping) for row in connection.execute(query)]
 
-    def check_terms(self, terms: Conditions) -> None:
-        """Raises what `enrol` would, but changes nothing."""
+    def check_conditions(self, conditions: Conditions) -> None:
+        """Raises what `register` would, but changes nothing."""
         if any(trial.state in _BINDING for trial in self.trials()):
-            _joined_terms(self._study, find_study(self._database, self._study).terms, terms)
+            _joined_conditions(self._study, find_study(self._database, self._study).conditions, conditions)
 
-    def enrol(self, terms: Conditions, slots: Sequence[Slot]) -> None:
+    def register(self, conditions: Conditions, slots: Sequence[Slot]) -> None:
         """Begin the study, or add to it. Until a run is scored or under way, a corrected command replaces the plan."""
         is_this = _studies.name == self._study
         is_ours = _trials.study == self._study
         with self._database.explained(), self._database.writing() as connection:
-            row = {"name": self._study, "started_at": now_ms(), "terms": _json(terms)}
+            row = {"name": self._study, "started_at": now_ms(), "terms": _json(conditions)}
             self._add_missing(connection, tables.studies, [row])
             stored = connection.execute(select(_studies.terms).where(is_this).with_for_update()).scalar_one()
             # Locked, so that nobody claims a run between this look and the deletion.
             states = set(connection.scalars(select(_trials.state).where(is_ours).with_for_update()))
             if states & _BINDING:
-                terms = _joined_terms(self._study, msgspec.json.decode(stored, type=Conditions), terms)
+                conditions = _joined_conditions(self._study, msgspec.json.decode(stored, type=Conditions), conditions)
             else:
                 connection.execute(tables.trials.delete().where(is_ours, _trials.state == "waiting"))
-            connection.execute(tables.studies.update().where(is_this).values(terms=_json(terms)))
+            connection.execute(tables.studies.update().where(is_this).values(terms=_json(conditions)))
             self._add_open_trials(connection, slots)
 
     def claim(self, trial: Trial) -> bool:
@@ -148,9 +154,9 @@ class Queue:
         return self._change(trial, "running", seen_at=self._clock())
 
     def settle(self, trial: Trial, state: State, reason: str = "") -> bool:
-        """False if it was settled already. A spoiled trial leaves a new one waiting, and its session is marked."""
+        """False if it was settled already. An unscored trial leaves a new one waiting, and its session is marked."""
         settled = self._change(trial, "running", state=state, reason=storable(reason), owner=None)
-        if settled and state in SPOILED and (session := Archive(self._database).session_named(trial.session or "")):
+        if settled and state in UNSCORED and (session := Archive(self._database).session_named(trial.session or "")):
             session.tags["unscored"] = state
             record_run(self._database, session)
         return settled
@@ -170,7 +176,7 @@ class Queue:
         update = tables.trials.update().where(*is_it, _trials.state == expected).values(values)
         with self._database.explained(), self._database.writing() as connection:
             changed = connection.execute(update).rowcount > 0
-            if changed and values.get("state") in SPOILED:
+            if changed and values.get("state") in UNSCORED:
                 self._add_missing(connection, tables.trials, [self._waiting(trial.slot, trial.attempt + 1)])
         return changed
 
@@ -182,7 +188,7 @@ class Queue:
         for slot in slots:
             if slot not in latest:
                 rows.append(self._waiting(slot, 1))
-            elif latest[slot].state in SPOILED:
+            elif latest[slot].state in UNSCORED:
                 rows.append(self._waiting(slot, latest[slot].attempt + 1))
         self._add_missing(connection, tables.trials, rows)
 
@@ -201,14 +207,14 @@ class Queue:
         return cast(func.extract("epoch", func.now()) * 1000, BigInteger)
 
 
-def _joined_terms(study: str, begun: Conditions, now: Conditions) -> Conditions:
+def _joined_conditions(study: str, begun: Conditions, now: Conditions) -> Conditions:
     """Tasks and agents can be added to a study. Nothing that its runs were made with can change."""
     changes = [
         *(f"the task '{name}' has changed" for name in _differing(begun.tasks, now.tasks)),
         *(f"the command of '{name}' has changed" for name in _differing(begun.agents, now.agents)),
         *(
-            f"{name} was {begun.conditions[name]} and is now {now.conditions[name]}"
-            for name in _differing(begun.conditions, now.conditions)
+            f"{name} was {begun.settings[name]} and is now {now.settings[name]}"
+            for name in _differing(begun.settings, now.settings)
         ),
     ]
     if changes:
@@ -219,7 +225,7 @@ def _joined_terms(study: str, begun: Conditions, now: Conditions) -> Conditions:
         tasks=begun.tasks | now.tasks,
         agents=begun.agents | now.agents,
         unchecked=sorted({*begun.unchecked, *now.unchecked}),
-        conditions=begun.conditions,
+        settings=begun.settings,
     )
 
 
@@ -227,5 +233,5 @@ def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
     return [name for name, value in before.items() if after.get(name, value) != value]
 
 
-def _json(terms: Conditions) -> str:
-    return msgspec.json.encode(terms).decode()
+def _json(conditions: Conditions) -> str:
+    return msgspec.json.encode(conditions).decode()

@@ -88,7 +88,7 @@ def _word(text: str) -> str:
 
 
 def _here_document(body: str) -> str:
-    """One argument cannot hold a long conversation."""
+    """The body goes to standard input, since one argument cannot hold a long conversation."""
     longest = max(map(len, re.findall("BODY_*", body)), default=0)
     end = "BODY".ljust(longest + 1, "_")
     return f"<<'{end}'\n{_pastable(body)}\n{end}"

@@ -79,7 +79,7 @@ def _listed(archive: Archive, filters: Filters) -> Results:
 @router.get("/sessions/{reference:path}")
 def session(archive: Store, settings: Config, reference: str, place: Place) -> Response:
     found = archive.session(reference)
-    mark = change_mark(archive, found.id)  # before the calls are read, so that none can slip in between
+    mark = change_mark(archive, found.id)  # before the calls are read, so that no new call is missed
     timeline = read_timeline(archive, found)
     report = session_report(timeline, settings, place.price_as or None)
     view = page_view(archive, timeline, report, place.call, onward=place.onward)
@@ -98,7 +98,7 @@ def session(archive: Store, settings: Config, reference: str, place: Place) -> R
 
 
 def _ids_by_name(archive: Archive, *names: str | None) -> dict[str, str]:
-    """Of those that are in the store: a replay's recording may have been a file."""
+    """Only for sessions that are in the store: a replay's recording may have been a file."""
     return {name: found.id for name in names if name and (found := archive.session_named(name))}
 
 

@@ -1,4 +1,4 @@
-"""A damaged body spoils its own call, and those whose bytes are stored as a difference from it, and nothing else."""
+"""A damaged body affects its own call, and those whose bytes are stored as a difference from it, and nothing else."""
 
 import pytest
 

@@ -81,8 +81,8 @@ def test_a_committed_recording_passes_fails_when_a_test_breaks_and_is_recorded_a
         assert "the replay failed: a tool result changed, the check failed\n  drift at call 3" in broken.stderr
 
         asked = len(upstream.model_calls)
-        mended = in_ci("--replay", "session.jsonl", "--on-drift", "live", *live)
-    assert (mended.returncode, upstream.refusals) == (0, []), mended.stderr
+        recorded_again = in_ci("--replay", "session.jsonl", "--on-drift", "live", *live)
+    assert (recorded_again.returncode, upstream.refusals) == (0, []), recorded_again.stderr
     assert [len(seen.results) for seen in upstream.model_calls[asked:]] == [2, 3, 4]
     ci.ok("export", "-o", "session.jsonl")
     commit(ci, "Record it again")

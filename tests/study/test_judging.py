@@ -6,7 +6,7 @@ import pytest
 
 from proxy.base.records import Call, Run
 from proxy.reports.analysis.study.inference import LEVEL, chance_of_gap, means, wilson_interval
-from proxy.runner.study.verdict import scored, spoiled
+from proxy.runner.study.verdict import scored_verdict, unscored_verdict
 from proxy.runner.study.workspace import ScriptResult
 from shims.model import Failure
 
@@ -40,20 +40,20 @@ def exchange(status=200, second=0, purpose="main", source="live", outcome=None, 
         ([exchange(403, source="local", code="session_budget")], False, None),
     ],
 )
-def test_what_spoils_a_run(exchanges, timed_out, state):
-    verdict = spoiled(Run([], "", timed_out_s=60 if timed_out else None), exchanges)
+def test_what_leaves_a_run_unscored(exchanges, timed_out, state):
+    verdict = unscored_verdict(Run([], "", timed_out_s=60 if timed_out else None), exchanges)
     assert (verdict and verdict.state) == state
 
 
 def test_a_crash_a_timeout_and_the_breaker_fail_a_run_whose_check_passes():
     def state(exchanges=(), **run):
-        return scored(Run([], "", **run), list(exchanges), ScriptResult(0, ""), "").state
+        return scored_verdict(Run([], "", **run), list(exchanges), ScriptResult(0, ""), "").state
 
     assert state(exit_code=0) == "passed"
     assert state(exit_code=139) == "crashed"
     assert state(exit_code=124, timed_out_s=5) == "timed_out"
     assert state([exchange(400, source="local", code="session_budget")], exit_code=0) == "over_limit"
-    assert scored(Run([], "", exit_code=0), [], ScriptResult(None, ""), "").state == "failed"
+    assert scored_verdict(Run([], "", exit_code=0), [], ScriptResult(None, ""), "").state == "failed"
 
 
 @pytest.mark.parametrize(

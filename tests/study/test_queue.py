@@ -12,7 +12,7 @@ from tests.harness import Upstream
 from tests.store.postgres import Postgres
 from tests.study.lab import Researcher, answer, toy, wait_until
 
-TERMS = Conditions(tasks={"t": "1"}, agents={"a": ""}, unchecked=[], conditions={"timeout": "60 s"})
+CONDITIONS = Conditions(tasks={"t": "1"}, agents={"a": ""}, unchecked=[], settings={"timeout": "60 s"})
 SLOTS = [Slot("t", "a", "m", repeat) for repeat in range(1, 11)]
 
 
@@ -29,9 +29,9 @@ def queue(request, tmp_path):
         yield Queue(database, "s")
 
 
-def test_of_many_who_enrol_and_claim_at_once_one_gets_each_run(queue):
+def test_of_many_who_register_and_claim_at_once_one_gets_each_run(queue):
     def take_all(_):
-        queue.enrol(TERMS, SLOTS)
+        queue.register(CONDITIONS, SLOTS)
         return [trial.slot for trial in queue.trials() if queue.claim(trial)]
 
     with ThreadPoolExecutor(4) as pool:
@@ -39,7 +39,7 @@ def test_of_many_who_enrol_and_claim_at_once_one_gets_each_run(queue):
 
 
 def test_a_silent_machine_loses_its_run_and_cannot_score_it(queue, monkeypatch):
-    queue.enrol(TERMS, SLOTS[:1])
+    queue.register(CONDITIONS, SLOTS[:1])
     [trial] = queue.trials()
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(studies, "this_process", lambda: "another-host/1/1")
@@ -55,17 +55,17 @@ def test_a_silent_machine_loses_its_run_and_cannot_score_it(queue, monkeypatch):
 
 
 def test_terms_can_be_corrected_until_a_run_is_scored_and_then_only_added_to(queue):
-    queue.enrol(replace(TERMS, tasks={"t": "0"}), [Slot("t", "a", "mistyped", 1), SLOTS[0]])
+    queue.register(replace(CONDITIONS, tasks={"t": "0"}), [Slot("t", "a", "mistyped", 1), SLOTS[0]])
     for trial in queue.trials():
         assert queue.claim(trial) and queue.settle(trial, "refused")
-    queue.enrol(TERMS, SLOTS[:1])
+    queue.register(CONDITIONS, SLOTS[:1])
     [trial] = [trial for trial in queue.trials() if trial.state == "waiting"]
     assert queue.claim(trial) and queue.settle(trial, "failed")
 
-    queue.enrol(replace(TERMS, tasks={"u": "2"}), [SLOTS[0], Slot("u", "a", "m", 1)])
+    queue.register(replace(CONDITIONS, tasks={"u": "2"}), [SLOTS[0], Slot("u", "a", "m", 1)])
     assert [trial.task for trial in queue.trials() if trial.state == "waiting"] == ["u"]
     with pytest.raises(SettingsError, match="the task 't' has changed; timeout was 60 s and is now 5 s"):
-        queue.enrol(replace(TERMS, tasks={"t": "3"}, conditions={"timeout": "5 s"}), SLOTS)
+        queue.register(replace(CONDITIONS, tasks={"t": "3"}, settings={"timeout": "5 s"}), SLOTS)
 
 
 def test_two_processes_on_postgres_share_a_study(postgres, tmp_path):

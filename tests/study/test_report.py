@@ -32,8 +32,8 @@ RUNS = {
 def plant(proxy, database, name, runs):
     queue = Queue(database, name)
     slots = {place: [Slot(*place, repeat) for repeat in (1, 2, 3)] for place in runs}
-    terms = Conditions(tasks={}, agents={}, unchecked=[], conditions={"timeout": "60 s"})
-    queue.enrol(terms, [slot for own in slots.values() for slot in own])
+    conditions = Conditions(tasks={}, agents={}, unchecked=[], settings={"timeout": "60 s"})
+    queue.register(conditions, [slot for own in slots.values() for slot in own])
     for place, results in runs.items():
         for state, tokens in results:
             trial = next(each for each in queue.trials() if each.slot in slots[place] and each.state == "waiting")
@@ -79,7 +79,7 @@ def cell_at(report, *place):
     return cell
 
 
-def test_failed_runs_count_in_the_price_of_a_pass_and_spoiled_ones_in_nothing(report):
+def test_failed_runs_count_in_the_price_of_a_pass_and_unscored_ones_in_nothing(report):
     cell = cell_at(report, "easy", "wordy", "m1")
     assert (cell["runs"], cell["passed"], cell["spoiled"], cell["failures"]) == (3, 2, 1, {"failed": 1})
     assert cell["input_tokens"] == {"median": 1000, "min": 900, "max": 1400, "n": 3}

@@ -9,7 +9,7 @@ import pytest
 from proxy.agents import AGENTS
 from proxy.base.settings import Settings
 from proxy.runner.study.installs import Install, install_of
-from proxy.runner.study.plan import Plan, entrants_of
+from proxy.runner.study.plan import Plan, agent_specs
 from tests.commands import SHIMTAP, one_line_error
 from tests.harness import Fail, Upstream, need
 from tests.study.lab import DONE, Researcher, answer, toy, wait_until, write_task
@@ -114,7 +114,7 @@ def test_a_lasting_outage_and_a_wrong_key_are_never_scored(tmp_path):
     user = Researcher(tmp_path)
     with Upstream("chat", [*[Fail(503)] * 3, Fail(401, "wrong key")]) as upstream:
         down = user.study(upstream, *toy("a"))
-        assert down.returncode == 1 and "spoiled 3 times" in down.stderr
+        assert down.returncode == 1 and "unscored 3 times" in down.stderr
         refused = user.study(upstream, *toy("a"), "--repeat", 9)
         assert refused.returncode == 1 and "refuses a's calls, with 401" in refused.stderr
     report = user.report()
@@ -136,7 +136,7 @@ def test_bubblewrap_keeps_an_agent_in_its_folder(tmp_path):
 
 
 def test_agents_take_turns_and_every_round_is_whole():
-    names = {"name": "s", "tasks": dict.fromkeys("tu"), "entrants": dict.fromkeys("abc"), "models": ["m"]}
+    names = {"name": "s", "tasks": dict.fromkeys("tu"), "agents": dict.fromkeys("abc"), "models": ["m"]}
     slots = Plan(**names, repeat=2, timeout_s=1, wrap=[], tags={}, settings=Settings()).slots()
     assert "".join(slot.agent for slot in slots) == "abc" + "bca" + "bca" + "cab"
     assert [(slot.repeat, slot.task) for slot in slots[::3]] == [(1, "t"), (1, "u"), (2, "t"), (2, "u")]
@@ -144,8 +144,8 @@ def test_agents_take_turns_and_every_round_is_whole():
 
 def test_an_own_command_works_from_a_run_s_folder_and_takes_the_prompt_as_it_is(tmp_path, monkeypatch):
     monkeypatch.chdir(write_task(tmp_path, {"agent.py": "", "run": ""}))
-    entrant = entrants_of(["mine=env agent.py run --model={model} {prompt} {other}"])["mine"]
-    _, *words = entrant.launch("say {model}; $HOME", "m").command
+    spec = agent_specs(["mine=env agent.py run --model={model} {prompt} {other}"])["mine"]
+    _, *words = spec.launch("say {model}; $HOME", "m").command
     assert words == [str(tmp_path / "agent.py"), "run", "--model=m", "say {model}; $HOME", "{other}"]
 
 

@@ -43,7 +43,7 @@ def scrubbed_session(session: Session, known: Iterable[Secret] = ()) -> Session:
         return replace(run, command=command, check=check, evidence=run.evidence and clean_evidence(run.evidence))
 
     def clean_evidence(evidence: Evidence) -> Evidence:
-        """Not by names: in source code, `token=token` is no secret."""
+        """Values are not removed for their names here: in source code, `token=token` is no secret."""
         return Evidence(*(_without_shapes(scrubber.text(text)) for text in astuple(evidence)))
 
     tags = {clean(name): REMOVED if value in in_tags else clean(value) for name, value in session.tags.items()}

@@ -1,4 +1,8 @@
-"""Look for all the shapes of secret in one pass over plain text."""
+"""Look for all the shapes of secret in one pass over plain text.
+
+Each shape is a prefix and a pattern for the rest. They are joined into one expression, which finds the next place where
+any of them matches. The few rules that begin with that character are then tried singly, to learn which one it was.
+"""
 
 import re
 from collections import defaultdict

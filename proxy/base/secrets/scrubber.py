@@ -1,4 +1,11 @@
-"""Remove credentials whose values are known."""
+"""Remove credentials whose values are known.
+
+Each credential is expanded into its spellings: the value and the parts of it that a server might echo, each as it is,
+in a URL and in JSON. Scrubbing replaces those strings, the longest first.
+
+Clients send dummy keys that are ordinary words. So a short value is not searched for, and one that could be a word is
+removed from errors, paths and headers, but not from a conversation.
+"""
 
 import json
 import re
@@ -28,7 +35,7 @@ _WITH_SCHEME = re.compile(r"([A-Za-z-]+) +(\S+)")
 class _Spelling(NamedTuple):
     text: str
     replacement: str
-    in_content: bool  # it cannot be taken for words, so it goes from conversations too
+    in_content: bool  # it cannot be ordinary words, so it is removed from conversations too
 
 
 class Scrubber:

@@ -1,4 +1,9 @@
-"""Find secrets in any text, however often it has been escaped, and replace them in its own bytes."""
+"""Find secrets in any text, however often it has been escaped, and replace them in its own bytes.
+
+A key may stand in JSON within JSON within a URL. So the escapes are decoded, a layer at a time, and the innermost text
+is searched. Each match is then mapped back through the layers to its span in the original bytes, so that replacing it
+leaves all else as it was. An outer layer is searched too where decoding might have broken up a secret.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -55,7 +60,7 @@ def replaced(text: bytes, marks: Iterable[Mark]) -> bytes:
 
 
 def _may_hide_a_secret(layer: Layer) -> bool:
-    """Whether decoding can spoil one: in `C:\\npm_...` or a password with a `%`, what looks like an escape is none."""
+    """Whether decoding could break up a secret: the `\\n` of `C:\\npm_...` only looks like an escape."""
     has_other_escapes = any(not escape.startswith(b"\\") for escape in layer.escapes)
     return has_other_escapes or has_prefix_after_backslash(layer.outer)
 

@@ -9,7 +9,7 @@ from itertools import chain, starmap
 
 from proxy.base.records import Session
 from proxy.reports.analysis.session.actions import argument_texts
-from proxy.reports.analysis.session.added_text import said_by
+from proxy.reports.analysis.session.added_text import added_by
 from proxy.reports.analysis.text_diff import json_lines
 from proxy.reports.analysis.timeline import Step, Timeline, read_timeline
 from proxy.reports.analysis.timeline.contents import Preamble
@@ -122,9 +122,9 @@ def _distinct_texts(timeline: Timeline) -> Iterable[_Text]:
 
 def _texts_of_call(step: Step) -> Iterator[_Text]:
     at_call = partial(_Text, step.number)
-    for said in said_by(step):
-        where = "context" if said.by == "injected" else said.by
-        yield at_call(where, said.text, is_standing=said.by in ("injected", "system"))
+    for added in added_by(step):
+        where = "context" if added.by == "injected" else added.by
+        yield at_call(where, added.text, is_standing=added.by in ("injected", "system"))
     yield from (at_call("reasoning", part.text) for part in step.reply.parts if isinstance(part, Reasoning))
     yield at_call("reply", step.reply.text)
     for use in step.uses:

@@ -23,10 +23,10 @@ AUTHORS: dict[Author, str] = {
 _TAG = re.compile(r"</?[\w-]+>")
 
 
-def gist(said: AddedText, width: int) -> str:
+def gist(added: AddedText, width: int) -> str:
     """The start of a text that is folded away. An agent's tags round a command would leave no room for it."""
-    start = said.text[: width * 20]
-    return one_line(_TAG.sub(" ", start) if said.by == "command" else start, width)
+    start = added.text[: width * 20]
+    return one_line(_TAG.sub(" ", start) if added.by == "command" else start, width)
 
 
 def with_counts_together(nested: list[tuple[int, CallEntry]]) -> list[tuple[int, list[CallEntry]]]:

@@ -85,8 +85,8 @@ def _entries_lines(entries: list[CallEntry], full: bool) -> Iterator[Line]:
 
 
 def _call_lines(entry: CallEntry, full: bool) -> Iterator[Line]:
-    for said in entry.said:
-        yield from _said_lines(said, entry, full)
+    for added in entry.said:
+        yield from _added_lines(added, entry, full)
     yield from _heading_lines(entry)
     if full:
         yield from (("dim", f"    {one_line(note, 1000)}") for note in entry.notes)
@@ -131,15 +131,15 @@ def _ending(entry: CallEntry, full: bool) -> Line:
     return "red", f"    ! {entry.headline}"
 
 
-def _said_lines(said: AddedText, entry: CallEntry, full: bool) -> Iterator[Line]:
-    text = _with_media(said.text, said.media)
-    if said.by == "user":
+def _added_lines(added: AddedText, entry: CallEntry, full: bool) -> Iterator[Line]:
+    text = _with_media(added.text, added.media)
+    if added.by == "user":
         lead = "task: " if entry.under else "user: "
         yield from _block("bold green", lead, text, None if full else _TEXT_LINES)
         return
     if not full:
-        text = f"{phrases.gist(said, 70) or one_line(text)} ({counted(len(text), 'character')})"
-    yield from _block("dim", f"{phrases.AUTHORS[said.by]}: ", text, None)
+        text = f"{phrases.gist(added, 70) or one_line(text)} ({counted(len(text), 'character')})"
+    yield from _block("dim", f"{phrases.AUTHORS[added.by]}: ", text, None)
 
 
 def _tool_lines(tool: ToolRun, full: bool) -> Iterator[Line]:
@@ -216,7 +216,7 @@ def _token_lines(tokens: Breakdown, full: bool) -> Iterator[Line]:
     yield "bold", f"\nWhere input tokens went ({phrases.basis(tokens)})"
     details = {
         "tools": _schema_details(tokens, full),
-        "results": [_dearest({tool.name: tool.result_tokens for tool in tokens.tools}, full)],
+        "results": [_largest_tools({tool.name: tool.result_tokens for tool in tokens.tools}, full)],
     }
     for category, count in tokens.categories.items():
         share = count / tokens.total
@@ -226,13 +226,13 @@ def _token_lines(tokens: Breakdown, full: bool) -> Iterator[Line]:
 
 
 def _schema_details(tokens: Breakdown, full: bool) -> list[str]:
-    lines = [_dearest({tool.name: tool.schema_tokens for tool in tokens.tools}, full)]
+    lines = [_largest_tools({tool.name: tool.schema_tokens for tool in tokens.tools}, full)]
     lines += [f"MCP server {name}: {size:,}" for name, size in tokens.mcp_servers.items()]
     if tokens.never_called:
         lines.append(f"{counted(len(tokens.never_called), 'tool')} never called: {tokens.never_called_tokens:,}")
     return lines
 
 
-def _dearest(by_tool: dict[str, int], full: bool) -> str:
+def _largest_tools(by_tool: dict[str, int], full: bool) -> str:
     ranked = sorted(((size, name) for name, size in by_tool.items() if size), reverse=True)
     return some_of([f"{name} {size:,}" for size, name in ranked], len(ranked) if full else _TOP_TOOLS)

@@ -1,4 +1,4 @@
-"""What a study is to do: which runs, in which order, and on what terms."""
+"""What a study is to do: which runs, in which order, and under which conditions."""
 
 import hashlib
 import os
@@ -47,7 +47,7 @@ class AgentSpec:
 class Plan:
     name: str
     tasks: dict[str, Task]
-    entrants: dict[str, AgentSpec]
+    agents: dict[str, AgentSpec]
     models: list[str]  # an empty name leaves the choice to the agent
     repeat: int
     timeout_s: float
@@ -63,7 +63,7 @@ class Plan:
     def slots(self) -> list[Slot]:
         """A whole round before any repeat, with the agents side by side, and each of them first in its turn."""
         slots = []
-        contenders = [(agent, model) for model in self.models for agent in self.entrants]
+        contenders = [(agent, model) for model in self.models for agent in self.agents]
         for repeat in range(self.repeat):
             for position, task in enumerate(self.tasks):
                 first = (repeat + position) % len(contenders)
@@ -71,23 +71,23 @@ class Plan:
                 slots += [Slot(task, agent, model, repeat + 1) for agent, model in turned]
         return slots
 
-    def terms(self) -> Conditions:
+    def conditions(self) -> Conditions:
         """The upstream's address and the sandbox are not among them, since they differ from machine to machine."""
         settings = self.settings
         forced = " ".join(f"{name}={exact(value)}" for name, value in sorted(settings.forced_sampling.items()))
-        conditions = {
+        compared = {
             "decoding": forced or "the agent's own",
             "timeout": f"{self.timeout_s:g} s",
             "home": "fresh" if self.has_fresh_home else "the user's",
         }
         for name in _CONDITIONS:
             value = getattr(settings, name)
-            conditions[name] = "not set" if value is None else str(value)
+            compared[name] = "not set" if value is None else str(value)
         return Conditions(
             tasks={name: task.digest for name, task in self.tasks.items()},
-            agents={name: entrant.digest for name, entrant in self.entrants.items()},
+            agents={name: spec.digest for name, spec in self.agents.items()},
             unchecked=[name for name, task in self.tasks.items() if not task.has(CHECK)],
-            conditions=conditions,
+            settings=compared,
         )
 
 
@@ -106,12 +106,12 @@ def study_name(name: str) -> str:
     return name
 
 
-def entrants_of(given: list[str]) -> dict[str, AgentSpec]:
-    entrants: dict[str, AgentSpec] = {}
-    for entrant in map(_entrant, given):
-        if entrants.setdefault(entrant.name, entrant) != entrant:
-            raise SettingsError(f"--agent: '{entrant.name}' is given twice, with different commands")
-    return entrants
+def agent_specs(given: list[str]) -> dict[str, AgentSpec]:
+    agents: dict[str, AgentSpec] = {}
+    for spec in map(_agent_spec, given):
+        if agents.setdefault(spec.name, spec) != spec:
+            raise SettingsError(f"--agent: '{spec.name}' is given twice, with different commands")
+    return agents
 
 
 def command_of(flag: str, text: str) -> list[str]:
@@ -130,7 +130,7 @@ def filled(words: tuple[str, ...] | list[str], **values: object) -> list[str]:
     return [_PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), word) for word in words]
 
 
-def _entrant(text: str) -> AgentSpec:
+def _agent_spec(text: str) -> AgentSpec:
     label, has_command, command = text.partition("=")
     if not has_command:
         agent = agent_of([], text)

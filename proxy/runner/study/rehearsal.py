@@ -1,4 +1,4 @@
-"""Find what would spoil a study before anything is spent on it."""
+"""Find what would ruin a study before anything is spent on it."""
 
 import re
 import subprocess
@@ -54,7 +54,7 @@ def rehearse(plan: Plan) -> Iterator[str]:
 
 
 def _try_sandbox(plan: Plan) -> None:
-    """One that cannot start would be scored as a crash of every agent."""
+    """A sandbox that cannot start would be scored as a crash of every agent."""
     space = Workspace.create()
     try:
         command = [*filled(plan.wrap, folder=space.work, root=space.root), "touch", str(space.work / "tried")]

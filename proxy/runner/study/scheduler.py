@@ -1,4 +1,11 @@
-"""Keep workers busy with a study's runs until every one is made, or going on is pointless."""
+"""Keep workers busy with a study's runs until every one is made, or going on is pointless.
+
+The loop takes a step each second, and whenever a worker ends. A step collects the workers that have ended, renews the
+claims of the others, frees those of dead processes, reads the queue, and claims waiting trials up to --jobs. Workers
+store their own verdicts; the scheduler settles a trial only if its worker died.
+
+It stops early when the upstream refuses the key or the model, when too many runs go unscored, or at the limit of cost.
+"""
 
 import pickle
 import secrets
@@ -20,7 +27,7 @@ from proxy.runner.study.spending import Meter, Spent
 from proxy.runner.study.workspace import Workspace, last_line, read_ends
 from proxy.store.archive import Archive
 from proxy.store.database import Database
-from proxy.store.studies import LEASE_MS, SCORED, SPOILED, Queue, Slot, Trial
+from proxy.store.studies import LEASE_MS, SCORED, UNSCORED, Queue, Slot, Trial
 
 _TICK_S = 0.05
 _LOOK_S = 1  # between two looks at the store while no run ends
@@ -28,7 +35,7 @@ _RENEW_S = LEASE_MS / 1000 / 6
 _STORE_PATIENCE_S = 60
 _LEAVING_S = 20  # for a worker that has been told to stop
 _TRIES = 3  # at one run, by one command
-_SPOILED_IN_A_ROW = 8
+_UNSCORED_IN_A_ROW = 8
 _LONGEST_PAUSE_S = 60
 
 
@@ -99,25 +106,25 @@ class Scheduler:
         self._jobs = jobs
         self._max_cost = max_cost
         self._order = {slot: position for position, slot in enumerate(plan.slots())}
-        self._installs = {name: entrant.install() for name, entrant in plan.entrants.items()}
+        self._installs = {name: spec.install() for name, spec in plan.agents.items()}
 
-        self._hands: list[_WorkerProcess] = []
+        self._workers: list[_WorkerProcess] = []
         self._unsettled: list[tuple[Trial, str]] = []  # their workers have ended, and the store is yet to be asked
-        self._tries: Counter[Slot] = Counter()  # the spoiled ones
-        self._spoiled_in_a_row = 0
+        self._tries: Counter[Slot] = Counter()  # those that went unscored
+        self._unscored_in_a_row = 0
         self._paused_until = 0.0
         self.progress = Progress(len(self._order))
         self.stopped_because: str | None = None
 
     def run(self) -> None:
-        self._queue.enrol(self._plan.terms(), list(self._order))
+        self._queue.register(self._plan.conditions(), list(self._order))
         try:
             self._work()
         finally:
-            for hand in self._hands:
-                hand.stop()
-            self._unsettled += [(hand.trial, hand.finish()) for hand in self._hands]
-        self._take_stock()
+            for worker in self._workers:
+                worker.stop()
+            self._unsettled += [(worker.trial, worker.finish()) for worker in self._workers]
+        self._update_progress()
 
     def stop(self, because: str) -> None:
         """Safe in a signal handler."""
@@ -136,40 +143,40 @@ class Scheduler:
             next_look = time.monotonic() + _LOOK_S
             while time.monotonic() < next_look and not self.stopped_because:
                 time.sleep(_TICK_S)
-                if any(hand.has_ended for hand in self._hands):
+                if any(worker.has_ended for worker in self._workers):
                     break
 
     def _step(self) -> bool:
         """False when nothing is left to do or to wait for."""
-        for hand in [hand for hand in self._hands if hand.has_ended]:
-            self._hands.remove(hand)
-            self._unsettled.append((hand.trial, hand.finish()))
+        for worker in [worker for worker in self._workers if worker.has_ended]:
+            self._workers.remove(worker)
+            self._unsettled.append((worker.trial, worker.finish()))
         self._renew_claims()
         self._queue.free_abandoned()
-        trials = self._take_stock()
+        trials = self._update_progress()
         if self.progress.made == self.progress.wanted:
-            return bool(self._hands)
-        self._mind_the_cost()
-        if sum(trial.state not in SPOILED for trial in trials) < self.progress.wanted:
-            # Another command, begun at the same moment, took itself for a correction of ours.
-            self._queue.enrol(self._plan.terms(), list(self._order))
+            return bool(self._workers)
+        self._enforce_cost_limit()
+        if sum(trial.state not in UNSCORED for trial in trials) < self.progress.wanted:
+            # Another command began this study at the same moment, and replaced our waiting runs with its own.
+            self._queue.register(self._plan.conditions(), list(self._order))
             return True
 
         waiting = [trial for trial in trials if trial.state == "waiting" and self._tries[trial.slot] < _TRIES]
         waiting.sort(key=lambda trial: (self._tries[trial.slot], self._order[trial.slot]))
         for trial in waiting:
-            if self.stopped_because or len(self._hands) >= self._jobs or time.monotonic() < self._paused_until:
+            if self.stopped_because or len(self._workers) >= self._jobs or time.monotonic() < self._paused_until:
                 break
             self._start(trial)
         # A run that another machine holds is waited for, since that machine may die.
-        if not (waiting or self._hands or self.progress.running):
-            self.stop(f"some runs were spoiled {_TRIES} times")
+        if not (waiting or self._workers or self.progress.running):
+            self.stop(f"some runs went unscored {_TRIES} times")
         return True
 
-    def _take_stock(self) -> list[Trial]:
+    def _update_progress(self) -> list[Trial]:
         """Returns the trials of the runs that this command wants."""
-        for trial, last_words in self._unsettled:
-            self._queue.settle(trial, "interrupted", last_words)  # a worker that lived has settled it already
+        for trial, reason in self._unsettled:
+            self._queue.settle(trial, "interrupted", reason)  # a worker that lived has settled it already
         everything = self._queue.trials()
         trials = [trial for trial in everything if trial.slot in self._order]
         states = Counter(trial.state for trial in trials)
@@ -191,18 +198,18 @@ class Scheduler:
 
     def _learn_from(self, trial: Trial) -> None:
         if trial.state in SCORED:
-            self._spoiled_in_a_row = 0
+            self._unscored_in_a_row = 0
             return
         self._tries[trial.slot] += 1
-        self._spoiled_in_a_row += 1
+        self._unscored_in_a_row += 1
         if trial.state == "refused":
             self.stop(f"the upstream refuses {trial.agent}'s calls, with {trial.reason}")
-        elif self._spoiled_in_a_row >= _SPOILED_IN_A_ROW:
-            self.stop(f"{self._spoiled_in_a_row} runs in a row were spoiled, the last by {trial.reason}")
+        elif self._unscored_in_a_row >= _UNSCORED_IN_A_ROW:
+            self.stop(f"{self._unscored_in_a_row} runs in a row went unscored, the last by {trial.reason}")
         elif trial.state == "outage":
-            self._paused_until = time.monotonic() + min(2 ** (self._spoiled_in_a_row - 1), _LONGEST_PAUSE_S)
+            self._paused_until = time.monotonic() + min(2 ** (self._unscored_in_a_row - 1), _LONGEST_PAUSE_S)
 
-    def _mind_the_cost(self) -> None:
+    def _enforce_cost_limit(self) -> None:
         spent = self.progress.spent
         if self._max_cost is None:
             return
@@ -212,15 +219,15 @@ class Scheduler:
             self.stop(f"it has spent {dollars(spent.dollars)}, and reached --max-total-cost")
 
     def _renew_claims(self) -> None:
-        for hand in self._hands:
-            if time.monotonic() - hand.renewed_at > _RENEW_S:
-                if not self._queue.renew(hand.trial):
-                    hand.stop()
-                hand.renewed_at = time.monotonic()
+        for worker in self._workers:
+            if time.monotonic() - worker.renewed_at > _RENEW_S:
+                if not self._queue.renew(worker.trial):
+                    worker.stop()
+                worker.renewed_at = time.monotonic()
 
     def _start(self, trial: Trial) -> None:
         install = self._installs[trial.agent]
         session = f"{trial.study}-{trial.task[:60]}-{trial.agent}-{trial.repeat}-{secrets.token_hex(3)}"
         trial = replace(trial, session=session, version=install.version, install_bytes=install.size_bytes)
         if self._queue.claim(trial):
-            self._hands.append(_WorkerProcess(self._plan, trial))
+            self._workers.append(_WorkerProcess(self._plan, trial))

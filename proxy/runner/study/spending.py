@@ -1,4 +1,4 @@
-"""What a study has spent so far, on every machine, with the runs that were spoiled or are under way."""
+"""What a study has spent so far, on every machine, with the runs that went unscored or are under way."""
 
 from dataclasses import dataclass
 

@@ -9,10 +9,10 @@ from proxy.store.studies import State
 from shims.errors.mistakes import mistake_told_by
 from shims.model import Failure
 
-_NOT_LET_IN = (401, 402, 403, 404)  # the key, the credit or the model's name
+_ACCESS_REFUSED = (401, 402, 403, 404)  # the key, the credit or the model's name
 _BUSY = (408, 429)
 _DISPENSABLE = ("title", "commit_message", "next_speaker")  # an agent does its task without these
-_SPOILING_SHARE = 0.25  # of the time limit, lost to an upstream that then came back
+_OUTAGE_SHARE = 0.25  # of the time limit, lost to an upstream that then came back
 
 Exchange = tuple[Call, Failure | None]
 
@@ -23,23 +23,26 @@ class Verdict:
     reason: str = ""
 
 
-def spoiled(run: Run, exchanges: list[Exchange]) -> Verdict | None:
-    """This does not look at the check: making only failed runs again would flatter every agent."""
+def unscored_verdict(run: Run, exchanges: list[Exchange]) -> Verdict | None:
+    """Why the run says nothing about its agent, if so.
+
+    This does not look at the check: making only failed runs again would flatter every agent.
+    """
     needed = [(call, failure) for call, failure in exchanges if call.purpose not in _DISPENSABLE]
     ended = [(call, failure) for call, failure in needed if call.outcome in ("ok", "error", "cut")]
     if not ended:
         return None
     call, failure = ended[-1]
-    if failure and call.source == "live" and failure.status in _NOT_LET_IN and not mistake_told_by(failure):
+    if failure and call.source == "live" and failure.status in _ACCESS_REFUSED and not mistake_told_by(failure):
         return Verdict("refused", _described(failure))
     if failure and _is_outage(call, failure):
         return Verdict("outage", _described(failure))
-    if run.timed_out_s and _lost_ms(needed) > _SPOILING_SHARE * run.timed_out_s * 1000:
+    if run.timed_out_s and _lost_ms(needed) > _OUTAGE_SHARE * run.timed_out_s * 1000:
         return Verdict("outage", "it timed out after waiting long for an upstream that was failing")
     return None
 
 
-def scored(run: Run, exchanges: list[Exchange], checked: ScriptResult | None, output: str) -> Verdict:
+def scored_verdict(run: Run, exchanges: list[Exchange], checked: ScriptResult | None, output: str) -> Verdict:
     """A crash or a timeout is a failure, whatever the check says."""
     if run.timed_out_s is not None:
         return Verdict("timed_out", f"after {run.timed_out_s:g} s")

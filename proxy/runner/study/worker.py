@@ -25,7 +25,7 @@ from proxy.runner.run import Job, run_job
 from proxy.runner.study import changes
 from proxy.runner.study.plan import Assignment, filled
 from proxy.runner.study.task import CHECK
-from proxy.runner.study.verdict import Exchange, Verdict, scored, spoiled
+from proxy.runner.study.verdict import Exchange, Verdict, scored_verdict, unscored_verdict
 from proxy.runner.study.workspace import ScriptResult, Workspace, read_ends
 from proxy.store.archive import Archive
 from proxy.store.database import Database
@@ -41,11 +41,11 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 class Worker:
     """Sets a task up, runs the agent on it, and judges the result."""
 
-    def __init__(self, order: Assignment, database: Database, stopped: threading.Event) -> None:
-        self._plan = order.plan
-        self._trial = order.trial
-        self._space = order.space
-        self._task = order.plan.tasks[order.trial.task]
+    def __init__(self, assignment: Assignment, database: Database, stopped: threading.Event) -> None:
+        self._plan = assignment.plan
+        self._trial = assignment.trial
+        self._space = assignment.space
+        self._task = assignment.plan.tasks[assignment.trial.task]
         self._database = database
         self._stopped = stopped
 
@@ -59,7 +59,7 @@ class Worker:
         diff = changes.diff(before, changes.snapshot(self._space.work))  # before the check leaves files of its own
 
         exchanges = self._exchanges()
-        unscored = spoiled(session.run, exchanges)
+        unscored = unscored_verdict(session.run, exchanges)
         if missed_calls:
             unscored = Verdict("interrupted", "the store failed to record some of its calls")
         checked = None
@@ -74,7 +74,7 @@ class Worker:
         evidence = self._clean(session, Evidence(output, checked.output if checked else "", diff))
         # The reason quotes these texts, so it is taken from the clean ones.
         checked = checked and ScriptResult(checked.exit_code, evidence.check_output)
-        verdict = unscored or scored(session.run, exchanges, checked, evidence.output)
+        verdict = unscored or scored_verdict(session.run, exchanges, checked, evidence.output)
         session.run.evidence = evidence
         record_run(self._database, session)
         return verdict
@@ -82,7 +82,7 @@ class Worker:
     def _run_agent(self) -> tuple[Session, str, int]:
         """Its session, its output, and how many calls went unrecorded."""
         plan, trial, space = self._plan, self._trial, self._space
-        launch = plan.entrants[trial.agent].launch(self._task.prompt, trial.model)
+        launch = plan.agents[trial.agent].launch(self._task.prompt, trial.model)
         tags = {"study": plan.name, "task": trial.task, "agent": trial.agent, "repeat": str(trial.repeat)}
         if trial.model:
             tags["model"] = trial.model
@@ -148,20 +148,20 @@ def main() -> None:
     lifeline = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # an agent would wait for more of its prompt there
     sys.stderr = os.fdopen(os.dup(2), "w")  # our own complaints reach the scheduler, not the agent's output
-    order: Assignment = pickle.load(lifeline)
+    assignment: Assignment = pickle.load(lifeline)
     stopped = threading.Event()
-    threading.Thread(target=_stop_when_closed, args=(lifeline, order.space, stopped), daemon=True).start()
+    threading.Thread(target=_stop_when_closed, args=(lifeline, assignment.space, stopped), daemon=True).start()
     log_to_stderr(logging.WARNING)
     logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
     os.environ.pop("SHIMTAP_DB", None)  # it may hold a password, and the agent has no use for it
     try:
-        database = Database(order.plan.settings.db)
+        database = Database(assignment.plan.settings.db)
         try:
-            verdict = Worker(order, database, stopped).make_run()
+            verdict = Worker(assignment, database, stopped).make_run()
         except ShimtapError as error:
             verdict = STOPPED if stopped.is_set() else Verdict("interrupted", str(error))
-        Queue(database, order.plan.name).settle(order.trial, verdict.state, verdict.reason)
+        Queue(database, assignment.plan.name).settle(assignment.trial, verdict.state, verdict.reason)
     except StoreError as error:
         sys.exit(str(error))
     finally:
-        order.space.remove()
+        assignment.space.remove()

@@ -1,4 +1,9 @@
-"""Mask a session's bodies one after another, searching only what is new in each."""
+"""Mask a session's bodies one after another, searching only what is new in each.
+
+A body shares a head and a tail with an earlier one, whose masked form is known. So only its middle is searched, and put
+between the masked head and tail of the earlier body. A mask differs in length from its secret, so each body keeps a
+list of those differences, which turns a length in the plain body into one in the masked body.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,11 @@
-"""Mask the secrets in a session's content, before it leaves the machine."""
+"""Mask the secrets in a session's content, before it leaves the machine.
+
+Secrets are found by their shapes, and by context such as `password=`. One that only its context revealed may stand
+bare elsewhere, so such values are collected in `shapeless`, for the exporter to make a second pass with.
+
+A streamed reply may hold a secret in fragments, which cannot be masked in place. The raw response is then left out, and
+only the masked, normalized reply is exported.
+"""
 
 import re
 from collections import defaultdict
@@ -32,7 +39,7 @@ class Masking:
 
     def __init__(self, also: Collection[bytes] = ()) -> None:
         """`also` are secrets to mask wherever they stand."""
-        self.shapeless: set[bytes] = set()  # those that only their context gave away
+        self.shapeless: set[bytes] = set()  # secrets that were recognised only by what stands beside them
         self._values: set[bytes] = set()
         self._also = re.compile(b"|".join(map(re.escape, sorted(also, reverse=True)))) if also else None
         self._bodies = MaskedBodies(self._marks)

@@ -22,7 +22,7 @@ class Overlap(Generic[T]):
     """A body begins with the first `head` bytes of `base`, and ends with its last `tail` bytes."""
 
     base: Rope
-    about: T  # what was noted with the base
+    about: T  # what the caller stored with the base
     head: int
     tail: int
 
@@ -58,7 +58,7 @@ def is_request(slot: str) -> bool:
 
 
 def _lane(slot: str) -> str:
-    """A response is like no other, unless a tap passed it on."""
+    """Bodies are compared within a lane. Responses share one, as a tap's client gets the upstream's bytes."""
     return slot.partition(".")[0] if is_request(slot) else "response"
 
 

@@ -1,7 +1,12 @@
 """A body as readable text that quotes earlier bodies, so that a file holds repeated history once.
 
-A reference is `[body number, offset, length]` in bytes. The start and the end that a body shares with an earlier one
-are a reference each. Its middle is cut into JSON objects, and each that a recent body has becomes one too.
+A body is a list of pieces. Each is a text, or a reference `[body number, offset, length]` in bytes. `Splitter` makes
+the pieces for an export, and `Joiner` puts them together again. Both number the bodies in order and keep the same
+window of recent ones, so a reference that one makes the other can follow.
+
+The start and the end that a body shares with an earlier one are a reference each. A request's middle is cut into JSON
+objects, and each that a recent body has becomes a reference too. That keeps the file small when an agent changes
+something near the start of a long history.
 """
 
 import re

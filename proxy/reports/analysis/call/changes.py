@@ -8,7 +8,7 @@ from proxy.base.errors import DamagedBody
 from proxy.reports.analysis.call.declared import read_declared
 from proxy.reports.analysis.prompts.diff import Changes, changes
 from proxy.reports.analysis.prompts.text import PromptText, prompt_text
-from proxy.reports.analysis.session.added_text import AddedText, said_in
+from proxy.reports.analysis.session.added_text import AddedText, added_in
 from proxy.reports.analysis.text_diff import Row, diff_rows, message_text
 from proxy.reports.analysis.timeline import Step, Timeline, shared_length
 from proxy.reports.analysis.timeline.contents import Turn
@@ -89,7 +89,7 @@ def _compare_messages(found: CallChanges, old: list[Turn], new: list[Turn]) -> N
 
 
 def _said(turns: list[Turn]) -> list[AddedText]:
-    return [said for turn in turns for said in said_in(turn)]
+    return [added for turn in turns for added in added_in(turn)]
 
 
 def _text(turns: list[Turn]) -> str:

@@ -1,4 +1,8 @@
-"""What one request says of its prompt, small enough to keep for every request in a store."""
+"""What one request says of its prompt, small enough to keep for every request in a store.
+
+A prompt holds dates, folders and the like, so no two runs send the same text. Its version is the digest of its steady
+form, in which those are masked. Its variant is the digest of the exact text.
+"""
 
 import threading
 from dataclasses import dataclass

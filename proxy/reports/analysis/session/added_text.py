@@ -36,22 +36,22 @@ def attachments(parts: Collection[Part]) -> list[Attachment]:
     return [Attachment(part.mime, part.name or part.file_id, part.url, part.data) for part in media]
 
 
-def said_by(step: Step) -> list[AddedText]:
+def added_by(step: Step) -> list[AddedText]:
     """Without the reply and the results that are shown with the call before it."""
     if not step.thread:  # a side call repeats the conversation, and its own question comes last
-        return [said for turn in step.turns[-1:] for said in said_in(turn)]
+        return [added for turn in step.turns[-1:] for added in added_in(turn)]
     fresh, shown = step.fresh, set()
     if asker := step.answered_before:
         fresh = [turn for turn in fresh if turn.message.role != "assistant"]
         shown = {id(use.result) for use in asker.uses}
-    found = [said for turn in fresh for said in said_in(turn, shown)]
-    for said in found:
-        if said.by == "user" and _repeats_compaction(said.text, step):
-            said.by = "summary"
+    found = [added for turn in fresh for added in added_in(turn, shown)]
+    for added in found:
+        if added.by == "user" and _repeats_compaction(added.text, step):
+            added.by = "summary"
     return found
 
 
-def said_in(turn: Turn, shown: Collection[int] = ()) -> Iterator[AddedText]:
+def added_in(turn: Turn, shown: Collection[int] = ()) -> Iterator[AddedText]:
     """`shown` holds the identities of results to leave out."""
     message, text = turn.message, turn.text
     for result in message.results:
@@ -69,7 +69,7 @@ def said_in(turn: Turn, shown: Collection[int] = ()) -> Iterator[AddedText]:
 
 
 def _repeats_compaction(text: str, step: Step) -> bool:
-    """This tells a summary whatever the agent, where its own way of marking one is not known."""
+    """Recognises a summary by its text, for agents whose way of marking one is not known."""
     if not step.compaction:
         return False
     summary = step.compaction.reply.text.strip()

@@ -106,7 +106,7 @@ def _weighted_results(transcript: Transcript, senders: list[Step]) -> Iterator[t
     ending_at: defaultdict[int, float] = defaultdict(float)
     for step in senders:
         ending_at[step.length] += step.scale
-    weight = sum(ending_at.values())  # of the requests that reach the turn in hand
+    weight = sum(ending_at.values())  # of the requests that reach this turn
     for position, turn in enumerate(transcript.turns[: max(ending_at)]):
         weight -= ending_at.get(position, 0)
         yield from ((result, size * weight) for result, size in turn.result_sizes)

@@ -1,4 +1,9 @@
-"""Where a thread stopped sending the prefix that the provider had cached."""
+"""Where a thread stopped sending the prefix that the provider had cached.
+
+Each answered call is compared with the one before it in its thread. If the provider reports nearly all of that one as
+cached, nothing broke. Otherwise the first difference between the two requests is named as the cause. If there is none,
+and the count of cached tokens fell sharply all the same, the provider itself missed.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -90,5 +95,5 @@ def _tool_change(before: list[Tool], after: list[Tool]) -> str | None:
         "lost": [name for name in old if name not in new],
         "changed in": [name for name in new if name in old and old[name] != new[name]],
     }
-    said = "; ".join(f"the tool list {verb} {some_of(names, 3)}" for verb, names in changes.items() if names)
-    return said or "the tools came in another order"
+    listed = "; ".join(f"the tool list {verb} {some_of(names, 3)}" for verb, names in changes.items() if names)
+    return listed or "the tools came in another order"

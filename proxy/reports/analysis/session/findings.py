@@ -37,13 +37,13 @@ def findings(archive: Archive, session: Session) -> list[Finding]:
 
 
 def findings_in(timeline: Timeline, tokens: Breakdown) -> list[Finding]:
-    """What may have misled the model first, and then waste, the dearest first."""
+    """What may have misled the model first, and then waste, the most expensive first."""
     rules = (_cache_break, _loops, _poor_compaction, _outsized_results, _failures)
-    waste = [finding for rule in rules for finding in _dearest(list(rule(timeline)))[:_MOST_OF_A_KIND]]
-    return [*_cautions(timeline), *_trims(timeline), *_dearest([*waste, *_unused_tools(timeline, tokens)])]
+    waste = [finding for rule in rules for finding in _most_tokens_first(list(rule(timeline)))[:_MOST_OF_A_KIND]]
+    return [*_cautions(timeline), *_trims(timeline), *_most_tokens_first([*waste, *_unused_tools(timeline, tokens)])]
 
 
-def _dearest(found: list[Finding]) -> list[Finding]:
+def _most_tokens_first(found: list[Finding]) -> list[Finding]:
     return sorted(found, key=lambda finding: -finding.tokens)
 
 
@@ -61,7 +61,7 @@ def _spent(steps: list[Step]) -> int:
 
 
 def _cautions(timeline: Timeline) -> Iterator[Finding]:
-    """One for each kind, in the words of the first."""
+    """One finding for each kind of caution, worded as its first occurrence was."""
     by_kind: dict[str, Finding] = {}
     for step in timeline.steps:
         for caution in step.detail.warnings:
@@ -93,7 +93,7 @@ def _cache_break(timeline: Timeline) -> Iterator[Finding]:
 
 
 def _loops(timeline: Timeline) -> Iterator[Finding]:
-    """The same calls with the same results. A poll whose answer changes, or a test run after each edit, is work."""
+    """The same calls with the same results. A poll whose answer changes, or a test after each edit, is no loop."""
     masker = Masker(timeline.session.agent)
     spelling = cache(canonical)
 

@@ -10,7 +10,7 @@ from proxy.base.pricing import check_priced
 from proxy.base.records import Evidence, Outcome, Purpose, Source
 from proxy.base.settings import Settings
 from proxy.reports.analysis.session.actions import action, error_status, exit_code, headline, notes_of
-from proxy.reports.analysis.session.added_text import AddedText, Attachment, attachments, said_by
+from proxy.reports.analysis.session.added_text import AddedText, Attachment, added_by, attachments
 from proxy.reports.analysis.session.breakdown import Breakdown, breakdown, split
 from proxy.reports.analysis.session.cost import Cost, cost_of
 from proxy.reports.analysis.session.findings import Finding, findings_in
@@ -184,7 +184,7 @@ def call_entry(step: Step, began: int, settings: Settings, price_as: str | None 
         repairs=call.repairs,
         trimmed=call.trimmed,
         breakdown=split(step),
-        said=said_by(step),
+        said=added_by(step),
         reasoning="\n\n".join(part.text for part in step.reply.parts if isinstance(part, Reasoning) and part.text),
         text=step.reply.text,
         media=attachments(step.reply.parts),

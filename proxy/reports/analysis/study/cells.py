@@ -10,7 +10,7 @@ from proxy.reports.analysis.compare import MEASURES, ComparedRun, Measure, Sprea
 from proxy.reports.analysis.session.cost import Caveat
 from proxy.reports.analysis.study.inference import wilson_interval
 from proxy.reports.analysis.timeline.contents import CATEGORIES, Category
-from proxy.store.studies import SCORED, SPOILED, State, Trial
+from proxy.store.studies import SCORED, UNSCORED, State, Trial
 
 MEASURE = {measure.key: measure for measure in MEASURES}
 
@@ -53,7 +53,7 @@ class Cell:
     passed: int
     interval: tuple[float, float] | None
     failures: dict[State, int]
-    spoiled: int
+    spoiled: int  # unscored runs; the JSON has this name
     pending: int
     figures: dict[str, Spread | None]
     tokens_per_pass: float | None
@@ -82,7 +82,7 @@ def cell_of(task: str | None, agent: str, model: str, runs: list[StudyRun]) -> C
         passed=passed,
         interval=wilson_interval(passed, len(scored)),
         failures=dict(Counter(run.trial.state for run in scored if not run.passed)),
-        spoiled=sum(run.trial.state in SPOILED for run in runs),
+        spoiled=sum(run.trial.state in UNSCORED for run in runs),
         pending=sum(run.trial.state in ("waiting", "running") for run in runs),
         figures=group.figures,
         tokens_per_pass=_per_pass(scored, MEASURE["total_tokens"]),
@@ -95,7 +95,7 @@ def cell_of(task: str | None, agent: str, model: str, runs: list[StudyRun]) -> C
 
 
 def _per_pass(scored: list[StudyRun], measure: Measure) -> float | None:
-    """What all the runs spent, the failed ones too, for each that passed. A part must not pass for the whole."""
+    """What all the runs spent, the failed ones too, for each that passed. None if any run's is unknown."""
     passed = sum(run.passed for run in scored)
     spent = [run.figure(measure) for run in scored if not _failed_for_free(run)]
     if not passed or None in spent:

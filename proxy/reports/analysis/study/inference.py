@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean
 LEVEL = 0.05
 _Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 _SHUFFLES = 4000
-_PLAINLY_CHANCE = 400  # after so many gaps as wide, more deals cannot change the answer
+_PLAINLY_CHANCE = 400  # once so many shuffles have given as wide a gap, more cannot change the answer
 
 Samples = Sequence[Sequence[Sequence[float]]]  # by task, then by agent: the figure of each run
 
@@ -30,16 +30,16 @@ def means(samples: Samples) -> list[float]:
 def chance_of_gap(samples: Samples) -> float:
     """How often the highest and the lowest mean would be this far apart if the agents were all alike.
 
-    A permutation test: within each task, the runs are dealt to the agents anew. It assumes no distribution, and taking
-    the extremes of each deal allows for our having picked the extremes.
+    A permutation test: within each task, the runs are shuffled among the agents. It assumes no distribution, and taking
+    the extremes of each shuffle allows for our having picked the extremes.
     """
     seen = _gap(samples) * (1 - 1e-9)  # a tie must count, whatever the order of the additions
     generator = random.Random(0)  # a report reads the same each time
     as_wide = 0
-    for deals in range(1, _SHUFFLES + 1):
-        as_wide += _gap([_dealt(task, generator) for task in samples]) >= seen
+    for shuffles in range(1, _SHUFFLES + 1):
+        as_wide += _gap([_shuffled(task, generator) for task in samples]) >= seen
         if as_wide == _PLAINLY_CHANCE:
-            return as_wide / deals
+            return as_wide / shuffles
     return (as_wide + 1) / (_SHUFFLES + 1)
 
 
@@ -48,7 +48,7 @@ def _gap(samples: Samples) -> float:
     return max(each) - min(each)
 
 
-def _dealt(task: Sequence[Sequence[float]], generator: random.Random) -> list[list[float]]:
+def _shuffled(task: Sequence[Sequence[float]], generator: random.Random) -> list[list[float]]:
     pile = [figure for runs in task for figure in runs]
     generator.shuffle(pile)
     return [[pile.pop() for _ in runs] for runs in task]

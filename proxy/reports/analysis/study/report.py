@@ -13,7 +13,7 @@ from proxy.reports.analysis.study.cells import Cell, StudyRun, cell_of
 from proxy.reports.analysis.study.contrast import Contrast, contrasts
 from proxy.reports.analysis.timeline import read_timeline
 from proxy.store.archive import Archive
-from proxy.store.studies import SCORED, SPOILED, Queue, Study, Trial, all_studies, find_study
+from proxy.store.studies import SCORED, UNSCORED, Queue, Study, Trial, all_studies, find_study
 
 
 @dataclass
@@ -29,7 +29,7 @@ class StudyReport:
     totals: list[Cell]
     contrasts: list[Contrast]
     warnings: list[str]
-    runs: list[StudyRun]  # the spoiled ones too, but none that is yet to end
+    runs: list[StudyRun]  # the unscored ones too, but none that is yet to end
 
     @property
     def tasks(self) -> list[str]:
@@ -54,7 +54,7 @@ class StudySummary:
 
 def study_summaries(archive: Archive) -> list[StudySummary]:
     def summary(study: Study) -> StudySummary:
-        trials = [trial for trial in Queue(archive.database, study.name).trials() if trial.state not in SPOILED]
+        trials = [trial for trial in Queue(archive.database, study.name).trials() if trial.state not in UNSCORED]
         return StudySummary(
             name=study.name,
             started_at=datetime.fromtimestamp(study.started_at / 1000, UTC),
@@ -74,7 +74,7 @@ def study_report(archive: Archive, name: str, settings: Settings, price_as: str 
     study = find_study(archive.database, name)
     trials = Queue(archive.database, name).trials()
     # What a corrected command left out is no part of the study, though its runs were tried.
-    wanted = {trial.slot[:3] for trial in trials if trial.state not in SPOILED}
+    wanted = {trial.slot[:3] for trial in trials if trial.state not in UNSCORED}
     runs = [_read_run(archive, trial, settings, price_as) for trial in trials if trial.slot[:3] in wanted]
     measured = [run.measured for run in runs if run.is_scored and run.measured]
     tasks = sorted({task for task, _, _ in wanted})
@@ -91,7 +91,7 @@ def study_report(archive: Archive, name: str, settings: Settings, price_as: str 
         name=name,
         first_run_at=min((run.started_at for run in measured), default=None),
         last_run_at=max((run.started_at for run in measured), default=None),
-        conditions=study.terms.conditions,
+        conditions=study.conditions.settings,
         models=sorted({model for run in measured for model in run.models}),
         decoding=sorted({decoding for run in measured for decoding in run.decoding}),
         priced_as=price_as,
@@ -99,7 +99,7 @@ def study_report(archive: Archive, name: str, settings: Settings, price_as: str 
         totals=[cell(None, *contender) for contender in contenders],
         contrasts=[contrast for model, own in by_model.items() for contrast in contrasts(model, own)],
         warnings=[*_about_the_study(study, cells), *_about_the_runs(runs)],
-        runs=[run for run in runs if run.trial.state in (*SCORED, *SPOILED)],
+        runs=[run for run in runs if run.trial.state in (*SCORED, *UNSCORED)],
     )
 
 
@@ -118,8 +118,8 @@ def _about_the_study(study: Study, cells: list[Cell]) -> Iterator[str]:
         yield "the cells differ in their number of runs, so the totals are over different work"
     elif cells and cells[0].runs == 1:
         yield "each cell is one run, so it shows nothing of how an agent varies; raise --repeat"
-    if study.terms.unchecked:
-        yield f"with no check.sh, a run passes if the agent exits with 0: {some_of(study.terms.unchecked)}"
+    if study.conditions.unchecked:
+        yield f"with no check.sh, a run passes if the agent exits with 0: {some_of(study.conditions.unchecked)}"
     if any(cell.model is None for cell in cells):
         yield "no --model was given, so each agent chose its own"
 

@@ -1,4 +1,15 @@
-"""Which call follows which, who started each subagent, and which result answers each tool call."""
+"""Which call follows which, who started each subagent, and which result answers each tool call.
+
+The store gives each call a parent: the earlier call whose messages its own begin with. Three passes build on that.
+
+1. Main and subagent calls are put into threads. A call joins its parent's thread. One with no such parent may still
+   continue a thread, as a retry, after a compaction or with an edited history. Any other begins a new thread, and if it
+   is a subagent's, the call that delegated it is found by the task that it quotes.
+2. Each tool call gets its result from the next request that echoes the call.
+3. Side calls that were made while a call waited for its subagent are given to that subagent.
+
+Only the parent is a recorded fact. The rest is inferred each time that a session is read.
+"""
 
 from itertools import takewhile
 
@@ -15,19 +26,19 @@ def link(steps: list[Step]) -> list[Thread]:
     by_id = {step.call.id: step for step in steps}
     for step in steps:
         step.parent = by_id.get(step.call.parent_id or "")
-    threads = _string_threads(steps)
+    threads = _assign_threads(steps)
     for step in steps:
         # The last results before a compaction may reach no other call.
         asker = step.parent if step.call.purpose == "compaction" else step.answered_before
         if asker and asker.uses:
-            _hand_back_results(step, asker)
+            _attach_results(step, asker)
     for step in steps:
         if step.call.subagents and step.carrier:
             _adopt_side_calls(step, steps[step.number : step.carrier.number - 1])
     return threads
 
 
-def _string_threads(steps: list[Step]) -> list[Thread]:
+def _assign_threads(steps: list[Step]) -> list[Thread]:
     threads: list[Thread] = []
     for position, step in enumerate(steps):
         if step.call.kind != "generate" or step.call.purpose not in ("main", "subagent"):
@@ -104,7 +115,7 @@ def _adopt_side_calls(delegator: Step, meanwhile: list[Step]) -> None:
             step.delegator = delegator
 
 
-def _hand_back_results(step: Step, asker: Step) -> None:
+def _attach_results(step: Step, asker: Step) -> None:
     """Give an earlier reply's tool calls the results that this request carries."""
     latest = step.transcript.turns[_start_of_echo(step, asker) : step.length]
     results = {result.call_id: (result, tokens) for turn in latest for result, tokens in turn.result_sizes}

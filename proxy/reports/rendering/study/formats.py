@@ -72,7 +72,7 @@ def as_document(report: StudyReport) -> dict[str, Any]:
 
 
 def _paragraph(text: str) -> str:
-    """`markdown_inline` cuts a long line short."""
+    """Escaped word by word, since `markdown_inline` cuts a long line short."""
     return " ".join(map(markdown_inline, text.split()))
 
 

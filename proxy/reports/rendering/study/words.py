@@ -10,7 +10,7 @@ from proxy.reports.analysis.study.cells import Cell
 from proxy.reports.analysis.study.contrast import Contrast
 from proxy.reports.analysis.study.report import StudyReport
 from proxy.reports.rendering import costs
-from proxy.store.studies import SPOILED, State
+from proxy.store.studies import UNSCORED, State
 
 STATES: dict[State, str] = {
     "passed": "passed",
@@ -61,8 +61,8 @@ def headline(report: StudyReport) -> str:
     runs = sum(total.runs for total in report.totals)
     passed = sum(total.passed for total in report.totals)
     text = f"{counted(len(report.tasks), 'task')}, {counted(runs, 'run')}, {passed:,} passed"
-    if spoiled := sum(run.trial.state in SPOILED for run in report.runs):
-        text += f", and {spoiled:,} more that {'was' if spoiled == 1 else 'were'} spoiled and not scored"
+    if unscored := sum(run.trial.state in UNSCORED for run in report.runs):
+        text += f", and {unscored:,} more that {'was' if unscored == 1 else 'were'} not scored"
     return text
 
 
@@ -136,7 +136,7 @@ def _causes(contrast: Contrast) -> Iterator[str]:
     if gap > 0 and named:
         yield f"{contrast.high.agent} used {number(gap)} more tokens a run, with {_listed(named)}."
     elif gap <= 0 and more.get("output_tokens", 0) > 0:
-        yield f"It used no more tokens in all, but {number(more['output_tokens'])} more of output, which is dearer."
+        yield f"It used no more tokens in all, but {number(more['output_tokens'])} more of output, which costs more."
     if "input_tokens" in more:
         yield f"It made {_calls(high)}, against {_calls(low)}."
     if contrast.subject == "cost" and abs(more.get("cache_hit_rate", 0)) >= _WORTH_NAMING:
