@@ -3,8 +3,11 @@
 With no tests named, pytest runs the quick tier. Two kinds of test are left out of it: those marked `slow`, which are
 deselected, and those that ask the harness's `need` for more than Python, which stop there, whether or not it is
 installed. Whoever names tests, by path, -k, -m or --lf, gets all that they named, unless they add --quick.
+
+Mark a test `slow` if it takes more than a second or so. `slow(keep=2)` leaves two of its cases in the quick tier.
 """
 
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -20,7 +23,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes too long for the quick tier")
+    config.addinivalue_line("markers", "slow(keep=0): not in the quick tier, but for so many of its cases")
     option = config.option
     if option.all and option.quick:
         raise pytest.UsageError("give --all or --quick, not both")
@@ -38,8 +41,22 @@ def pytest_xdist_auto_num_workers(config):
 
 def pytest_collection_modifyitems(config, items):
     if environment.quick_tier:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        slow = slow_among(items)
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
+
+
+def slow_among(items):
+    cases_by_test = defaultdict(list)
+    for item in items:
+        if marker := item.get_closest_marker("slow"):
+            cases_by_test[item.nodeid.partition("[")[0], marker.kwargs.get("keep", 0)].append(item)
+    slow = set()
+    for (_, keep), cases in cases_by_test.items():
+        # Spread over the list, with a step that does not fall in with the period of its parameters.
+        kept = {cases[number * (len(cases) - 1) // keep] for number in range(keep)}
+        slow |= set(cases) - kept
+    return slow
 
 
 @pytest.hookimpl(tryfirst=True)
