@@ -7,6 +7,7 @@ installed. Whoever names tests, by path, -k, -m or --lf, gets all that they name
 Mark a test `slow` if it takes more than a second or so. `slow(keep=2)` leaves two of its cases in the quick tier.
 """
 
+import random
 from collections import defaultdict
 from pathlib import Path
 
@@ -52,10 +53,9 @@ def slow_among(items):
         if marker := item.get_closest_marker("slow"):
             cases_by_test[item.nodeid.partition("[")[0], marker.kwargs.get("keep", 0)].append(item)
     slow = set()
-    for (_, keep), cases in cases_by_test.items():
-        # Spread over the list, with a step that does not fall in with the period of its parameters.
-        kept = {cases[number * (len(cases) - 1) // keep] for number in range(keep)}
-        slow |= set(cases) - kept
+    for (test, keep), cases in cases_by_test.items():
+        kept = random.Random(test).sample(cases, min(keep, len(cases)))  # the same in every run and worker
+        slow |= set(cases) - set(kept)
     return slow
 
 

@@ -26,6 +26,7 @@ def finish_task(agent, dialect, folder, model):
         assert len(upstream.model_calls[-1].reasoning or upstream.model_calls[-1].signatures) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("agent", AGENTS)
 def test_agent_finishes_its_task(agent, dialect, tmp_path):

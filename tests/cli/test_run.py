@@ -40,6 +40,7 @@ def user(tmp_path):
     return User(tmp_path)
 
 
+@pytest.mark.slow
 def test_every_sdk_is_wired_and_no_vendor_key_reaches_the_upstream(user):
     own = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"), "the-users-vendor-key-1")
     with Upstream("chat", ["one", "two", "three"]) as upstream:
@@ -71,6 +72,7 @@ def test_the_session_records_how_the_run_went(user):
     assert list(user.folder.iterdir()) == []
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_signals_are_passed_on(user, number):
     code = "import signal, time; signal.signal(2, signal.SIG_DFL); print('up', flush=True); time.sleep(60)"
@@ -82,6 +84,7 @@ def test_signals_are_passed_on(user, number):
     assert user.json("sessions")[0]["exit_code"] == 128 + number
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_command_has_the_terminal_and_gets_one_ctrl_c(user):
     code = """
@@ -146,6 +149,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_all_that_the_command_started(user):
     stubborn = "trap '' TERM; echo $$; exec sleep 60"
     script = '(setsid sh -c "$0" &); env -i sh -c "$0" & echo $$; wait'
@@ -158,6 +162,7 @@ def test_a_timeout_ends_all_that_the_command_started(user):
     assert user.json("sessions")[0]["exit_code"] == 124
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_during_the_check_ends_it_and_keeps_the_runs_result(user, number):
     command = [*SHIMTAP, *OFFLINE, "--check", "sleep 60 & echo $!; wait", "--", "sh", "-c", "exit 7"]

@@ -68,6 +68,7 @@ def test_an_upstream_that_refuses_connections():
     assert (record.call.outcome, record.call.status, record.call.input_tokens) == ("error", 502, None)
 
 
+@pytest.mark.slow(keep=4)
 @both_ways
 @pytest.mark.parametrize(
     ("answer", "status", "outcome", "kept"),
@@ -96,6 +97,7 @@ def test_an_unstreamed_reply_that_is_cut(proxy, upstream):
     assert outcomes(proxy.db)[-1] == "cut"
 
 
+@pytest.mark.slow
 @both_ways
 def test_an_upstream_that_trickles_for_longer_than_the_idle_timeout(proxy, upstream, path):
     wire = event("drop 世") + event("界", "stop") + b"data: [DONE]\n\n"
@@ -115,6 +117,7 @@ def test_a_client_that_hangs_up_cancels_the_upstream(proxy, upstream, path):
     assert last_once_it_is(proxy, "cancelled").detail.reply.message.text.startswith("begun")
 
 
+@pytest.mark.slow
 @both_ways
 def test_a_client_that_stops_reading_holds_the_upstream_back(proxy, upstream, path):
     upstream.script.append(Raw([event("x" * 50_000)] * 4000))  # 200 MB

@@ -12,6 +12,7 @@ from tests.harness import Proxy, Say, Upstream
 from tests.store.traffic import CHAT, chat, chat_body, eventually, http, noise, outcomes, stored
 
 
+@pytest.mark.slow
 def test_kill_under_load_loses_no_answered_call(location):
     answered = []
 
@@ -57,6 +58,7 @@ def test_sigterm_lets_calls_in_flight_finish():
     assert outcomes(proxy.db) == ["ok", "ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drain_timeout", ["0.2", "600"], ids=["time runs out", "asked twice"])
 def test_a_drain_that_is_cut_short_records_what_it_interrupts(drain_timeout):
     stalled, env = Upstream("chat", [Say(wait=math.inf)]), {"SHIMTAP_DRAIN_TIMEOUT": drain_timeout}

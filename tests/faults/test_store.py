@@ -46,6 +46,7 @@ def no_growth(pid):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
 
 
+@pytest.mark.slow
 def test_a_locked_database(archive, location):
     @contextmanager
     def locked():

@@ -22,6 +22,7 @@ def finish(task, vendor, *serve_args, model=None):
         assert list(session["outcomes"]) == ["ok"], vendor.refusals
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", AGENTS)
 def test_on_a_current_openai_model_with_no_dialect_named(agent, tmp_path):
     task = EditTask(agent, tmp_path)
@@ -31,6 +32,7 @@ def test_on_a_current_openai_model_with_no_dialect_named(agent, tmp_path):
     assert len(on_responses.model_calls[-1].signatures) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
 def test_on_a_text_only_model_with_every_rule_of_chat_providers(agent, tmp_path):
     class Blind(ImageTask):
@@ -48,6 +50,7 @@ def test_on_a_text_only_model_with_every_rule_of_chat_providers(agent, tmp_path)
     finish(task, Upstream("chat", task, house_rules=rules), "--model", "strict")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", AGENTS)
 def test_on_a_model_of_its_own_dialect_that_refuses_in_new_words(agent, tmp_path):
     task = EditTask(agent, tmp_path)

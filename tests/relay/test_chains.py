@@ -16,6 +16,7 @@ def ask(lab, service, previous):
     return lab.http.post(f"{service.url}/s/chain/v1/responses", json=body).raise_for_status().json()["id"]
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize(("dialect", "begins_elsewhere"), [("chat", False), ("responses", False), ("responses", True)])
 @pytest.mark.parametrize("instances", [1, 2])
 def test_a_late_turn_reads_no_more_from_the_store_than_an_early_one(

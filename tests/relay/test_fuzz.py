@@ -11,6 +11,7 @@ from tests.harness.vandal import Vandal
 from tests.harness.wire import data_event, dump
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("client", DIALECTS)
 def test_a_damaged_request_is_never_our_failure(lab, client):
     for dialect in DIALECTS:
@@ -25,6 +26,7 @@ def test_a_damaged_request_is_never_our_failure(lab, client):
     assert len(lab.records(count=vandal.cases)) == vandal.cases
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("upstream", DIALECTS)
 def test_a_damaged_reply_is_never_our_failure(lab, upstream):
     bodies = seed_replies(upstream)

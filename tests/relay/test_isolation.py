@@ -56,6 +56,7 @@ def test_identical_named_runs_keep_their_own_parents(lab, upstream):
     assert len(json.loads(lab.proxy.cli("export", f"{lab.session}a", "--format", "atif").stdout)["steps"]) == 6
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("together", [False, True], ids=["in turns", "at once"])
 @pytest.mark.parametrize("clients", [8, 40], ids=["in memory", "more than it holds"])
 def test_identical_unnamed_clients_each_go_on_with_a_conversation_of_their_own(lab, together, clients):
@@ -190,6 +191,7 @@ with in_background(service):
 """
 
 
+@pytest.mark.slow
 def test_a_proxy_in_someone_elses_process_changes_nothing_global_and_logs_no_key(tmp_path):
     with Upstream("chat", ["Hi"]) as upstream:
         command = [sys.executable, "-c", EMBEDDED, f"{upstream.url}?code=made-up-key", json.dumps(body_of("chat"))]

@@ -284,6 +284,7 @@ def read_logs(bench, turns, headers=None):
     return answer
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize(
     ("publishes", "bytes_per_token", "refusals"),
     [(SERVERS["vLLM"], 4, 0), (SERVERS["vLLM"], 2, 0), ({}, 4, 1)],

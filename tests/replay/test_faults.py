@@ -30,6 +30,7 @@ def faulty():
         yield proxy, upstream
 
 
+@pytest.mark.slow(keep=3)
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_each_fault_happens_once_in_the_clients_dialect_and_spares_the_upstream(faulty, dialect, stream):

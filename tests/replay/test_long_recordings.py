@@ -53,6 +53,7 @@ def answer(player, answered, first="question 0", notices=0):
     return player.decide(None, target, understood=True).playback.reply.message.text
 
 
+@pytest.mark.slow
 def test_a_call_anywhere_in_the_recording_is_found_at_once(player, decoded):
     assert answer(player, 30) == "answer 30"
     assert len(player.report().unused) == CALLS - 1

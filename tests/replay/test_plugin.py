@@ -53,6 +53,7 @@ def project(tmp_path, site):
     return Project(tmp_path, site)
 
 
+@pytest.mark.slow
 def test_the_example_passes_under_xdist_beside_a_proxy_package_and_a_sessions_table(project, site):
     shutil.copytree(ROOT / "examples", project.folder, dirs_exist_ok=True)
     project.write(
@@ -91,6 +92,7 @@ def test_ask(shimtap, tmp_path, name):
 """
 
 
+@pytest.mark.slow
 def test_recordings_are_made_when_asked_and_replayed_otherwise(project):
     project.write("test_it.py", HELPERS + ASKING)
     assert "--shimtap-record=once" in project.pytest(expect="2 errors")

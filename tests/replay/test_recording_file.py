@@ -60,6 +60,7 @@ def long_session(tmp_path_factory):
     return user, user.folder / "s.jsonl"
 
 
+@pytest.mark.slow
 def test_import_gives_an_equal_session_and_twice_is_harmless(long_session, tmp_path):
     (source, file), user = long_session, User(tmp_path)
     assert user.json("import", file) == {"session": "s", "added": TURNS, "already_there": 0}
@@ -127,6 +128,7 @@ def mutated(value, noise):
     return noise.choice([None, -1, 2**70, 1e308, "", "\0", "\ud83d", "x" * 5000, [], {}, True, [[0, 0, 10**9]]])
 
 
+@pytest.mark.slow
 def test_no_mutation_of_a_file_gets_past_the_reader_and_breaks_the_store(tmp_path):
     noise, refused = random.Random(7), 0
     archive = Archive(Database(str(tmp_path / "db"), create=True))

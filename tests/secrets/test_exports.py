@@ -29,6 +29,7 @@ KEY = "ghp_" + "a1B2" * 9
 SHAPELESS = "3f9a1c07e5b2486d9a0c4e7f1b3d5a68"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dialect", "seed"), [("chat", 1), ("gemini", 2), ("messages", 3), ("responses", 4)])
 def test_keys_in_generated_surroundings_are_in_no_format_and_the_recording_replays(dialect, seed):
     noise, secrets = random.Random(seed), []
@@ -75,6 +76,7 @@ def test_keys_in_generated_surroundings_are_in_no_format_and_the_recording_repla
         converse(replaying)
 
 
+@pytest.mark.slow
 def test_masking_only_what_is_new_gives_what_masking_all_of_it_does():
     noise, masking, threads = random.Random(5), Masking(), [[], []]
     for _ in range(300):

@@ -85,6 +85,7 @@ def test_other_endless_framing_ends_the_connection(proxy, start, filler):
     assert "Traceback" not in proxy.log
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize(
     ("start", "drip", "answer"),
     [
@@ -117,12 +118,14 @@ def test_a_connection_is_not_kept_forever_after_a_body_that_came_later_than_its_
         assert b"HTTP/1.1" not in until_closed(connection)
 
 
+@pytest.mark.slow
 def test_a_reply_may_take_longer_than_a_request_may():
     with Upstream("chat", [Say("one two three four five six seven", gap=0.4)]) as upstream:  # noqa: SIM117
         with Proxy("--upstream", upstream.url, env={"SHIMTAP_IDLE_TIMEOUT": "2"}) as proxy:
             assert "[DONE]" in chat(proxy, "x" * MIB, stream=True).text
 
 
+@pytest.mark.slow
 def test_a_client_that_never_reads_its_answer_loses_its_connection():
     def has_client():
         return any(c.raddr == connection.getsockname() for c in psutil.Process(proxy.process.pid).net_connections())
@@ -135,6 +138,7 @@ def test_a_client_that_never_reads_its_answer_loses_its_connection():
                 eventually(lambda: not has_client())
 
 
+@pytest.mark.slow
 def test_requests_beyond_the_room_are_told_to_retry_and_small_ones_go_on():
     def script(seen):
         return Raw([b": wait\n\n"] * 2, delays=[0, math.inf]) if seen.stream else "fine"

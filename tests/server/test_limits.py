@@ -48,6 +48,7 @@ def bomb(encoding):
     return b"".join([*(compressor.compress(bytes(16 * MIB)) for _ in range(128)), compressor.flush()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["gzip", "zstd"])
 def test_a_decompression_bomb_is_refused_under_a_memory_cap(encoding):
     if not hasattr(psutil, "RLIMIT_DATA"):
@@ -61,6 +62,7 @@ def test_a_decompression_bomb_is_refused_under_a_memory_cap(encoding):
         assert post(proxy, asking("hi")).status_code == 200
 
 
+@pytest.mark.slow
 def test_an_image_session_fits_and_more_than_the_limit_does_not(proxy):
     assert post(proxy, asking("x" * 35 * MIB)).status_code == 200
     for body in (bytes(65 * MIB), iter([bytes(MIB)] * 65)):  # with its length declared, and without
@@ -77,6 +79,7 @@ def test_deep_nesting_is_refused(proxy, path, depth):
     assert "limit of 128 levels" in refused.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("upstream", "limit"), [("endless", 32), ("chatty", 256)])
 def test_an_endless_event_or_reply_is_given_up(proxy, upstream, limit):
     refused = post(proxy, json.dumps(json.loads(asking(upstream)) | {"stream": True}))
@@ -141,6 +144,7 @@ def test_a_body_in_many_members_is_read_whole(proxy, encoding, compress):
     assert proxy.json("show", encoding, "--call", 1)["request_bytes"] == len(body)
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("value", [b"[]", b"{}", b"0", b'""'])
 def test_millions_of_tiny_values_are_refused_before_they_are_parsed(proxy, value):
     refused = post(proxy, b'{"tools":[' + (value + b",") * 2_000_000 + b"0]}")
@@ -148,5 +152,6 @@ def test_millions_of_tiny_values_are_refused_before_they_are_parsed(proxy, value
     assert "limit of 1,000,000 values" in refused.text
 
 
+@pytest.mark.slow
 def test_commas_in_text_are_no_values(proxy):
     assert post(proxy, asking('1,"2",[\\' * 1_000_000)).status_code == 200

@@ -22,6 +22,7 @@ from tests.harness.wire import data_event, dump
 from tests.shims.pipeline import IDENTITY, carry, decode, encode
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("client", DIALECTS)
 def test_a_damaged_request_is_translated_or_refused(client):
     dialect, translated = DIALECTS[client], 0
@@ -41,6 +42,7 @@ def test_a_damaged_request_is_translated_or_refused(client):
     assert 0 < translated < vandal.cases
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("upstream", DIALECTS)
 def test_a_damaged_reply_is_carried_or_reported(upstream):
     bodies = seed_replies(upstream)

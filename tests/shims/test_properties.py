@@ -70,6 +70,7 @@ def test_a_conversation_keeps_its_meaning_through_any_chain_of_dialects(original
         assert meaning(request) == meaning(original)
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.kind(23)
 @pytest.mark.parametrize(
     ("upstream", "profile"), [*((dialect, "generic") for dialect in DIALECTS), ("chat", "mistral")]
@@ -91,6 +92,7 @@ def test_translation_only_appends_and_is_always_accepted(upstream, profile, turn
 says = st.builds(Say, words, st.lists(st.tuples(names, arguments), max_size=2), words | st.just(""))
 
 
+@pytest.mark.slow(keep=4)
 @pytest.mark.parametrize("client", DIALECTS)
 @pytest.mark.parametrize("upstream", DIALECTS)
 @settings(quick, max_examples=25)

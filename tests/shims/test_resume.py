@@ -78,6 +78,7 @@ def outcome(parse, decode, body, target):
     return dumps([parsed.doc, request, list(sent.notes), sent.client_names]), sent.body
 
 
+@pytest.mark.slow(keep=4)
 @pytest.mark.parametrize("upstream", DIALECTS)
 @pytest.mark.parametrize("client", DIALECTS)
 def test_resuming_changes_nothing(client, upstream):

@@ -72,6 +72,7 @@ def test_migrations_tables_and_records_agree(archive):
     assert set(tables.sessions.c.keys()) == set(Session.__struct_fields__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_program_with_its_own_sessions_table_keeps_its_metadata(tmp_path, when):
     command = [sys.executable, "-W", "error::sqlalchemy.exc.SAWarning", "-c", HOST_PROGRAM, tmp_path / "db", when]
@@ -79,6 +80,7 @@ def test_a_program_with_its_own_sessions_table_keeps_its_metadata(tmp_path, when
     assert len(stored(tmp_path / "db")) == 1
 
 
+@pytest.mark.slow
 def test_several_processes_make_and_fill_one_store_at_once(location):
     with ExitStack() as stack:
         command, pipes = [sys.executable, "-c", WRITER, location], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -63,6 +64,7 @@ def test_side_calls_do_not_displace_the_conversation():
     assert shelf.cost(shelf.put(conversation + b"next")) < 100
 
 
+@pytest.mark.slow
 def test_chains_are_capped():
     shelf, text = Shelf(), random.Random(0).randbytes(7000)
     keys = {shelf.put(text[:size]): size for size in range(1000, 7000, 10)}

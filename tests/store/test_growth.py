@@ -27,6 +27,7 @@ def packed_bytes(archive):
     return archive.rows(select(func.sum(func.length(tables.bodies.c.data))))[0][0]
 
 
+@pytest.mark.slow
 def test_an_image_is_stored_and_exported_once_for_both_legs_and_across_a_restart():
     source, contents, sent = random.Random(0), [], []
     with Upstream("chat", lambda seen: "seen") as upstream:
@@ -97,6 +98,7 @@ def test_an_import_takes_no_call_from_another_session(archive):
     assert len(archive.calls(archive.session("a"))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [2, 1], ids=["each body twice the last", "many bodies in one call"])
 def test_a_small_file_that_expands_without_end_is_refused(tmp_path, factor):
     start = RopeRecord.of(new_record({CLIENT_REQUEST: b"x" * 1024}))

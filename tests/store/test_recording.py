@@ -14,6 +14,7 @@ from tests.harness import Proxy, Raw, Upstream
 from tests.store.traffic import CHAT, GEMINI, chat, eventually, http, new_entry, new_record, noise, stored, write
 
 
+@pytest.mark.slow
 def test_long_chains_of_both_legs_come_back_in_any_order(archive):
     text, records = noise(20_000, 0).encode() + bytes(range(256)), []
     for turn in range(520):

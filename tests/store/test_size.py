@@ -15,6 +15,7 @@ def request(path, texts):
     return {"contents": [{"role": ("user", "model")[n % 2], "parts": [{"text": text}]} for n, text in enumerate(texts)]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prefix", "path", "asked"),
     [("/s/named", GEMINI, 3900), ("", GEMINI, 100), ("", CHAT, 3900), ("/s/named", CHAT, 100)],

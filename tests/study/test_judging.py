@@ -75,6 +75,7 @@ def test_the_chance_of_a_gap_is_that_of_counting_every_deal():
     assert chance_of_gap([[[0.1, 0.1], [0.1, 0.1]]] * 3) == 1
 
 
+@pytest.mark.slow
 def test_the_extremes_of_agents_that_are_alike_seldom_pass_for_different():
     generator = random.Random(1)
 

@@ -22,6 +22,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "exit_code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_study_that_is_ended_leaves_nothing_behind_and_goes_on_where_it_stopped(tmp_path, ending, exit_code):
     user, pid_file = Researcher(tmp_path), tmp_path / "pid"
@@ -42,6 +43,7 @@ def test_a_study_that_is_ended_leaves_nothing_behind_and_goes_on_where_it_stoppe
     assert [run["result"] for run in report["spoiled"]] == ["interrupted"]
 
 
+@pytest.mark.slow
 def test_a_study_survives_the_death_of_all_its_processes_at_once(tmp_path):
     user, begun = Researcher(tmp_path), tmp_path / "begun"
     with Upstream("chat", [answer(f"touch {begun}; sleep 300"), answer()]) as upstream:
@@ -58,6 +60,7 @@ def test_a_study_survives_the_death_of_all_its_processes_at_once(tmp_path):
     assert [run["tags"]["unscored"] for run in report["spoiled"]] == ["interrupted"]
 
 
+@pytest.mark.slow
 def test_a_run_is_fresh_and_what_it_left_is_kept_without_credentials(tmp_path):
     key = "sk-made-up-0123456789abcdef"
     task = DONE | {"files/notes.txt": "one\n", "setup.sh": "echo set > up.txt"}
@@ -101,6 +104,7 @@ def test_nothing_is_spent_on_a_mistake_or_without_consent(tmp_path):
     assert not upstream.model_calls
 
 
+@pytest.mark.slow
 def test_the_study_stops_at_its_total_cost_and_counts_earlier_commands(tmp_path):
     user = Researcher(tmp_path)
     with Upstream("chat", lambda seen: answer(tokens=500_000)) as upstream:  # a dollar
@@ -110,6 +114,7 @@ def test_the_study_stops_at_its_total_cost_and_counts_earlier_commands(tmp_path)
             assert len(upstream.model_calls) == 1
 
 
+@pytest.mark.slow
 def test_a_lasting_outage_and_a_wrong_key_are_never_scored(tmp_path):
     user = Researcher(tmp_path)
     with Upstream("chat", [*[Fail(503)] * 3, Fail(401, "wrong key")]) as upstream:

@@ -84,6 +84,7 @@ def test_content_is_sent_when_asked_for_but_never_a_key():
     assert not any(KEY.encode() in seen.raw for seen in exports)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting", [{"OTEL_SDK_DISABLED": "true"}, {"OTEL_TRACES_EXPORTER": "none"}, {"OTEL_EXPORTER_OTLP_ENDPOINT": ""}]
 )
@@ -92,6 +93,7 @@ def test_the_sdk_is_not_even_loaded_unless_it_is_wanted(setting):
     assert (exports, "proxy.relay.monitoring" in proxy.log, "opentelemetry.sdk" in proxy.log) == ([], True, False)
 
 
+@pytest.mark.slow
 def test_a_collector_that_never_answers_holds_up_neither_calls_nor_shutdown():
     patient = {"OTEL_EXPORTER_OTLP_TIMEOUT": "3600", "OTEL_BSP_SCHEDULE_DELAY": "1"}
     with (
