@@ -12,6 +12,7 @@ def sessions(lab):
         for path in "ab":
             agent.use("read_file", {"path": path}, f"text of {path}")
         agent.answer("All read.")
+    lab.proxy.restart()  # or its audit might yet come to these calls, and repair what rests on the damage
     damage(lab, "first-broken", 1)
     damage(lab, "last-broken", 3)
     damage(lab, "detail-broken", 2, "detail")

@@ -43,6 +43,10 @@ class Proxy:
             self.process.kill()
             print(self.log, file=sys.stderr)  # pytest shows it when the test fails
 
+    def restart(self):
+        self.__exit__()
+        self.__enter__()
+
     @property
     def log(self):
         return (self.folder / "stderr").read_text(encoding="utf-8", errors="replace")
