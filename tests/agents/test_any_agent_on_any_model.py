@@ -33,6 +33,7 @@ def test_agent_finishes_its_task(agent, dialect, tmp_path):
     finish_task(agent, dialect, tmp_path, "gemini-3.8-flash" if agent == "gemini" else None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", CODEX_SHAPES)
 def test_each_request_shape_of_codex_works_on_chat(shape, tmp_path):
     finish_task("codex", "chat", tmp_path, CODEX_SHAPES[shape])

@@ -18,6 +18,7 @@ def project(folder, name):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_second_run_elsewhere_has_the_same_totals_and_no_new_prompt(agent, tmp_path):
     with Upstream("chat") as upstream, Proxy("--upstream", upstream.url) as proxy:
@@ -46,6 +47,7 @@ def test_a_second_run_elsewhere_has_the_same_totals_and_no_new_prompt(agent, tmp
         assert any("The motto is otter" in block for block in proxy.json("prompts", "show", "otter")["injected"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", AGENTS)
 def test_the_breaker_stops_a_runaway(agent, tmp_path):
     def runaway(seen):

@@ -68,6 +68,7 @@ def test_each_kind_of_caution_is_one_finding_with_its_cure(lab):
     assert "The server lost input; raise num_ctx (calls 2, 3)\n" in lab.proxy.cli("show", "cautioned").stdout
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize(
     ("facts", "incomplete", "failed"),
     [

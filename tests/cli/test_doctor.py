@@ -18,6 +18,7 @@ def examine(tmp_path, url, *args):
     return done.returncode, {check["check"]: check for check in json.loads(done.stdout)}
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_healthy_upstream_passes_every_check(tmp_path, dialect):
     with Upstream(dialect, healthy) as upstream:

@@ -72,7 +72,7 @@ def test_the_session_records_how_the_run_went(user):
     assert list(user.folder.iterdir()) == []
 
 
-@pytest.mark.slow(keep=1)
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_signals_are_passed_on(user, number):
     code = "import signal, time; signal.signal(2, signal.SIG_DFL); print('up', flush=True); time.sleep(60)"
@@ -114,6 +114,7 @@ def test_a_second_run_under_one_name_adds_its_calls_and_tags(user):
     assert (session["model_calls"], session["tags"]) == (2, {"task": "x", "try": "2"})
 
 
+@pytest.mark.slow
 def test_several_runs_share_a_new_store(user):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda n: user.ok(*OFFLINE, *python(ONE_CALL * n)), (1, 2, 3)))

@@ -80,6 +80,7 @@ def test_calls_recorded_after_the_damage_do_not_rest_on_it(archive, size, restar
     assert not is_readable(database, made[0])
 
 
+@pytest.mark.slow
 def test_the_viewer_the_reports_and_an_export_go_on_and_say_what_is_damaged():
     def ask(session, *texts):
         messages = [{"role": "system", "content": f"You are {session}. " * 30}]

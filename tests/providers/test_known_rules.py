@@ -47,6 +47,7 @@ def test_recent_gemini_models_get_nothing_after_a_function_response(after):
     assert [len(content["parts"]) for content in sent.body["contents"]] == [1, 1, 1, 1]
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize("client", ["messages", "chat"])
 def test_a_model_that_takes_tools_only_on_responses_gets_them_there_unless_chat_was_named(lab, client, named):

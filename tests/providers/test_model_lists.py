@@ -78,6 +78,7 @@ def listed_for_another_dialect(upstream, *flags):
     return {entry["id"]: entry.get("context_length") or entry.get("max_input_tokens") for entry in entries}
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("dialect", ["messages", "gemini", "chat"])
 def test_every_page_is_read(dialect):
     with Paged(dialect) as upstream:

@@ -55,6 +55,7 @@ def check_converged(calls, culprits):
             assert [result.split("\n")[0] for result in seen.results] == [f"line {n}" for n in range(turn)]
 
 
+@pytest.mark.slow(keep=4)
 @pytest.mark.parametrize("culprit", TRAITS)
 def test_only_the_rung_that_helped_is_kept(lab, culprit):
     vendor = lab.script("chat", refusing(TRAITS[culprit]))
@@ -66,6 +67,7 @@ def test_only_the_rung_that_helped_is_kept(lab, culprit):
     assert cautions == ([] if culprit in SAMPLING else ["workaround"]) and "dropped" in notes_of(lab.record)
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize("seed", range(8))
 def test_several_causes_are_all_found(lab, seed):
     culprits = random.Random(seed).sample(sorted(TRAITS), 2 + seed % 2)

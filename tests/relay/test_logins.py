@@ -83,6 +83,7 @@ def assert_nothing_is_kept(proxy, login):
     assert TOKENS[login] not in kept and ACCOUNT not in kept
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize(
     ("login", "dialect", "key"), [("messages", "messages", None), ("responses", "chat", "sk-ours-0123")]
 )

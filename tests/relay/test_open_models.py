@@ -304,6 +304,7 @@ def test_gemini_cli_is_trimmed_in_large_steps(publishes, bytes_per_token, refusa
     assert f"trimmed: the {trimmed[-1]} oldest tool results" in notes_of(records[-1])
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize(
     ("flags", "headers", "status"),
     [([], {}, 400), (["--on-overflow", "trim"], {}, 200), (["--on-overflow", "error"], GEMINI_CLI, 400)],

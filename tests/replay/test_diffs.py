@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ def patched(old, diff):
     return new + old[position:]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(LINES, LINES, LINES, LINES, st.integers(0, 3))
 def test_a_diff_turns_the_old_lines_into_the_new(start, old, new, end, context):

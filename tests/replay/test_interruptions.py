@@ -55,6 +55,7 @@ def replay(tmp_path_factory):
         yield proxy
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("length", [0, 3, None], ids=["none", "less", "all"])
 def test_later_turns_match_however_much_of_the_interrupted_reply_the_agent_kept(replay, length):
     beginning = interrupt(replay, [user("a story")], f"/s/{length}")

@@ -120,7 +120,7 @@ def test_a_proxy_pointed_at_itself_says_so(tmp_path):
     assert "shimtap itself" in circle.text
 
 
-@pytest.mark.slow(keep=1)
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_no_planted_key_reaches_the_store_the_log_a_page_or_an_export(dialect, tmp_path):
     planted = []

@@ -278,6 +278,7 @@ def in_pieces(body, size):
     return [body[at : at + size] for at in range(0, len(body), size)]
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize(("upstream", "client"), [*((each, "chat") for each in DIALECTS), ("chat", "responses")])
 @quick
 @given(prose, st.lists(arguments, max_size=2), st.sampled_from(["sse", "whole"]))

@@ -70,6 +70,7 @@ def test_a_call_that_words_follow_is_text_and_no_mistake(form, given):
     assert carried.cautions == ["call_as_text"]
 
 
+@pytest.mark.slow(keep=10)
 @pytest.mark.parametrize("given", [None, PROMPTED])
 @pytest.mark.parametrize("form", TEXT_FORMS)
 def test_content_with_the_forms_own_tags_is_whole_or_not_run(form, given):
@@ -102,6 +103,7 @@ def work_for(text, size, **options):
     return work
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("unit", ["`a` < b ", f"`{HERMES}` ", f"{HERMES}\n", f"{HERMES}\nor\n", "<tool_call>{</think>"])
 def test_four_times_the_text_is_four_times_the_work(unit):
     work_for(unit, 4)  # compiles the patterns

@@ -118,6 +118,7 @@ def test_a_small_file_that_expands_without_end_is_refused(tmp_path, factor):
         list(read_recording(tmp_path / "file")[1])
 
 
+@pytest.mark.slow
 def test_an_agent_that_reads_one_file_over_and_over_is_no_such_file(tmp_path):
     result = json.dumps({"role": "tool", "content": noise(50_000, 0)}).encode()
     requests = (b"[" + b",".join([result] * turn) + b"]" for turn in range(1, 120))

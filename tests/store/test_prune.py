@@ -62,6 +62,7 @@ def test_a_mistake_gets_one_line(args):
     assert not shimtap.db.exists()
 
 
+@pytest.mark.slow
 def test_pruning_the_very_sessions_that_are_being_served(shimtap):
     enough = threading.Event()
 

@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from xxhash import xxh3_64_hexdigest
 
 from proxy.store.rope import Rope, Span
@@ -9,6 +10,7 @@ def common(a, b):
     return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
+@pytest.mark.slow
 def test_a_rope_behaves_as_its_bytes_do_after_any_edits():
     noise, pairs = random.Random(0), [(Rope(), b"")]
 
