@@ -110,3 +110,15 @@ def test_without_repairs_the_servers_own_error_is_passed_on(flags):
     with Upstream("chat", [Unparsed("ollama")]) as upstream, Proxy("--upstream", upstream.url, *flags) as proxy:
         answer = httpx.post(proxy.url + path_of("chat"), json=body_of("chat") | {"tools": TOOLS}, trust_env=False)
     assert answer.status_code == 500 and "error parsing tool call" in json.dumps(answer.json())
+
+
+@pytest.mark.parametrize("said", ["", "Reading."])
+@pytest.mark.parametrize("client", ["chat", "messages"])
+def test_a_corrected_call_replays_as_the_client_got_it(tmp_path, client, said):
+    script, recording = [Unparsed("ollama", text=said), Say(calls=[READ])], tmp_path / "session.jsonl"
+    with Upstream("chat", script) as upstream, Proxy("--upstream", upstream.url, "--model", "open") as proxy:
+        live = SDKS[client](proxy.url).ask("open", True)
+        assert proxy.cli("export", "-o", recording).returncode == 0
+    with Proxy("--replay", recording) as proxy:
+        replayed = SDKS[client](proxy.url).ask("open", True)
+    assert (replayed.text, replayed.calls) == (live.text, live.calls) == (said, [READ])

@@ -76,3 +76,13 @@ def test_a_whole_reply_to_a_request_for_a_stream_is_made_one(lab, sdks):
     whole = {"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}
     lab.script("chat", Raw(json.dumps(whole), content_type="application/json"))
     assert sdks["chat"].ask(lab.model("chat"), stream=True).text == "Hi"
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_reply_that_cannot_be_understood_is_passed_on_and_stored(lab, dialect, stream):
+    body = b'data: {"novel": "Hi"}\n\n' if stream else b'{"novel": "Hi"}'
+    lab.script(dialect, Raw(body, content_type="text/event-stream" if stream else "application/json"))
+    answer = lab.post(dialect, dialect, stream=stream)
+    assert (answer.status_code, answer.content, lab.record.call.outcome) == (200, body, "ok")
+    assert "unread" in notes_of(lab.record) and lab.record.bodies["client_response"] == body
