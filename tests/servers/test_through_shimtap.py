@@ -53,7 +53,6 @@ def window_under_run(server, folder):
     return int(done.stdout)
 
 
-@pytest.mark.slow(keep=2)
 def test_run_has_the_model_loaded_and_knows_its_window(server, tmp_path):
     server.unload()
     assert window_under_run(server, tmp_path) == WINDOW
@@ -74,7 +73,6 @@ def test_run_waits_for_a_model_that_loads_at_its_first_call(kind, options, tmp_p
     assert server.model_calls == []
 
 
-@pytest.mark.slow(keep=2)
 @pytest.mark.only("Ollama", "LlamaCppRouter")
 def test_a_look_at_the_list_loads_nothing_and_gives_no_trained_window(server):
     server.unload()
@@ -88,7 +86,6 @@ def test_a_look_at_the_list_loads_nothing_and_gives_no_trained_window(server):
     assert not any("meta" in entry for entry in get(server, "/v1/models").json()["data"])
 
 
-@pytest.mark.slow(keep=2)
 def test_a_streamed_call_in_each_dialect_and_its_replay(server):
     with in_front_of(server, "--session", "live") as proxy:
         live = {dialect: streamed_texts(dialect, ask(proxy, dialect)) for dialect in DIALECTS}
@@ -112,7 +109,6 @@ def test_a_real_servers_other_dialects_are_tapped_and_translated_to(real_server,
         assert [record.call.outcome for record in recorded(proxy, "s", 2)] == ["ok"] * 2
 
 
-@pytest.mark.slow(keep=1)
 @pytest.mark.only("Ollama", "LlamaCpp")
 def test_each_sdks_tools_reach_a_model_that_takes_none_as_text(server):
     with in_front_of(server, "--session", "s") as proxy:
