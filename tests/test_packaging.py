@@ -135,8 +135,8 @@ def test_the_wheel_translates_and_has_its_pages(programs):
     with Upstream("chat", [Say("Hello.")]) as upstream:
         proxy = Proxy("--upstream", upstream.url, env={"PYTHONPATH": ""})
         proxy.program = [programs / "shimtap"]
-        with proxy:
+        with proxy, httpx.Client(timeout=60) as http:
             body = {"contents": [{"parts": [{"text": "Hi!"}]}]}
-            assert "Hello." in httpx.post(f"{proxy.url}/s/first/v1beta/models/m:generateContent", json=body).text
-            assert "first" in httpx.get(proxy.url).text
+            assert "Hello." in http.post(f"{proxy.url}/s/first/v1beta/models/m:generateContent", json=body).text
+            assert "first" in http.get(proxy.url).text
             assert "Hello." in proxy.cli("export", "first", "--format", "html").stdout
