@@ -31,6 +31,8 @@ from proxy.relay.sources.fallback import Fallback
 from proxy.relay.sources.faults import Faults
 from proxy.relay.sources.live import Live
 from proxy.relay.sources.login_tap import LoginTap
+from proxy.relay.sources.missing_model import MissingModel
+from proxy.relay.sources.needless import NeedlessCalls
 from proxy.relay.sources.offline import Offline
 from proxy.relay.sources.opening import CheckedOpening
 from proxy.relay.sources.replay import Replay
@@ -102,6 +104,7 @@ class Service:
         """From the inside out: a call meets the last of these first. docs/architecture.md says why in this order."""
         source: Source = CheckedOpening(self._live)
         source = Adapting(self.settings, self._knowledge, source)
+        source = MissingModel(self._client, source)
         source = Offline(otherwise=source)
         if self.upstreams.has_fallbacks:
             source = Fallback(self.upstreams, source)
@@ -110,6 +113,7 @@ class Service:
             source = Budget(self.settings, self.database, source)
             self.observers.append(source.observe)
         source = Retrying(source)
+        source = NeedlessCalls(self.upstreams, self._knowledge, otherwise=source)
         if self.player:
             source = Replay(self.player, otherwise=source)
         if self.settings.faults:

@@ -170,6 +170,7 @@ class Request(Struct, omit_defaults=True):
     stream_usage: bool = True  # a chat client gets usage in a stream only if it asks
     continues: str = ""  # the id of an earlier reply whose conversation goes before `messages`
     transient_system: int = 0  # this many leading system texts do not carry over to a request that continues this one
+    cache_key: str = ""  # the client's own name for requests that begin alike
     provider_state: str = ""  # names a field that points at context which only the client's own vendor holds
 
     def add(self, role: Role, parts: list[Part]) -> None:

@@ -28,6 +28,8 @@ class Feature(StrEnum):
     ROOT_UNIONS = "root_unions"
     UNICODE_PATTERNS = "unicode_patterns"
     PATTERNS = "patterns"
+    BARE_OBJECTS = "bare_objects"  # with no `properties`
+    REFERENCES = "references"  # in a tool's schema, and the other keywords that Ollama drops
     SCHEMA_KEYWORDS = "schema_keywords"  # all but the few that every server knows
     JSON_SCHEMA = "json_schema"
     JSON_MODE = "response_format"
@@ -69,6 +71,10 @@ class Profile(Struct, frozen=True):
     """Chat: an earlier turn's first tool call must have a Google signature, if only the placeholder."""
     cached_models: str = ""
     """Chat: a pattern for the models that cache a prompt only where it is marked."""
+    wants_cache_key: bool = False
+    """OpenAI's dialects: its cache is reliable only for requests with a `prompt_cache_key`."""
+    conversation_header: str = ""
+    """A header in which it wants an id of the conversation."""
     bare_audio: bool = False
     """Chat: `input_audio` is the data itself, not an object."""
     agent_messages: bool = False
@@ -112,6 +118,7 @@ PROFILES = {
             cap_field="max_completion_tokens",
             reasoning_field="none",
             agent_messages=True,
+            wants_cache_key=True,
             without=_OPENAI_SCHEMAS,
         ),
         Profile(
@@ -119,6 +126,7 @@ PROFILES = {
             r".*\.(openai|cognitiveservices|services\.ai)\.azure\.com",
             key_header="api-key",
             messages_key_header="x-api-key",
+            wants_cache_key=True,
             cap_field="max_completion_tokens",
             without=_OPENAI_SCHEMAS,
         ),
@@ -147,12 +155,20 @@ PROFILES = {
             seed_field="random_seed",
             assistant_after_tool=True,
             bare_audio=True,
+            wants_cache_key=True,
             translate=True,
             refused=frozenset({"stream_options"}),
         ),
-        Profile("xai", r"api\.x\.ai"),
+        Profile("xai", r"api\.x\.ai", wants_cache_key=True, conversation_header="x-grok-conv-id"),
+        Profile("opencode", r"opencode\.ai", conversation_header="x-opencode-session"),
         Profile("gemini", r"generativelanguage\.googleapis\.com", signed_calls=True, refused=frozenset({"seed"})),
-        Profile("ollama", r"ollama\.com|.*:11434", reasoning_field="reasoning", messages_key_header="authorization"),
+        Profile(
+            "ollama",
+            r"ollama\.com|.*:11434",
+            reasoning_field="reasoning",
+            messages_key_header="authorization",
+            without=frozenset({Feature.REFERENCES}),
+        ),
         Profile("vllm", reasoning_field="reasoning", think_tags=True),
         Profile(
             "llama.cpp",

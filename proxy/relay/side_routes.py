@@ -13,7 +13,8 @@ from proxy.relay.sender import ResponseSender
 from proxy.relay.sources.body import ResponseBody
 from proxy.relay.sources.live import Live
 from proxy.relay.upstreams.client import HttpRequest
-from proxy.relay.upstreams.logins import LoginRouter, LoginUpstream
+from proxy.relay.upstreams.locations import Locations
+from proxy.relay.upstreams.logins import SCREENED, LoginRouter, LoginUpstream
 from proxy.relay.upstreams.model_list import Query, as_page, read_pages
 from proxy.relay.upstreams.server_facts import ServerFacts, from_list
 from proxy.relay.upstreams.upstream import Upstream
@@ -52,13 +53,13 @@ class SideRoutes:
         await sender.answer_json({**(answer if call.is_tap else ours.rest), ours.key: count})
 
     async def list_models(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
-        await self._intake.join_session(inbound, record)
+        session = await self._intake.join_session(inbound, record)
         dialect, route = inbound.dialect, inbound.route
         destination = self._router.destination(inbound, route.model)
         upstream = destination.upstream
         live = None if self._lists_one_model(upstream) else self._way_to(upstream)
         if live and upstream.dialect.vendor == dialect.vendor and not upstream.context_window:
-            await _pass_through(live, upstream, inbound, record, sender)
+            await self._pass_through(live, upstream, inbound, session, record, sender)
         elif live and not route.model:
             listed = await _listed_models(live, upstream, inbound, record)
             await sender.answer_json(dialect.model_page([_entry(dialect, *each) for each in listed.items()]))
@@ -72,7 +73,7 @@ class SideRoutes:
             await sender.answer_json(entry if route.model else dialect.model_page([entry]))
 
     async def pass_on(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
-        await self._intake.join_session(inbound, record)
+        session = await self._intake.join_session(inbound, record)
         model = _object_in(inbound.body).get("model")
         upstream = self._router.destination(inbound, model if type(model) is str else "").upstream
         live = self._way_to(upstream)
@@ -84,7 +85,28 @@ class SideRoutes:
         if upstream.dialect.vendor != inbound.dialect.vendor:
             message = f"{what}; it passes only to an upstream of the same dialect, not to {upstream.dialect.name}"
             raise CallFailed(Failure(404, message, "final"))
-        await _pass_through(live, upstream, inbound, record, sender)
+        await self._pass_through(live, upstream, inbound, session, record, sender)
+
+    async def _pass_through(
+        self, live: Live, upstream: Upstream, inbound: Inbound, session: str, record: CallRecord, sender: ResponseSender
+    ) -> None:
+        url = upstream.address(inbound.route, inbound.query)
+        headers = upstream.request_headers(inbound, tap=True, session=session)
+        may_leave = inbound.route.kind == "other" and not self._withholds_a_key(upstream, inbound)
+        request, locations = HttpRequest(inbound.method, url, headers, inbound.body), Locations(inbound, url, may_leave)
+        accepted = await live.ask(upstream, request, record, verbatim=True, locations=locations)
+        sender.status = accepted.status
+        sender.adopt(accepted.headers)
+        async with aclosing(accepted.body) as body:
+            while data := await body.read():
+                await sender.send(data)
+        record.settle(None)
+        await sender.finish(b"")
+
+    def _withholds_a_key(self, upstream: Upstream, inbound: Inbound) -> bool:
+        """Whether the client holds a credential that the upstream does not get, and so must not be able to direct."""
+        is_replaced = bool(upstream.key and inbound.key) or SCREENED in inbound.keys
+        return is_replaced or self._settings.access_token is not None
 
     def _lists_one_model(self, upstream: Upstream) -> bool:
         return bool(self._settings.model) and not isinstance(upstream, LoginUpstream)
@@ -109,21 +131,6 @@ class SideRoutes:
             raise
         answer = await _read_object(response.body)
         return fields.count(answer, theirs.key), answer
-
-
-async def _pass_through(
-    live: Live, upstream: Upstream, inbound: Inbound, record: CallRecord, sender: ResponseSender
-) -> None:
-    url = upstream.address(inbound.route, inbound.query)
-    request = HttpRequest(inbound.method, url, upstream.request_headers(inbound, tap=True), inbound.body)
-    accepted = await live.ask(upstream, request, record, verbatim=True)
-    sender.status = accepted.status
-    sender.adopt(accepted.headers)
-    async with aclosing(accepted.body) as body:
-        while data := await body.read():
-            await sender.send(data)
-    record.settle(None)
-    await sender.finish(b"")
 
 
 async def _listed_models(

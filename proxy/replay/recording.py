@@ -175,9 +175,9 @@ def _playable_calls(records: Iterable[RopeRecord]) -> list[RecordedCall]:
 
 def _is_playable(record: RopeRecord) -> bool:
     call = record.call
-    reached_a_model = call.kind == "generate" and call.source != "local"
+    was_refused_here = call.source == "local" and call.outcome != "ok"
     was_understood = CLIENT_REQUEST in record.bodies and all(note.kind != "unread" for note in record.detail.notes)
-    return reached_a_model and was_understood and call.outcome in _PLAYABLE
+    return call.kind == "generate" and not was_refused_here and was_understood and call.outcome in _PLAYABLE
 
 
 def _decoded(call: RecordedCall) -> Request | None:

@@ -6,9 +6,11 @@ One reader serves all dialects, because gateways wrap each other's errors and co
 import re
 from typing import Any
 
-from shims.errors.overflow import says_overflow
+from shims.errors.overflow import says_cache_is_full, says_overflow
 from shims.jsonio import Malformed, dumps_text, loads_bounded
 from shims.model import Failure, Json
+
+MODEL_NOT_FOUND = "model_not_found"
 
 _RETRY_HINT = re.compile(r'(?:"retryDelay":"|retry in |try again in )(\d{1,9}(?:\.\d+)?) ?(ms|s)', re.IGNORECASE)
 _STATUS_BY_WORD = {
@@ -35,6 +37,15 @@ _TAKES_NO_TOOLS = re.compile(
     r"\W+(is |are )?(not |un)(supported|enabled)",
     re.IGNORECASE,
 )
+_NO_SUCH_MODEL = re.compile(
+    r"model.not.(found|exist)|(invalid|unknown|not a valid|no such) model(?! (param|input|option|arg|config|setting))"
+    r"|model( \S+)? (was |is )?(not found|does not exist)|no models loaded",
+    re.IGNORECASE,
+)
+_SHARED_CACHE_ADVICE = (
+    " [shimtap: the calls that this server runs together share one cache, and it has filled. "
+    "With llama-server --parallel 1 they would wait their turn]"
+)
 _NEVER_OVERFLOW = (401, 402, 403, 429)
 _MAX_MESSAGE = 4000
 
@@ -54,6 +65,8 @@ def from_doc(doc: Any, status: int | None = None) -> Failure:
     names = [label for label in labels if isinstance(label, str) and label and not label.isdigit()]
     message = _message_of(error)[:_MAX_MESSAGE]
     failure = Failure(status or _implied_status(labels, names, message), message, code=next(iter(names), ""))
+    if says_cache_is_full(message):  # only the size of the request can show that it is to blame
+        return Failure(max(failure.status, 500), message + _SHARED_CACHE_ADVICE, code=failure.code)
     if failure.status not in _NEVER_OVERFLOW and any(map(says_overflow, [*names, message])):
         return as_overflow(failure)
     if hint := _RETRY_HINT.search(dumps_text(error)):
@@ -68,6 +81,14 @@ def as_overflow(failure: Failure) -> Failure:
 def refuses_tools(failure: Failure) -> bool:
     """Whether the upstream says that this model takes no tools at all."""
     return _TAKES_NO_TOOLS.search(failure.message) is not None
+
+
+def says_model_is_missing(failure: Failure, model: str = "") -> bool:
+    """Whether the upstream says that it has no model of this name."""
+    if failure.kind != "error" or failure.status not in (400, 404, 422):
+        return False
+    names_it = failure.status == 404 and bool(model) and model in failure.message
+    return names_it or _NO_SUCH_MODEL.search(f"{failure.code} {failure.message}") is not None
 
 
 def _error_in(doc: Any) -> Json:

@@ -46,6 +46,7 @@ _NAMES_A_FAULT = re.compile(
 _NUMBER = re.compile(r"(?<![\w.-])([0-9]{1,3}(?:,[0-9]{3})+|[0-9]{3,8})(?![\w-])|(?<![\w.-])([0-9]{1,4})k\b", re.I)
 _POSITION = re.compile(r"\b(offset|position|pos|line|column|col|index|char(acter)?|byte|row)\W{1,3}[\d,]+", re.I)
 _NO_QUESTION = re.compile(r"no user (query|message) found", re.IGNORECASE)
+_CACHE_IS_FULL = re.compile(r"context size has been exceeded|failed to find (free space|a memory slot) ", re.IGNORECASE)
 
 _NEAR_THE_WINDOW = 0.75  # our estimate of a request that overflows is seldom a smaller share of the window
 _SMALLEST_WINDOW = 2048
@@ -67,6 +68,19 @@ def says_overflow(words: str) -> bool:
     if only_about_output or not _TOO_MUCH_INPUT.search(words):
         return False
     return bool(_ABOUT_CONTEXT.search(words) or _SUM_OF_BOTH.search(words) or not _OTHER_LIMIT.search(words))
+
+
+def says_cache_is_full(words: str) -> bool:
+    """llama.cpp's calls share one cache. When it fills they all get this error, however small they are."""
+    return _CACHE_IS_FULL.search(words) is not None
+
+
+def fills_the_cache_alone(failure: Failure, request: Request, window: int | None) -> bool:
+    """Whether a request with that error is so large that its own reply may have filled the cache."""
+    if not says_cache_is_full(failure.message):
+        return False
+    tokens = request_tokens(request)
+    return not _surely_fits(tokens, window) if window else tokens > _LARGE_TOKENS
 
 
 def counts_overflow(failure: Failure, tokens: int, window: int | None) -> bool:

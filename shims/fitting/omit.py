@@ -9,19 +9,22 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from shims.fitting import media, plain_schemas, schemas
+from shims.fitting.inlined_schemas import inlined
 from shims.model import Json, Media, Message, Part, Request, Text, ToolResult
 from shims.notes import Notes
 from shims.profile import Feature, Profile
 
 MODEST_CAP = 4096  # every model can write this much
 
+_IN_WORDS = "in schemas, which this upstream refuses, are said in words"
 _SCHEMA_CHANGES: dict[Feature, tuple[Callable[[Json], Json], str]] = {
     Feature.UNICODE_PATTERNS: (
         lambda schema: plain_schemas.without_patterns(schema, ("\\p{", "\\P{")),
-        "patterns with Unicode classes",
+        f"patterns with Unicode classes {_IN_WORDS}",
     ),
-    Feature.PATTERNS: (plain_schemas.without_patterns, "patterns"),
-    Feature.SCHEMA_KEYWORDS: (plain_schemas.plainest, "unusual keywords"),
+    Feature.PATTERNS: (plain_schemas.without_patterns, f"patterns {_IN_WORDS}"),
+    Feature.SCHEMA_KEYWORDS: (plain_schemas.plainest, f"unusual keywords {_IN_WORDS}"),
+    Feature.BARE_OBJECTS: (plain_schemas.with_properties, "objects in schemas get the `properties` that they lack"),
 }
 
 
@@ -87,7 +90,9 @@ def _relax_tool_choice(request: Request, profile: Profile, notes: Notes) -> None
 def _simplify_schemas(request: Request, profile: Profile, notes: Notes) -> None:
     if profile.refuses(Feature.ROOT_UNIONS):
         request.tools = [replace(tool, schema=object_root(tool.schema, notes)) for tool in request.tools]
-    for feature, (change, what) in _SCHEMA_CHANGES.items():
+    if profile.refuses(Feature.REFERENCES):
+        request.tools = [replace(tool, schema=without_references(tool.schema, notes)) for tool in request.tools]
+    for feature, (change, note) in _SCHEMA_CHANGES.items():
         if not profile.refuses(feature):
             continue
         tools = [replace(tool, schema=change(tool.schema)) for tool in request.tools]
@@ -96,7 +101,7 @@ def _simplify_schemas(request: Request, profile: Profile, notes: Notes) -> None:
             schema = change(output.schema)
             output = replace(output, schema=schema, strict=output.strict and schemas.can_be_strict(schema))
         if (tools, output) != (request.tools, request.output):
-            notes.add("repaired", f"{what} in schemas, which this upstream refuses, are said in words")
+            notes.add("repaired", note)
         request.tools = tools
         request.output = output
 
@@ -107,6 +112,14 @@ def object_root(schema: Json, notes: Notes) -> Json:
     if merged is not schema:
         notes.add("repaired", "the alternatives at the root of a tool's schema are merged into one object")
     return merged
+
+
+def without_references(schema: Json, notes: Notes) -> Json:
+    """A tool's schema for an upstream that would drop them, and with them the types of its arguments."""
+    spelled_out = inlined(schema)
+    if spelled_out is not schema:
+        notes.add("repaired", "references and alternatives in tools' schemas are spelled out, or they would be lost")
+    return spelled_out
 
 
 def _omit_media(request: Request, profile: Profile, notes: Notes) -> None:

@@ -4,6 +4,7 @@ Each still takes all that the original declares. What it can no longer enforce o
 """
 
 from typing import Any
+from urllib.parse import unquote
 
 from shims.fitting.schemas import rewrite
 from shims.jsonio import dumps, dumps_text
@@ -14,8 +15,8 @@ _REFUSED_AT_ROOT = (*_UNIONS, "allOf", "not", "enum", "$ref")
 _KNOWN_EVERYWHERE = ("type", "description", "properties", "required", "items", "enum")
 _SAYS_NOTHING = ("$schema", "$id", "$comment", "$defs", "definitions", "title", "additionalProperties")
 _OR_NULL = {"description": "May be null."}
-_MAX_EXPANSIONS = 200  # references can describe a tree that is exponentially larger than their text
-_MAX_DEPTH = 24
+MAX_EXPANSIONS = 200  # references can describe a tree that is exponentially larger than their text
+MAX_DEPTH = 24
 
 
 def describe(node: Json, keys: list[str]) -> Json:
@@ -67,6 +68,18 @@ def _any_for_one(node: Json) -> Json:
     return node
 
 
+def with_properties(schema: Json) -> Json:
+    """Every object lists its properties, if only none. That changes nothing of what the schema accepts."""
+
+    def change(node: Json) -> Json:
+        types = node.get("type")
+        if types == "object" or (isinstance(types, list) and "object" in types):
+            node.setdefault("properties", {})
+        return node
+
+    return rewrite(schema, change)
+
+
 def plainest(schema: Json) -> Json:
     """Only the keywords that every server knows, with references spelled out and unions merged."""
     return _Flattener(schema).plain(schema, depth=0)
@@ -98,7 +111,7 @@ class _Flattener:
         self._expansions = 0
 
     def plain(self, schema: Any, depth: int, inside: tuple[str, ...] = ()) -> Json:
-        if not isinstance(schema, dict) or depth > _MAX_DEPTH:
+        if not isinstance(schema, dict) or depth > MAX_DEPTH:
             return {}
         reference = schema.get("$ref")
         if isinstance(reference, str):
@@ -122,21 +135,21 @@ class _Flattener:
     def merged(self, node: Json, depth: int) -> Json:
         """A copy of `node` that has taken in its reference, its `allOf`, and any union that one schema can say."""
         node = dict(node)
-        if depth > _MAX_DEPTH:
+        if depth > MAX_DEPTH:
             return node
         members = [self._target(node.pop("$ref"))] if "$ref" in node else []
         members += _list_in(node, "allOf")
         node.pop("allOf", None)
         for member in self._all_merged(members, depth):
-            node = _both(node, member)
+            node = both(node, member)
         for key in _UNIONS:
             listed = self._all_merged(_list_in(node, key), depth)
             options = [option for option in listed if option.get("type") != "null"]
             if joined := _either(options):
                 del node[key]
-                node = _both(node, joined)
+                node = both(node, joined)
                 if len(options) < len(listed):
-                    node = _both(node, _OR_NULL)
+                    node = both(node, _OR_NULL)
             elif listed:
                 node[key] = listed
         return node
@@ -146,12 +159,20 @@ class _Flattener:
 
     def _target(self, reference: Any) -> Any:
         self._expansions += 1
-        if self._expansions > _MAX_EXPANSIONS or not isinstance(reference, str) or not reference.startswith("#"):
+        if self._expansions > MAX_EXPANSIONS or not isinstance(reference, str):
             return {}
-        target = self._root
-        for step in reference.split("/")[1:]:
-            target = _object_in(target, step.replace("~1", "/").replace("~0", "~"))
-        return target
+        return resolve(self._root, reference)
+
+
+def resolve(root: Json, reference: str) -> Json:
+    """Empty for a reference that leads nowhere, or out of this schema."""
+    start, *steps = unquote(reference).split("/")
+    target: Any = root if start == "#" else {}
+    for step in steps:
+        if isinstance(target, list):
+            target = {str(position): item for position, item in enumerate(target)}
+        target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+    return target if isinstance(target, dict) else {}
 
 
 def _choose_one_type(node: Json) -> None:
@@ -160,13 +181,14 @@ def _choose_one_type(node: Json) -> None:
     types = [name for name in node["type"] if name != "null"]
     if len(types) == 1:
         if "null" in node["type"]:
-            node.update(_both(node, _OR_NULL))
+            node.update(both(node, _OR_NULL))
         node["type"] = types[0]
     else:
         describe(node, ["type"])
 
 
-def _both(node: Json, other: Json) -> Json:
+def both(node: Json, other: Json) -> Json:
+    """One schema that says what these two do. Where they differ, the first counts."""
     joined = {**other, **node}
     if properties := {**_object_in(other, "properties"), **_object_in(node, "properties")}:
         joined["properties"] = properties

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 from shims.dialect import Dialect, Route
 from shims.fitting.fit import fit
+from shims.fitting.omit import without_references
 from shims.fitting.tool_names import ToolNames
 from shims.ids import is_ours
 from shims.jsonio import dumps, merged
 from shims.model import Json, Request, Sampling
 from shims.notes import Notes
-from shims.profile import Profile
-from shims.request import sampling
+from shims.profile import Feature, Profile
+from shims.request import cache_key, sampling, tool_schemas
 from shims.request.earlier import EarlierReplies, foreign_state, restored
 from shims.request.resume.checkpoints import Checkpoints
 from shims.request.resume.written_turns import WrittenTurns
@@ -48,6 +49,7 @@ class Target:
     issuer: str = ""
     forced: Sampling = field(default_factory=dict)
     extra_fields: Json = field(default_factory=dict)  # the user's, for every request to this upstream
+    conversation: str = ""  # an id that the upstream may know it by
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,8 @@ def patched(asked: ClientRequest, target: Target, steps: Sequence[RequestStep] =
     if asked.request.messages:  # else it could not be read, and goes on as it is
         foreign = foreign_state(asked.request, asked.earlier, target.issuer)
         target.dialect.patch(doc, target.profile, lambda state: state in foreign or is_ours(state), notes)
+    if "tools" in doc and target.profile.refuses(Feature.REFERENCES):
+        doc["tools"] = tool_schemas.changed(doc["tools"], partial(without_references, notes=notes))
     if target.dialect.model_field and target.model:
         doc[target.dialect.model_field] = target.model
     sent = _finish(doc, asked, target, notes)
@@ -84,6 +88,8 @@ def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep
     doc, client_names = encoded(request, target, notes, asked.checkpoints)
     if asked.route.kind == "count" and dialect.counting:
         doc = dialect.counting.body(doc, target.model)
+    else:
+        cache_key.apply(doc, request.cache_key, target.conversation, dialect, target.profile, notes)
     sent = _finish(doc, asked, target, notes)
     route = Route(asked.route.kind, "", target.model, "sse" if request.stream else "whole")
     return Outgoing(route, dumps(doc), notes, sent, client_names)

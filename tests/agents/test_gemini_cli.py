@@ -87,14 +87,14 @@ def test_a_subagent_stays_in_its_parents_session(tmp_path):
         assert [trace.call(number)["purpose"] for number in (2, 4)] == ["subagent", "main"]
 
 
-def test_with_no_model_named_the_classifier_is_answered_by_ours(tmp_path):
+def test_with_no_model_named_the_classifier_is_answered_locally(tmp_path):
     task = EditTask("gemini", tmp_path)
     with gemini_run(task, task.prompt, tmp_path, model=None) as (output, upstream, trace):
         assert task.final in output
         task.check()
-        assert [seen.schema is not None for seen in upstream.model_calls] == [True] + [False] * 4
+        assert [seen.schema is not None for seen in upstream.model_calls] == [False] * 4
         classifier = trace.call(1)
-        assert (classifier["purpose"], classifier["model"]) == ("classifier", MODEL)
+        assert (classifier["purpose"], classifier["source"]) == ("classifier", "local")
         assert classifier["requested_model"].startswith("gemini-")
 
 

@@ -123,3 +123,13 @@ def claude_always_thinking(seen):
         require(False, f"`{name}` is deprecated for this model.")
     forced = seen.body.get("tool_choice", {}).get("type") in ("any", "tool")
     require(not forced, 'tool_choice: type "tool" and "any" are not supported for this model.')
+
+
+def objects_with_properties(words):
+    """OpenAI, Azure, Copilot and LM Studio, each in words of its own."""
+
+    def rule(seen):
+        objects = (node for schema in seen.tools.values() for node in subschemas(schema))
+        require(all("properties" in node for node in objects if node.get("type") == "object"), words)
+
+    return rule

@@ -1,17 +1,23 @@
 """The window in each provider's list of models, and lists that come in pages."""
 
+import asyncio
 import json
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import pytest
 
+from proxy.base.inbound import classify
+from proxy.base.settings import Settings
+from proxy.relay.policy.knowledge import ModelKnowledge
 from proxy.relay.upstreams.model_list import ModelList, as_page
+from proxy.relay.upstreams.routing import Upstreams
 from proxy.relay.upstreams.server_facts import ServerFacts, from_list
 from tests.harness import Proxy, Raw, Upstream
 from tests.harness.prompts import key_header
 
 WINDOW, CAP = 200_000, 64_000
+GOOGLE = "https://generativelanguage.googleapis.com"
 NAMES = [f"m{number}" for number in range(45)]
 
 
@@ -91,3 +97,39 @@ def test_a_server_that_repeats_its_first_page_is_asked_twice():
         upstream.ignores_queries = True
         assert list(listed_for_another_dialect(upstream)) == NAMES[:20]
     assert len(upstream.requests) == 2
+
+
+class VendorStandIn:
+    """In place of the HTTP client, so that a vendor's URL is only looked at."""
+
+    status = 200
+
+    def __init__(self, doc):
+        self.urls, self.body = [], json.dumps(doc).encode()
+
+    async def send(self, request):
+        self.urls.append(request.url)
+        return self
+
+    async def read(self):
+        body, self.body = self.body, b""
+        return body
+
+    async def close(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("vendor", "upstream", "urls"),
+    [
+        ("Anthropic", "https://api.anthropic.com", ["https://api.anthropic.com/v1/models"]),
+        ("Google", GOOGLE, [f"{GOOGLE}/v1beta/models"]),
+        ("Anthropic", None, []),
+    ],
+)
+def test_a_vendors_own_list_is_read_if_the_user_has_named_it(vendor, upstream, urls):
+    inbound = classify("POST", "/v1/responses", "", {}, "")
+    destination = Upstreams(Settings.model_construct(upstream=upstream)).choose(inbound.dialect, inbound.route, "m")
+    client = VendorStandIn(LISTS[vendor][0])
+    facts = asyncio.run(ModelKnowledge(client, None).facts(destination, inbound))
+    assert (client.urls, facts.window) == (urls, WINDOW if urls else None)

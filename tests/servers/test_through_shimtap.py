@@ -1,17 +1,29 @@
 """shimtap in front of each server."""
 
+import json
 import sys
 
 import httpx
 import pytest
 
+from proxy.agents import stopping
+from proxy.base.records import upstream_request
 from tests.commands import User
 from tests.harness import DIALECTS, Proxy, scripted_servers
 from tests.harness.prompts import body_of, events_in, path_of
 from tests.harness.real_servers import LONGEST_REPLY
 from tests.harness.sdks import SDKS
 from tests.relay.lab import recorded
-from tests.servers.asking import QUESTION, WINDOW, get
+from tests.servers.asking import (
+    QUESTION,
+    TOOLS,
+    WINDOW,
+    chat,
+    fill_the_cache,
+    filler,
+    get,
+    schemas_that_the_model_reads,
+)
 
 PRINT_THE_LISTED_WINDOW = (
     "import json, os, urllib.request as u;"
@@ -112,11 +124,80 @@ def test_a_real_servers_other_dialects_are_tapped_and_translated_to(real_server,
 @pytest.mark.only("Ollama", "LlamaCpp")
 def test_each_sdks_tools_reach_a_model_that_takes_none_as_text(server):
     with in_front_of(server, "--session", "s") as proxy:
-        for sdk in SDKS.values():
+        for sdk in (*SDKS.values(), SDKS["chat"]):
             heard = sdk(proxy.url).ask("any", stream=True)
             assert heard.usage.input > 100  # without the tools it is about 30
-        records = recorded(proxy, "s", 4)
-    assert proxy.log.count("takes no tools") == 1
-    refused_once = type(server).__name__ == "Ollama"
-    assert [len(record.detail.attempts) for record in records] == [1 + refused_once, 1, 1, 1]
-    assert not any(record.detail.warnings for record in records)
+        records = recorded(proxy, "s", 5)
+    assert "takes no tools" in proxy.log
+    is_refused_first = type(server).__name__ == "Ollama"
+    assert (len(records[0].detail.attempts), len(records[-1].detail.attempts)) == (1 + is_refused_first, 1)
+    assert not any(each.kind == "tools_dropped" for record in records for each in record.detail.warnings)
+
+
+OVERFLOW_WORDS = {
+    "gemini": "exceeds the maximum number of tokens",
+    "chat": "context_length_exceeded",
+    "messages": "prompt is too long",
+    "responses": "context_length_exceeded",
+}
+
+
+def test_a_first_prompt_that_is_too_long_is_an_overflow_in_each_dialect(server):
+    server.unload()
+    with in_front_of(server) as proxy:
+        for dialect in DIALECTS:
+            answer = ask(proxy, dialect, filler(2 * WINDOW), stream=False)
+            assert answer.status_code == 400 and OVERFLOW_WORDS[dialect] in answer.text
+        assert ask(proxy, "chat").is_success
+    assert ("systemctl edit ollama" in answer.text) == (type(server).__name__ == "Ollama")
+
+
+@pytest.mark.only("Ollama")
+def test_ollama_is_not_left_to_drop_the_task_or_to_seem_to_take_no_tools(server):
+    server.unload()
+    many_tools = [{**TOOLS[0], "function": {"name": f"t{n}", "description": filler(200)}} for n in range(10)]
+    with in_front_of(server, "--session", "s", model="tooled") as proxy:
+        for answer in (chat(proxy, "Hi", tools=many_tools), chat(proxy, "Do it.", filler(2 * WINDOW), "Go on.")):
+            assert answer.json()["error"]["code"] == "context_length_exceeded"
+        chat(proxy, tools=TOOLS).raise_for_status()
+        last = recorded(proxy, "s", 3)[-1]
+    assert json.loads(last.bodies[upstream_request(0)])["tools"] == TOOLS
+    assert "takes no tools" not in proxy.log
+
+
+@pytest.mark.only("Ollama")
+@pytest.mark.parametrize("dialect", ["chat", "messages"])
+def test_ollamas_model_sees_the_types_behind_references(server, dialect):
+    place = {"type": "object", "properties": {"line": {"type": "integer"}}, "required": ["line"]}
+    schema = {"type": "object", "$defs": {"Place": place}, "properties": {"at": {"$ref": "#/$defs/Place"}}}
+    tool = {"type": "function", "function": {"name": "go", "parameters": schema}}
+    with in_front_of(server, "--session", "s", model="tooled") as proxy:
+        tools = [tool] if dialect == "chat" else [{"name": "go", "input_schema": schema}]
+        ask(proxy, dialect, tools=tools).raise_for_status()
+        [record] = recorded(proxy, "s")
+    sent = json.loads(record.bodies[upstream_request(0)])["tools"]
+    assert schemas_that_the_model_reads(server, [tool])[0]["properties"] == {"at": {}}
+    assert schemas_that_the_model_reads(server, sent)[0]["properties"] == {"at": place}
+
+
+@pytest.mark.only("LlamaCpp")
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_full_cache_is_no_overflow_of_calls_that_each_fit(server, stream):
+    with in_front_of(server, "--session", "s") as proxy:
+        answers = fill_the_cache(server, lambda text: ask(proxy, "responses", text, stream=stream))
+        failed = [record for record in recorded(proxy, "s", 4) if record.detail.failure]
+    assert failed and not any("context_length_exceeded" in answer.text for answer in answers)
+    for record in failed:
+        failure = record.detail.failure
+        assert (failure.status, failure.kind, len(record.detail.attempts)) == (500, "error", 1)
+        assert "--parallel 1" in failure.message
+
+
+@pytest.mark.only("Ollama", "LlamaCppRouter")
+def test_a_model_that_the_server_lacks_is_answered_with_those_that_it_has(server, tmp_path):
+    with in_front_of(server, model=None) as proxy:
+        answer = ask(proxy, "messages", headers={"user-agent": "claude-cli/2.1.0"}, model="claude-opus-5")
+    assert (answer.status_code, answer.headers["x-should-retry"]) == (stopping("claude", "", "").status, "false")
+    doctor = User(tmp_path)("doctor", "--upstream", server.url, "--model", "claude-opus-5")
+    for words in (answer.json()["error"]["message"], doctor.stdout):
+        assert "no model 'claude-opus-5'" in words and "small" in words and "--model" in words

@@ -126,6 +126,7 @@ AGENT = Agent(
     own_headers=("x-gemini-api-privileged-user-id",),
     own_prompt=re.compile(r"You are Gemini CLI\b"),
     purpose=_purpose,
+    choosing_a_model=("classifier",),
     habits=_HABITS,
     opening_tokens=12_000,
     dies_on_overflow=True,  # it cannot compact inside a tool loop

@@ -87,7 +87,10 @@ class Scrubber:
         )
 
     def headers(self, headers: Headers) -> Headers:
-        return {name: REMOVED if self._hides_header(name) else self.text(value) for name, value in headers.items()}
+        clean = {name: REMOVED if self._hides_header(name) else self.text(value) for name, value in headers.items()}
+        if "location" in clean:  # a link to a download is signed in its query
+            clean["location"] = self.url(clean["location"])
+        return clean
 
     def url(self, url: str) -> str:
         """A URL or a path, with its query."""

@@ -8,6 +8,7 @@ from proxy.base.call_errors import ErrorResponse
 from proxy.base.inbound import Inbound
 from proxy.relay.call.policy import Policy
 from proxy.relay.upstreams.routing import Destination
+from proxy.relay.upstreams.upstream import conversation_id
 from shims.dialect import Dialect
 from shims.errors.lost_input import ToolsDropped
 from shims.errors.workarounds.search import Search
@@ -91,6 +92,11 @@ class ModelCall:
         is_another_provider = destination.profile.name != Profile().name
         return destination.is_pinned or is_another_provider or not self.is_tap
 
+    @property
+    def is_with_own_vendor(self) -> bool:
+        """Whether the client asks its own vendor for its own choice of model, and so knows both better than we do."""
+        return self.destination.upstream.is_vendor and not (self.destination.is_pinned or self.is_on_chosen_model)
+
     def sent_to(self, destination: Destination) -> "ModelCall":
         return replace(self, destination=destination, progress=None, dropped_tools=None)
 
@@ -118,7 +124,13 @@ class ModelCall:
         """The request for the destination. Raises `Untranslatable`."""
         upstream, model = self.destination.upstream, self.destination.model
         target = Target(
-            upstream.dialect, model, self.destination.profile, upstream.issuer(model), self.forced, upstream.body
+            upstream.dialect,
+            model,
+            self.destination.profile,
+            upstream.issuer(model),
+            self.forced,
+            upstream.body,
+            conversation_id(self.session),
         )
         write = patched if self.is_tap else translated
         return write(self.asked, target, self.steps)

@@ -9,10 +9,11 @@ from proxy.base.settings import Settings
 from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.policy import Policy
 from proxy.relay.upstreams.routing import Destination
-from proxy.relay.upstreams.server_facts import ServerFacts
+from proxy.relay.upstreams.server_facts import OLLAMA, ServerFacts
 from shims.errors.workarounds.candidate import CandidateRequest
-from shims.errors.workarounds.changes import PromptedTools, TrimTo, Workarounds, adapted, other_dialect
+from shims.errors.workarounds.changes import PromptedTools, TrimTo, Without, Workarounds, adapted, other_dialect
 from shims.fitting.fit import Untranslatable
+from shims.profile import Feature
 from shims.registry import DIALECTS
 from shims.request.steps.prompted import ToolsAsText
 from shims.request.steps.step import RequestStep
@@ -32,6 +33,7 @@ def decide(settings: Settings, call: ModelCall, facts: ServerFacts) -> Policy:
         tool_calls=_tool_calls(settings, facts, is_chosen=is_chosen),
         repairs=settings.repair == "on" and (is_chosen or settings.tool_calls == "prompted"),
         trims=_trims(settings, call),
+        inlines_references=facts.server == OLLAMA,
     )
 
 
@@ -54,7 +56,7 @@ def _trims(settings: Settings, call: ModelCall) -> bool:
 
 def as_sent(call: ModelCall, policy: Policy, workarounds: Workarounds) -> ModelCall:
     steps = _steps(call, policy, workarounds)
-    if not (steps or workarounds or policy.output_cap):
+    if not (steps or workarounds or policy.output_cap or policy.inlines_references):
         return call
     return replace(call, destination=_destination(call, policy, workarounds), steps=steps)
 
@@ -127,6 +129,8 @@ def _destination(call: ModelCall, policy: Policy, workarounds: Workarounds) -> D
         upstream = replace(upstream, dialect=DIALECTS[dialect])
     if policy.output_cap and not profile.max_output_tokens:
         profile = msgspec.structs.replace(profile, max_output_tokens=policy.output_cap)
+    if policy.inlines_references:
+        profile = Without(Feature.REFERENCES).applied(profile)
     profile = adapted(profile, workarounds)
     if not call.understood or call.request.continues or call.request.provider_state:
         profile = msgspec.structs.replace(profile, translate=False)

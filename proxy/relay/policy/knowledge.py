@@ -13,7 +13,7 @@ from proxy.base.records import now_ms
 from proxy.base.terminal import one_line
 from proxy.relay.policy.cache import WorkaroundCache
 from proxy.relay.upstreams.client import UpstreamClient
-from proxy.relay.upstreams.probing import LOADING_PATIENCE_S, Probe
+from proxy.relay.upstreams.probing import LOAD_WITHOUT_A_CALL, Probe
 from proxy.relay.upstreams.routing import Destination
 from proxy.relay.upstreams.server_facts import ServerFacts
 from proxy.store.database import Database
@@ -24,6 +24,7 @@ from shims.errors.workarounds.learned import LearnedWorkaround, RequestKey
 log = logging.getLogger("shimtap")
 
 _ASK_AGAIN_AFTER_S = 300  # a server can be restarted with another window
+_LOADING_PATIENCE_S = 60  # before an agent is started without its window
 _UNLOADED_FOR_S = 1  # the first call loads the model
 _KEPT_WHILE_UNLOADED_S = 24 * 3600  # a model that was unloaded most often comes back the same
 _SIZE_IS_EVIDENCE_FOR_MS = 3600 * 1000
@@ -61,6 +62,13 @@ class ModelKnowledge:
             await self.ask_now(destination, inbound)
         return self.known_facts(destination)
 
+    async def facts_for_a_call(self, destination: Destination, inbound: Inbound) -> ServerFacts:
+        """A server that says little until the model is loaded is asked to load it, as the call would."""
+        facts = await self.facts(destination, inbound)
+        if not facts.window and facts.server in LOAD_WITHOUT_A_CALL:
+            await self._ask(destination, self._client, inbound, load=True)
+        return self.known_facts(destination)
+
     async def ask_now(self, destination: Destination, inbound: Inbound) -> ServerFacts:
         """Only what the server says at this moment. Calls that come together share one round of questions."""
         key = _key(destination)
@@ -73,7 +81,7 @@ class ModelKnowledge:
         """For code that has no event loop. `load` has the server load the model, if it says nothing before that."""
 
         async def ask() -> None:
-            client = UpstreamClient(LOADING_PATIENCE_S)  # connections belong to the loop that made them
+            client = UpstreamClient(_LOADING_PATIENCE_S)  # connections belong to the loop that made them
             try:
                 await self._ask(destination, client, None, load=load)
             finally:
@@ -89,7 +97,7 @@ class ModelKnowledge:
 
     def _is_due(self, destination: Destination) -> bool:
         upstream = destination.upstream
-        return not (upstream.offline or upstream.is_vendor) and _key(destination) not in self._fresh
+        return upstream.is_named and not upstream.offline and _key(destination) not in self._fresh
 
     async def _ask(
         self, destination: Destination, client: UpstreamClient, inbound: Inbound | None, *, load: bool

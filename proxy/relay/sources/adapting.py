@@ -21,7 +21,7 @@ from proxy.relay.policy.decision import as_candidate, as_sent, decide, trimmed_r
 from proxy.relay.policy.knowledge import ModelKnowledge
 from proxy.relay.policy.replies import AcceptedAttempt, may_correct
 from proxy.relay.sources.source import SendAgain, Source, SourceResponse
-from proxy.relay.upstreams.server_facts import OLLAMA, how_to_enlarge
+from proxy.relay.upstreams.server_facts import OLLAMA, ServerFacts, how_to_enlarge
 from proxy.store.rows import storable
 from proxy.store.workarounds import ModelKey
 from shims.errors.failures import as_overflow
@@ -70,7 +70,11 @@ class Adapting:
 
     async def _begin(self, call: ModelCall, model: ModelKey) -> Progress:
         """Decide how the call is treated here. Its further attempts at this destination keep to that."""
-        policy = decide(self._settings, call, await self._knowledge.facts(call.destination, call.inbound))
+        if call.is_with_own_vendor:
+            facts = ServerFacts(call.destination.upstream.context_window)
+        else:
+            facts = await self._knowledge.facts_for_a_call(call.destination, call.inbound)
+        policy = decide(self._settings, call, facts)
         if policy.tool_calls == "prompted" and self._settings.tool_calls == "auto" and call.request.tools:
             news = "takes no tools (its chat template has no place for them); they go in the system prompt"
             self._warnings.once(f"{model.model} at {model.upstream} {news}")

@@ -11,6 +11,7 @@ from proxy.relay.sources.body import ResponseBody
 from proxy.relay.sources.source import SourceResponse
 from proxy.relay.upstreams import response_headers
 from proxy.relay.upstreams.client import HttpRequest, UpstreamClient
+from proxy.relay.upstreams.locations import Locations
 from proxy.relay.upstreams.upstream import Upstream
 from shims.errors import failures
 from shims.model import Failure
@@ -21,7 +22,7 @@ _MAX_ERROR_BYTES = 2**20
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
-    """An upstream's response with a status of success."""
+    """An upstream's response that is no error."""
 
     status: int
     headers: Headers  # for the client
@@ -40,7 +41,8 @@ class Live:
         tap = call.is_tap
         upstream = destination.upstream
         url = upstream.address(outgoing.route, call.inbound.query if tap else [])
-        request = HttpRequest("POST", url, upstream.request_headers(call.inbound, tap=tap), outgoing.body)
+        headers = upstream.request_headers(call.inbound, tap=tap, session=call.session)
+        request = HttpRequest("POST", url, headers, outgoing.body)
         record.call.model = destination.model or None
         record.detail.issuer = upstream.issuer(destination.model)
         record.changed(outgoing.notes, outgoing.sampling)
@@ -49,9 +51,19 @@ class Live:
         return SourceResponse(accepted.body, config, accepted.headers)
 
     async def ask(
-        self, upstream: Upstream, request: HttpRequest, record: CallRecord, *, verbatim: bool, reason: str = ""
+        self,
+        upstream: Upstream,
+        request: HttpRequest,
+        record: CallRecord,
+        *,
+        verbatim: bool,
+        reason: str = "",
+        locations: Locations | None = None,
     ) -> Accepted:
-        """Any request at all. `verbatim` says that the answer is in the client's own dialect."""
+        """Any request at all. `verbatim` says that the answer is in the client's own dialect.
+
+        With `locations` it is only passed through, so a redirect or a 304 is an answer too.
+        """
         record.call.source = "live"
         record.call.upstream = upstream.name
         record.call.upstream_dialect = upstream.dialect.name
@@ -60,9 +72,11 @@ class Live:
         attempt.status = response.status
         attempt.response_headers = response.headers
         body = ResponseBody(response, record)
-        if response.status >= 300:
+        located = locations.headers_for_client(response.status, response.headers) if locations else None
+        if response.status >= 400 or (response.status >= 300 and located is None):
             raise await error_response(response.status, response.headers, body, record, verbatim=verbatim)
-        return Accepted(response.status, response_headers.for_client(response.headers, verbatim=verbatim), body)
+        headers = response_headers.for_client(response.headers, verbatim=verbatim) | (located or {})
+        return Accepted(response.status, headers, body)
 
 
 async def error_response(

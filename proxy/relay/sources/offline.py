@@ -5,6 +5,7 @@ from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.record import CallRecord
 from proxy.relay.sources.body import CannedChunks, ResponseBody
 from proxy.relay.sources.source import Source, SourceResponse
+from shims.model import Reply
 from shims.reply import placeholder
 from shims.reply.pipes import PipeConfig
 
@@ -20,8 +21,11 @@ class Offline:
             return await self._otherwise.open(call, record)
         record.call.source = "offline"
         record.call.upstream = record.detail.issuer = OFFLINE
-        dialect = call.inbound.dialect
-        reply = placeholder.reply_to(call.request, call.identity.seed)
-        pieces = dialect.writer(call.request, call.shape, call.identity, record.notes).render(reply)
-        body = ResponseBody(CannedChunks([(0, b"".join(pieces))]), record)
-        return SourceResponse(body, PipeConfig(dialect, verbatim=True), known_reply=reply)
+        return local_response(placeholder.reply_to(call.request, call.identity.seed), call, record)
+
+
+def local_response(reply: Reply, call: ModelCall, record: CallRecord) -> SourceResponse:
+    dialect = call.inbound.dialect
+    pieces = dialect.writer(call.request, call.shape, call.identity, record.notes).render(reply)
+    body = ResponseBody(CannedChunks([(0, b"".join(pieces))]), record)
+    return SourceResponse(body, PipeConfig(dialect, verbatim=True), known_reply=reply)

@@ -16,6 +16,8 @@ from shims.jsonio import parse_object
 from shims.profile import Profile
 from shims.registry import DIALECTS
 
+SCREENED = "placeholder"  # among a request's keys, in place of a login that was taken out
+
 
 class LoginUpstream(Upstream):
     """Where a request goes with its login. It has no key, profile, body fields or fallbacks."""
@@ -77,7 +79,7 @@ class LoginRouter:
         self._tell_once(subscription)
         private = (*KEY_HEADERS, *subscription.account_headers)
         headers = {name: value for name, value in inbound.headers.items() if name not in private}
-        return replace(inbound, headers=headers, keys={"placeholder": PLACEHOLDER_KEY})
+        return replace(inbound, headers=headers, keys={SCREENED: PLACEHOLDER_KEY})
 
     def destination(self, inbound: Inbound, model: str, purpose: Purpose = "unknown") -> Destination:
         """Where a screened request goes. With a login, no route, profile or model of the user's applies."""

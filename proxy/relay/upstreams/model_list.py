@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 from shims.jsonio import Malformed, loads_bounded
@@ -11,6 +12,7 @@ from shims.model import Json
 Query = list[tuple[str, str]]
 
 _MAX_PAGES = 50
+_MOST_NAMED = 12
 _NAME_FIELDS = ("id", "name", "model", "key")
 _DATE = re.compile(r"-20[0-9]{6}$")
 
@@ -31,6 +33,14 @@ class ModelList:
             return self.entries[model]
         wanted = model.removeprefix("models/").casefold()
         return next((entry for entry in self.entries.values() if wanted in _aliases_of(entry)), None)
+
+    def in_words(self, like: str = "") -> str:
+        """All the names; or of a long list, those that are most like this one."""
+        names = list(self.entries)
+        if len(names) <= _MOST_NAMED:
+            return ", ".join(names)
+        named = get_close_matches(like, names, _MOST_NAMED, cutoff=0) if like else names[:_MOST_NAMED]
+        return f"{', '.join(named)} and {len(names) - _MOST_NAMED} more"
 
 
 async def read_pages(get: Callable[[Query], Awaitable[Json]]) -> ModelList:

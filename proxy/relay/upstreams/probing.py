@@ -15,8 +15,9 @@ from shims.dialect import VERSION_SEGMENT, Route
 from shims.jsonio import dumps
 from shims.model import Json
 
+LOAD_WITHOUT_A_CALL = (OLLAMA, LLAMA_CPP)
+
 _PATIENCE_S = 2
-LOADING_PATIENCE_S = 60
 _MAX_ANSWER_BYTES = 16 * 2**20
 
 
@@ -38,7 +39,7 @@ class Probe:
         if listed.server or not facts.server:  # else the list can only give the window that the model was trained for
             facts |= listed
         if load and not facts.window and (loading := self._loading(facts.server)):
-            await self._ask(loading, LOADING_PATIENCE_S)
+            await self._ask(loading, patience=None)  # the client's own limit holds
             return await self.facts(load=False)
         return facts
 
@@ -56,7 +57,7 @@ class Probe:
     def _loading(self, server: str) -> HttpRequest | None:
         if server == LLAMA_CPP:  # its router answers this once the model is loaded
             return HttpRequest("GET", self._from_root("/props?model={model}"), self._headers)
-        if server == OLLAMA:  # with no prompt it generates nothing
+        if server == OLLAMA and not self._model.endswith((":cloud", "-cloud")):  # with no prompt it only loads
             return self._post("/api/generate", {})
         if server == LM_STUDIO:  # a model that its own route loads would stay in memory for good
             return self._post("/v1/chat/completions", {"messages": [{"role": "user", "content": "."}], "max_tokens": 1})
@@ -69,7 +70,8 @@ class Probe:
     @property
     def _is_hosted(self) -> bool:
         """A provider with a profile of its own runs none of the servers that people start themselves."""
-        return self._upstream.url.startswith("https:") and bool(self._upstream.profile.hosts)
+        upstream = self._upstream
+        return upstream.is_vendor or (upstream.url.startswith("https:") and bool(upstream.profile.hosts))
 
     def _from_root(self, path: str) -> str:
         parts = urlsplit(self._listing_url)
@@ -80,7 +82,7 @@ class Probe:
     async def _get(self, url: str) -> Json:
         return await self._ask(HttpRequest("GET", url, self._headers), _PATIENCE_S)
 
-    async def _ask(self, request: HttpRequest, patience: float) -> Json:
+    async def _ask(self, request: HttpRequest, patience: float | None) -> Json:
         body = bytearray()
         with suppress(CallFailed, TimeoutError):
             async with asyncio.timeout(patience):

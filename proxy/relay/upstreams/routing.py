@@ -47,6 +47,7 @@ class Upstreams:
         standing_by = [fallback.upstream for name in routed for fallback in tables[name].fallbacks]
         self.named = {name: self._build(name, tables[name]) for name in (*routed, *standing_by)}
         self.default = self.named.get(settings.upstream or "")
+        self.has_routes = bool(settings.routes)
         self.has_fallbacks = bool(standing_by)
         self.secrets = [self._key, *(secret for upstream in self.named.values() for secret in upstream.secrets)]
 
@@ -64,6 +65,14 @@ class Upstreams:
         vendor = Upstream(url, dialect, profile_for(urlsplit(url).netloc, dialect.name), is_named=False)
         return Destination.of(vendor, model, is_pinned=is_pinned)
 
+    @property
+    def sends_turns_to_one_model(self) -> bool:
+        """Whether it makes no difference which model an agent names for its turns, and its subagents for theirs."""
+        return bool(self._settings.model) or (self._has_one_target("main") and self._has_one_target("subagent"))
+
+    def has_route_for(self, purpose: Purpose) -> bool:
+        return any(purpose in rule.purpose for rule in self._settings.routes)
+
     def fallbacks_of(self, first: Destination, client: Dialect) -> list[Destination]:
         return [
             Destination.of(
@@ -73,6 +82,15 @@ class Upstreams:
             )
             for fallback in first.upstream.fallbacks
         ]
+
+    def _has_one_target(self, purpose: Purpose) -> bool:
+        targets = set()
+        for rule in self._settings.routes:
+            if not rule.purpose or purpose in rule.purpose:
+                targets.add((rule.upstream, rule.upstream_model))
+                if rule.model == "*":
+                    return len(targets) == 1 and rule.upstream_model is not None
+        return False
 
     def _build(self, name: str, table: UpstreamTable) -> Upstream:
         key = os.environ.get(table.key_env, "").strip() if table.key_env else self._key

@@ -3,8 +3,9 @@
 import re
 from base64 import b64encode
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
+from uuid import UUID
 
 from proxy import __version__
 from proxy.base.inbound import KEY_HEADERS, Inbound
@@ -14,6 +15,7 @@ from proxy.base.settings import OFFLINE
 from proxy.base.settings.tables import FallbackTable
 from proxy.relay.upstreams.addresses import path_of
 from shims.dialect import Dialect, Route
+from shims.ids import digest
 from shims.model import Json
 from shims.profile import Profile
 
@@ -27,6 +29,7 @@ HOP_HEADERS = frozenset(
 # Google's and Microsoft's clouds take an API key in a header of their own, but an access token only as a bearer.
 _KEY_ONLY_HEADERS = ("x-goog-api-key", "api-key")
 _ACCESS_TOKEN = re.compile(r"ya29\.|eyJ[\w-]+\.[\w-]+\.")
+_SESSION = "{session}"  # in a configured header's value
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Upstream:
         pairs = [*fixed, *((name, value) for name, value in query if name not in dict(fixed))]
         return self._origin + path + (f"?{urlencode(pairs)}" if pairs else "")
 
-    def request_headers(self, inbound: Inbound, *, tap: bool) -> Headers:
+    def request_headers(self, inbound: Inbound, *, tap: bool, session: str = "") -> Headers:
         headers = {"user-agent": f"shimtap/{__version__}", **self.dialect.headers}
         if tap:
             theirs = inbound.headers.items()
@@ -107,7 +110,20 @@ class Upstream:
         if self._parts.password:
             login = unquote(f"{self._parts.username}:{self._parts.password}")
             headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
-        return headers | self.headers
+        return self._with_own_headers(headers, conversation_id(session))
+
+    def _with_own_headers(self, headers: Headers, conversation: str) -> Headers:
+        """Those that the provider wants, unless the client has sent them, and those that the user has set."""
+        wanted = self.profile.conversation_header
+        if wanted and wanted not in headers:
+            headers[wanted] = conversation
+        return headers | {name: value.replace(_SESSION, conversation) for name, value in self.headers.items()}
+
+
+@lru_cache(1024)
+def conversation_id(session: str) -> str:
+    """What an upstream gets to know a session by. The name is the user's own, and may not fit in a header."""
+    return str(UUID(digest(f"shimtap {session}", 32), version=4))
 
 
 def _header_for(key: str, usual: str) -> str:

@@ -4,10 +4,12 @@ The calls go through a real proxy with a throwaway store, so what is checked is 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from proxy.base.errors import SettingsError
 from proxy.base.settings import OFFLINE, Settings
+from proxy.relay.upstreams.model_list import ModelList
 from proxy.runner.doctor import basics, window
 from proxy.runner.doctor.visit import Check, Visit, visiting
 
@@ -18,14 +20,10 @@ def examine(settings: Settings) -> Iterator[Check]:
     """Every upstream that a call could be routed to."""
     for upstream, model in _targets(settings).items():
         if set(model) & set("*?["):
-            with visiting(settings, upstream, None) as visit:
-                listed = _listed_model(visit, model)
-            if not isinstance(listed, str):
-                yield from listed
-                continue
-            model = listed
-        with visiting(settings, upstream, model) as visit:
-            yield from _checks(visit)
+            yield from _checks_of_a_listed_model(settings, upstream, model)
+        else:
+            with visiting(settings, upstream, model) as visit:
+                yield from _checks(visit)
 
 
 def _targets(settings: Settings) -> dict[str, str]:
@@ -43,16 +41,23 @@ def _targets(settings: Settings) -> dict[str, str]:
     return targets
 
 
-def _listed_model(visit: Visit, pattern: str) -> str | list[Check]:
-    """The first model that fits, or why there is none."""
-    record, listing = visit.send("GET", "/v1/models")
-    names = [str(entry.get("id")) for entry in listing.get("data") or [] if isinstance(entry, dict)]
-    if found := next((name for name in names if fnmatchcase(name, pattern)), None):
-        return found
-    failure = record.detail.failure
-    if failure and failure.status not in (404, 405):
-        return list(basics.blame(visit, record, failure))
-    return [visit.check("model", "failed", "the upstream lists no model to try", "name one with --model")]
+def _checks_of_a_listed_model(settings: Settings, upstream: str, pattern: str) -> Iterator[Check]:
+    """The first that fits the pattern is tried, and the first check names the others."""
+    with visiting(settings, upstream, None) as visit:
+        record, listing = visit.send("GET", "/v1/models")
+    models, failure = ModelList.on(listing), record.detail.failure
+    found = next((name for name in models.entries if fnmatchcase(name, pattern)), None)
+    if found:
+        with visiting(settings, upstream, found) as visit:
+            checks = _checks(visit)
+            first = next(checks)
+            yield replace(first, detail=f"{first.detail}; for --model it has {models.in_words()}")
+            yield from checks
+    elif failure and failure.status not in (404, 405):
+        yield from basics.blame(visit, record, failure)
+    else:
+        others = f", only {models.in_words(like=pattern)}" if models.entries else ""
+        yield visit.check("model", "failed", f"the upstream lists no model to try{others}", "name one with --model")
 
 
 def _checks(visit: Visit) -> Iterator[Check]:

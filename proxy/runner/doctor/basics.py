@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from proxy.base.records import Record, upstream_request
 from proxy.runner.doctor.visit import Check, Visit
+from shims.errors.failures import MODEL_NOT_FOUND
 from shims.model import Failure, Json
 from shims.request.steps.prompted import CALL_TAG
 
@@ -43,6 +44,8 @@ def blame(visit: Visit, record: Record, failure: Failure) -> Iterator[Check]:
     if failure.status in (401, 403) or "api key" in failure.message.lower():
         advice = "correct the key" if visit.upstream.key else "set SHIMTAP_UPSTREAM_KEY, or key_env in the config"
         yield visit.check("key", "failed", said, advice)
+    elif failure.code == MODEL_NOT_FOUND:
+        yield visit.check("model call", "failed", failure.message.removeprefix("shimtap: "), "correct --model")
     elif failure.status in (402, 429):
         yield visit.check("model call", "failed", said, "wait, or raise the account's quota")
     else:

@@ -6,6 +6,7 @@ from proxy.base.records import Call, Run
 from proxy.base.terminal import one_line
 from proxy.runner.study.workspace import ScriptResult, last_line
 from proxy.store.studies import State
+from shims.errors.failures import MODEL_NOT_FOUND
 from shims.errors.mistakes import mistake_told_by
 from shims.model import Failure
 
@@ -33,7 +34,7 @@ def unscored_verdict(run: Run, exchanges: list[Exchange]) -> Verdict | None:
     if not ended:
         return None
     call, failure = ended[-1]
-    if failure and call.source == "live" and failure.status in _ACCESS_REFUSED and not mistake_told_by(failure):
+    if failure and call.source == "live" and _refuses_access(failure):
         return Verdict("refused", _described(failure))
     if failure and _is_outage(call, failure):
         return Verdict("outage", _described(failure))
@@ -54,6 +55,10 @@ def scored_verdict(run: Run, exchanges: list[Exchange], checked: ScriptResult | 
     if checked and checked.exit_code != 0:
         return Verdict("failed", checked.last_words)
     return Verdict("passed")
+
+
+def _refuses_access(failure: Failure) -> bool:
+    return failure.code == MODEL_NOT_FOUND or (failure.status in _ACCESS_REFUSED and not mistake_told_by(failure))
 
 
 def _is_outage(call: Call, failure: Failure | None) -> bool:

@@ -31,6 +31,7 @@ _KNOWN = {
     *_KNOBS,
     *("model", "messages", "tools", "functions", "tool_choice", "parallel_tool_calls", "response_format", "stop"),
     *("max_tokens", "max_completion_tokens", "stream", "stream_options", "reasoning_effort", "web_search_options", "n"),
+    "prompt_cache_key",
 }
 _LINKS = ("http://", "https://")
 _WAV_IN_BASE64 = "UklGR"
@@ -55,6 +56,7 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
         stop=fields.strings(doc, "stop"),
         stream=bool(fields.flag(doc, "stream")),
         stream_usage=bool(fields.flag(fields.obj(doc, "stream_options"), "include_usage")),
+        cache_key=fields.string(doc, "prompt_cache_key"),
     )
     if doc.get("web_search_options") is not None:
         request.hosted_tools.append("web_search")

@@ -30,7 +30,7 @@ ENCRYPTED = "encrypted"  # the kind of OpenAI's seals
 _KNOWN = {
     *KNOBS,
     *("model", "instructions", "input", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning"),
-    *("max_output_tokens", "stream", "previous_response_id", "store", "include"),
+    *("max_output_tokens", "stream", "previous_response_id", "store", "include", "prompt_cache_key"),
 }
 _CIPHERTEXT = re.compile(r"gAAAA[A-Za-z0-9_=-]+")  # a Fernet token
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
@@ -58,6 +58,7 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
         stream=bool(fields.flag(doc, "stream")),
         continues=fields.string(doc, "previous_response_id"),
         transient_system=1 if instructions else 0,
+        cache_key=fields.string(doc, "prompt_cache_key"),
         provider_state=state,
     )
     _add_tools(request, fields.objects(doc, "tools"), notes)

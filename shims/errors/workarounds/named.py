@@ -150,11 +150,14 @@ def clients_own_field(message: str, sent: CandidateRequest) -> Iterator[Workarou
 FIRST: tuple[Rule, ...] = (sampling, stale_state)  # reasoning is never given up to keep a temperature
 
 _FORCED_TOOL = r"tool.?choice|forced? (tool|function)|function.?calling.?(config|mode)"
+_LACKS_PROPERTIES = r"(missing|have|requires?)\W+(\w+\W+){0,2}properties|\bproperties\W+(\w+\W+){0,2}(required|missing)"
 _SCHEMA_OF_ANSWER = r"json_schema|response_format|output_config\.format|output format|response_?(json_?)?schema"
 
 LAST: tuple[Rule, ...] = (
     lower_cap,
+    KnownRefusal(r"prompt_cache_key", WithoutField("prompt_cache_key")),
     clients_own_field,
+    KnownRefusal(_LACKS_PROPERTIES, Without(Feature.BARE_OBJECTS), Scope.SHAPE),
     by_content(
         rf"(?s)^(?=.*(thinking|reason)).*({_FORCED_TOOL})",
         Without(Feature.THINKING_WITH_FORCED_TOOL),

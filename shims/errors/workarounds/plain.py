@@ -35,6 +35,11 @@ def _sampling(sent: CandidateRequest) -> list[Workaround]:
     return [sent.without_sampling(name) for name in sent.sampling]
 
 
+def _hints(sent: CandidateRequest) -> list[Workaround]:
+    """Without these the model sees just the same."""
+    return [*_sampling(sent), *_all(Scope.MODEL, WithoutField("prompt_cache_key"))]
+
+
 def _plain_tap(sent: CandidateRequest) -> list[Workaround]:
     """All that a tap can leave out and still be one."""
     own = [WithoutField(name) for name in sent.optional_fields if name not in sent.refusals.additions]
@@ -54,7 +59,7 @@ def _plain_options(sent: CandidateRequest) -> list[Workaround]:
     return [
         *_all(Scope.SHAPE, _plainer_reasoning(sent)),
         *_all(Scope.MODEL, Feature.THINKING_SUMMARY, Feature.CACHE_MARKS),
-        *_all(Scope.SHAPE, Feature.SCHEMA_KEYWORDS, Feature.PATTERNS, Feature.ROOT_UNIONS),
+        *_all(Scope.SHAPE, Feature.SCHEMA_KEYWORDS, Feature.PATTERNS, Feature.ROOT_UNIONS, Feature.BARE_OBJECTS),
         *_all(Scope.SHAPE, Feature.STRICT_TOOLS, Feature.PARALLEL_SETTING),
         *_all(Scope.CONVERSATION if of_history else Scope.SHAPE, Translated()),
     ]
@@ -85,4 +90,4 @@ Rung = Callable[[CandidateRequest], list[Workaround]]
 def ladder_for(sent: CandidateRequest) -> list[Rung]:
     if sent.is_tap:
         return [_sampling, _plain_tap, _plain_options, _plain_demands, _no_media]
-    return [_sampling, _plain_translation, _plain_demands, _no_media]
+    return [_hints, _plain_translation, _plain_demands, _no_media]

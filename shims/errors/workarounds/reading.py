@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from shims.errors.failures import refuses_tools
+from shims.errors.failures import refuses_tools, says_model_is_missing
 from shims.model import Failure, Json
 
 _PAYMENT_REQUIRED = 402
@@ -13,9 +13,7 @@ _REFUSING_STATUSES = (400, 415, 422)
 # Providers give these a 400 too, but no other form of the request would fare better.
 _NOT_ABOUT_THE_FORM = re.compile(
     r"api.?key|credit balance|billing(?!.header)|quota|rate.?limit|suspended|location is not supported"
-    r"|(content|usage).(management.)?(policy|filter)|moderation|was flagged|inappropriate|content exists risk"
-    r"|model.not.found|(invalid|unknown|not a valid|no such) model(?! (param|input|option|arg|config|setting))"
-    r"|model( \S+)? (was |is )?(not found|does not exist)",
+    r"|(content|usage).(management.)?(policy|filter)|moderation|was flagged|inappropriate|content exists risk",
     re.IGNORECASE,
 )
 # Refusals that come with another status. Nothing else with that status is ever sent again.
@@ -63,7 +61,7 @@ def is_refusal(failure: Failure) -> bool:
     if failure.kind != "error" or refuses_tools(failure):
         return False
     if failure.status in _REFUSING_STATUSES:
-        return not _NOT_ABOUT_THE_FORM.search(f"{failure.code} {failure.message}")
+        return not (_NOT_ABOUT_THE_FORM.search(f"{failure.code} {failure.message}") or says_model_is_missing(failure))
     disguise = _REFUSALS_IN_DISGUISE.get(failure.status)
     return bool(disguise and disguise.search(failure.message))
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from xxhash import xxh3_64_hexdigest
 
 from shims.errors.failures import as_overflow, refuses_tools
-from shims.errors.overflow import counts_overflow, lost_the_question
+from shims.errors.overflow import counts_overflow, fills_the_cache_alone, lost_the_question
 from shims.errors.workarounds import named, plain
 from shims.errors.workarounds.candidate import CandidateRequest
 from shims.errors.workarounds.changes import (
@@ -132,10 +132,11 @@ class Search:
         sent = self._candidate(self.workarounds)
         if not (sent and self._limits.may_reshape and failure.kind == "error"):
             return None
-        if lost_the_question(failure, sent.request, self._limits.window):
+        window = self._limits.window
+        if lost_the_question(failure, sent.request, window) or fills_the_cache_alone(failure, sent.request, window):
             return as_overflow(failure)
         could_be = is_refusal(failure) or failure.status == _TOO_LARGE
-        if could_be and counts_overflow(failure, request_tokens(sent.request), self._limits.window):
+        if could_be and counts_overflow(failure, request_tokens(sent.request), window):
             return as_overflow(failure)
         return None
 
