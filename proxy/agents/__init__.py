@@ -1,13 +1,19 @@
-"""All that is known of each coding agent, one file an agent. To add one, write its file in known/ and list it here."""
+"""All that is known of each coding agent, one file an agent. To add one, write its file in known/ and list it here.
+
+A user adds one with a table in the config; see `declare`.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from proxy.agents import conventions
+from proxy.agents import conventions, declared
 from proxy.agents.agent import MCP_TOOL, Agent, AgentQuirks
 from proxy.agents.known import aider, claude, codex, copilot, gemini, mini, opencode, pi, qwen
+from proxy.base.errors import SettingsError
+from proxy.base.inbound import AGENT_HEADER
 from proxy.base.records import Purpose
+from proxy.base.settings.agents import AgentTable
 from shims.model import Failure, Request
 
 AGENTS: dict[str, Agent] = {
@@ -16,6 +22,7 @@ AGENTS: dict[str, Agent] = {
 
 _SDK = AgentQuirks(plan_tools=conventions.PLAN_TOOLS, injected=conventions.INJECTED, folder=conventions.FOLDER)
 _UNKNOWN_AGENT = replace(_SDK, delegating_tools=conventions.DELEGATING_TOOLS)
+_MARK = re.compile(r"([\w.-]{1,40})(?:@([\w.+-]{1,40}))?")
 _PRODUCT = re.compile(r"([\w.@-]{1,40})(?:/[A-Za-z]+)?[/ ]v?(\d[\w.-]{0,30})")
 
 
@@ -51,16 +58,26 @@ class Caller:
         return "main"
 
 
+def declare(tables: Mapping[str, AgentTable]) -> None:
+    """Add the config's agents to `AGENTS`, for the rest of this process. Reports find an agent's rules by its name."""
+    for name, table in tables.items():
+        if name in AGENTS and not AGENTS[name].table:
+            raise SettingsError(f"agents.{name}: shimtap has an agent of this name already; choose another")
+        AGENTS[name] = declared.agent_from(name, table)
+
+
 def recognize(headers: Mapping[str, str], request: Request | None = None) -> Caller:
     """By the User-Agent; or, where that is an SDK's or a gateway's, by a header or a prompt of the agent's own."""
     user_agent = headers.get("user-agent", "")
-    for known in AGENTS.values():
+    if marked := _MARK.fullmatch(headers.get(AGENT_HEADER, "")):
+        return Caller(marked[1], marked[2], AGENTS.get(marked[1]))
+    for known in reversed(AGENTS.values()):  # a declared agent may be built on one of ours, so it comes first
         if known.user_agent and (match := known.user_agent.search(user_agent)):
-            return Caller(known.name, match[1], known)
+            return Caller(known.name, next(iter(match.groups()), None), known)
     product = _PRODUCT.match(user_agent)
     name, version = (product[1].lower(), product[2]) if product else (None, None)
     agent = _by_own_signs(headers, request)
-    if agent and _is_library(name):
+    if agent and (agent.table or _is_library(name)):
         return Caller(agent.name, None, agent)
     return Caller(name, version, agent)  # a product that is built on an agent keeps its own name
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from proxy.agents.blocks import Block
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring
 from proxy.base.records import Purpose
+from proxy.base.settings.agents import AgentTable
 from shims.model import Json, Request
 
 FOLDER = "<cwd>"  # stands in for the working folder
@@ -48,6 +49,8 @@ class Agent:
     name: str  # also its command
     title: str
     package: str  # as npx or uvx takes it
+    other_names: tuple[str, ...] = ()  # more commands or packages that start it
+    table: AgentTable | None = None  # if the config declares it
 
     user_agent: re.Pattern[str] | None = None  # its group is the version
     # For when the User-Agent is an SDK's or a gateway's. No other client may show these signs.
@@ -68,8 +71,12 @@ class Agent:
     # From a prompt and a model: one task, with every command approved and no question asked. It is not yet wired.
     headless: Callable[[str, str | None], Launch]
     launch: Callable[[Wiring], Launch]
-    recipe: Callable[[Endpoint], str]  # shell lines that point it at a running proxy
+    recipe: Callable[[Endpoint], str] | None  # shell lines that point it at a running proxy
     login_recipe: Callable[[Endpoint], str] | None = None  # the same, for a user with a subscription
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, self.package, *self.other_names
 
 
 def masks(*pairs: tuple[str, str]) -> tuple[Mask, ...]:

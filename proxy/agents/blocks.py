@@ -18,7 +18,7 @@ class Block:
         position = 0
         while start := opening.search(text, position):
             end = re.compile(self.closing, re.MULTILINE).search(text, start.end())
-            if end is None:
+            if end is None or end.end() == start.start():
                 return
             position = end.end()
             yield start.start(), position

@@ -1,15 +1,34 @@
 """What an agent's launcher is asked, and what it answers."""
 
+import shutil
+import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shims.model import Json
+from proxy.base.errors import SettingsError
+from proxy.base.own_server import url_through
+from proxy.base.settings.values import is_url
 
 PLACEHOLDER_KEY = "shimtap"
-VIEW = "shimtap-view"  # the folder that an agent sees in place of its own, under an `Overlay`
+NAME_AN_UPSTREAM = "Pass --upstream URL to use a model server in its place, or --upstream offline to use none"
 _LONGEST_REPLY = 32_000
 _LARGEST_RESULT = 12_500  # agents cut a tool's output at about 50 kB
+
+
+class CannotRecord(SettingsError):
+    """With no upstream named: where the agent's calls would go cannot be told, or cannot be tapped."""
+
+    def __init__(self, why: str, other_way: str = "") -> None:
+        super().__init__(". ".join(filter(None, (why, other_way and f"{other_way} to record it", NAME_AN_UPSTREAM))))
+
+
+class GoesRound(SettingsError):
+    """The agent's calls would miss the proxy, whatever the upstream."""
+
+    def __init__(self, cause: str, cure: str = "Leave it out") -> None:
+        super().__init__(f"{cause} would take the agent's calls round the proxy. {cure}, or run it without shimtap")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +79,23 @@ class Endpoint:
     vendor_dialects: frozenset[str] = frozenset()
     patience_ms: int | None = None  # how long the proxy waits for a named upstream, which may be a slow one
     recorded: Recorded | None = None
+    forwards_login: bool = False  # to a named upstream
+    signing_key: str = field(default="", repr=False)
+
+    @property
+    def taps(self) -> bool:
+        """Whether calls go where the agent would have sent them, since no upstream or recording is named."""
+        return not (self.key or self.forwards_login)
+
+    def through(self, url: str, where: str) -> str:
+        """What to give the agent in place of a base URL of its own, which it has from `where`."""
+        if url.startswith(self.base_url):
+            return url
+        if is_url(url.strip()):
+            return url_through(self.base_url, url.strip(), self.signing_key)
+        if self.taps:
+            raise CannotRecord(f"{where} is not an http:// or https:// URL")
+        return self.base_url
 
     def some_model(self, asked: str | None = None) -> str:
         """For an agent that will not start without a name. `asked` is the one that the user gave the agent itself."""
@@ -75,10 +111,30 @@ class Wiring:
     command: list[str]  # begins with the agent's program
     environ: Mapping[str, str]
     scratch: Path  # an empty folder that lasts as long as the run
+    folder: Path = field(default_factory=Path.cwd)  # the agent starts in it
+    starter: tuple[str, ...] = ()  # the words before the command, such as npx
+
+    @property
+    def home(self) -> Path:
+        return Path(self.environ.get("HOME") or Path.home())
 
     def unless_set(self, variables: Mapping[str, object]) -> dict[str, str]:
         """Those of these variables that the user has not set."""
         return {name: str(value) for name, value in variables.items() if not self.environ.get(name)}
+
+    def write(self, name: str, content: str | bytes) -> str:
+        """Put a file into the scratch folder, and return its path."""
+        file = self.scratch / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(file)
+
+    def refuse(self, *names: str) -> None:
+        """Stop at an option or a subcommand with which the agent works somewhere else."""
+        options = [word.partition("=")[0] for word in options_of(self.command) if word.startswith("-")]
+        for word in (*self.command[1:2], *options):
+            if word in names:
+                raise GoesRound(f"`{word}`")
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,40 +158,55 @@ class OwnFolder:
 
 
 @dataclass(frozen=True, slots=True)
-class Overlay:
-    """For an agent that takes some settings only from its own folder: a view of that folder with ours added.
-
-    What the agent saves there reaches the real folder, and our settings do not. Paths are relative to the folder.
-    """
-
-    variable: str  # tells the agent where its folder is
-    folder: Path
-    settings: Mapping[str, Json]  # JSON files that are saved back key by key, and what we add to each
-    subfolders: tuple[str, ...] = ()  # made in the real folder first, so that the agent writes straight into them
-    logins: tuple[str, ...] = ()  # linked even before they exist, so that we never have to copy one
-
-
-@dataclass(frozen=True, slots=True)
 class Launch:
     command: list[str]
     environ: dict[str, str] = field(default_factory=dict)  # on top of the user's
     warning: str = ""
-    overlay: Overlay | None = None
+
+
+def output_of(command: list[str], environ: Mapping[str, str]) -> str:
+    """What a short command prints. Nothing if it fails."""
+    with suppress(OSError, subprocess.SubprocessError):
+        program = shutil.which(command[0], path=environ.get("PATH")) or command[0]
+        done = subprocess.run(
+            [program, *command[1:]], env=environ, input=b"", capture_output=True, timeout=120, check=True
+        )
+        return (done.stdout or done.stderr).decode(errors="replace")
+    return ""
 
 
 def model_option(model: str | None) -> list[str]:
     return ["--model", model] if model else []
 
 
-def option_value(command: list[str], *names: str) -> tuple[list[str], str | None]:
-    """Take an option out of a command line: the rest of the line, and the option's value."""
-    for position, word in enumerate(options_of(command)):
+def option_values(command: list[str], *names: str) -> tuple[list[str], list[str]]:
+    """Take an option out of a command line: the rest of the line, and each value that the option is given."""
+    rest, values = [], []
+    options = options_of(command)
+    words = iter(options)
+    for word in words:
         name, equals, value = word.partition("=")
         if name in names and equals:
-            return [*command[:position], *command[position + 1 :]], value
-        if word in names and position + 1 < len(command):
-            return [*command[:position], *command[position + 2 :]], command[position + 1]
-    return command, None
+            values.append(value)
+        elif word in names:
+            values.append(next(words, ""))
+        elif word[:2] in names:  # a short option with its value attached
+            values.append(word[2:])
+        else:
+            rest.append(word)
+    return [*rest, *command[len(options) :]], values
+
+
+def option_value(command: list[str], *names: str) -> tuple[list[str], str | None]:
+    """The same for an option whose last value counts."""
+    rest, values = option_values(command, *names)
+    return rest, values[-1] if values else None
+
+
+def with_options(command: list[str], *options: str) -> list[str]:
+    """The command with these after its own options."""
+    end = len(options_of(command))
+    return [*command[:end], *options, *command[end:]]
 
 
 def options_of(command: list[str]) -> list[str]:

@@ -10,7 +10,8 @@ def connection_lines(endpoint: Endpoint, *, logins: bool = False) -> list[tuple[
     """Titles and shell lines. With `logins`, also those for an agent that is signed in to a subscription."""
     recipes = []
     for agent in AGENTS.values():
-        recipes.append((agent.title, agent.recipe(endpoint)))
+        if agent.recipe:
+            recipes.append((agent.title, agent.recipe(endpoint)))
         if logins and agent.login_recipe:
             recipes.append((f"{agent.title}, with a subscription", agent.login_recipe(endpoint)))
     sdk = {"OPENAI_BASE_URL": f"{endpoint.base_url}/v1"}

@@ -1,6 +1,9 @@
 """The variables that the vendors' SDKs read, and so most programs that are built on them."""
 
-from proxy.agents.launching import Launch, Wiring
+from collections.abc import Mapping
+
+from proxy.agents import user_files
+from proxy.agents.launching import CannotRecord, Endpoint, Launch, Wiring
 
 BASE_URLS = {
     "OPENAI_BASE_URL": "/v1",
@@ -9,22 +12,39 @@ BASE_URLS = {
     "GOOGLE_GEMINI_BASE_URL": "",
     "GOOGLE_VERTEX_BASE_URL": "",
 }
+_OPENAIS = frozenset({"OPENAI_BASE_URL", "OPENAI_API_BASE"})
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 _OTHER_KEYS = ("GOOGLE_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # an SDK would prefer these, so they must not stay real
 _MODELS = ("OPENAI_MODEL", "OPENAI_MODEL_NAME", "ANTHROPIC_MODEL", "GEMINI_MODEL")
 
 
 def launch(wiring: Wiring) -> Launch:
-    """For a command that is no agent that we know."""
-    environ = connection(wiring)
+    """For a command of which we know nothing."""
+    if wiring.endpoint.taps:
+        _check_dotenv(wiring)
+    environ = connection(wiring.endpoint, wiring.environ)
     if model := wiring.endpoint.model:
         environ |= dict.fromkeys(_MODELS, model)
     return Launch(wiring.command, environ)
 
 
-def connection(wiring: Wiring) -> dict[str, str]:
-    endpoint = wiring.endpoint
+def connection(endpoint: Endpoint, theirs: Mapping[str, str]) -> dict[str, str]:
+    own = {name: endpoint.through(theirs[name], name) for name in BASE_URLS if theirs.get(name)}
     environ = {name: endpoint.base_url + version for name, version in BASE_URLS.items()}
-    if endpoint.key:
-        environ |= dict.fromkeys([*_KEYS, *(name for name in _OTHER_KEYS if name in wiring.environ)], endpoint.key)
-    return environ
+    if endpoint.taps and own.keys() & _OPENAIS:  # the name that is not set would lead the gateway's key to OpenAI
+        environ = {name: url for name, url in environ.items() if name not in _OPENAIS}
+    return environ | own | keys(endpoint, theirs)
+
+
+def keys(endpoint: Endpoint, theirs: Mapping[str, str]) -> dict[str, str]:
+    if not endpoint.key:
+        return {}
+    return dict.fromkeys([*_KEYS, *(name for name in _OTHER_KEYS if name in theirs)], endpoint.key)
+
+
+def _check_dotenv(wiring: Wiring) -> None:
+    """Our variable would hide the file's. If the command reads the file, that file's key would go to the vendor."""
+    file = wiring.folder / ".env"
+    for name, url in user_files.read_dotenv(file).items():
+        if name in BASE_URLS and url and not wiring.environ.get(name):
+            raise CannotRecord(f"{file} sets {name}, and the command may or may not read it", f"Export {name}")

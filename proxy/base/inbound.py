@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlencode
 
+from proxy.base.own_server import OwnServer, split_own_server
 from proxy.base.records import Headers
 from shims.dialect import VERSION_SEGMENT, Dialect, DialectHints, Route, unversioned, versioned_tail
 from shims.registry import DIALECTS
@@ -13,8 +14,10 @@ _OWN_KEY_HEADERS = [dialect.key_header for dialect in DIALECTS.values() if diale
 KEY_HEADERS = (*_OWN_KEY_HEADERS, "api-key", "authorization")  # the first that a request has holds its key
 KEY_PARAMETERS = ("key", "api_key", "api-key", "access_token")
 SESSION_HEADER, TOKEN_HEADER = "x-shimtap-session", "x-shimtap-token"
+AGENT_HEADER = "x-shimtap-agent"  # NAME or NAME@VERSION, of an agent that the config declares
 
 _SESSION_PREFIX = re.compile(r"/s/([^/]+)(?=/|$)")
+_AGENT_PREFIX = re.compile(r"/as/([\w.@+-]+)(?=/|$)")
 _OWN_PAGES = re.compile(r"(/api)?/(sessions|calls|prompts|static)/")  # a name after these may look like a version
 
 
@@ -23,7 +26,7 @@ class Inbound:
     """An HTTP request from a client, classified but not decoded."""
 
     method: str
-    path: str  # unescaped, without the session prefix
+    path: str  # unescaped, without our prefixes
     query: list[tuple[str, str]]  # without keys
     headers: Headers  # names in lower case
     keys: dict[str, str]  # by the header or parameter that carried each
@@ -32,6 +35,7 @@ class Inbound:
     dialect: Dialect
     route: Route
     body: bytes = b""
+    own_server: OwnServer | None = None  # where the agent would have sent it
 
     @property
     def key(self) -> str | None:
@@ -72,7 +76,11 @@ def classify(method: str, raw_path: str, raw_query: str, headers: Headers, peer:
     if prefix := _SESSION_PREFIX.match(raw_path):
         session = unquote(prefix[1])
         raw_path = raw_path[prefix.end() :]
-    path = "/" + unquote(raw_path).strip("/")
+    if prefix := _AGENT_PREFIX.match(raw_path):
+        headers = headers | {AGENT_HEADER: prefix[1]}
+        raw_path = raw_path[prefix.end() :]
+    own_server, path = split_own_server(unquote(raw_path))
+    path = "/" + path.strip("/")
     query = parse_qsl(raw_query, keep_blank_values=True)
     keys = {name: key for name in KEY_HEADERS if (key := bare_key(headers.get(name, "")))}
     keys |= {name: value for name, value in query if name in KEY_PARAMETERS and value}
@@ -81,7 +89,7 @@ def classify(method: str, raw_path: str, raw_query: str, headers: Headers, peer:
     may_be_for_a_model = method == "POST" or "upgrade" in headers
     found = _model_route(path, dict(query)) if may_be_for_a_model else None
     dialect, route = found or _shared_route(method, DialectHints(versioned_tail(path), headers, keys))
-    return Inbound(method, path, query, headers, keys, session or None, peer, dialect, route)
+    return Inbound(method, path, query, headers, keys, session or None, peer, dialect, route, own_server=own_server)
 
 
 def _model_route(path: str, query: dict[str, str]) -> tuple[Dialect, Route] | None:

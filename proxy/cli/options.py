@@ -81,7 +81,12 @@ def settings_from(context: typer.Context) -> "Settings":
 
     given = {name: value for name, value in context.params.items() if name in Settings.model_fields and value != ()}
     config = context.params.get("config")
-    return load_settings(Path(config) if config else None, **given)
+    settings = load_settings(Path(config) if config else None, **given)
+    if settings.agents:
+        from proxy.agents import declare
+
+        declare(settings.agents)
+    return settings
 
 
 def open_archive(context: typer.Context, *, create: bool = False) -> "Archive":

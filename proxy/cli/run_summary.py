@@ -34,8 +34,11 @@ def summarize(result: JobResult, settings: Settings, *, names_store: bool) -> No
     say(one_line(f"shimtap: {session.name}: {', '.join([*facts, *_ending(result.run)])}", _WHOLE_LINE))
 
     _say_last_failure(archive, calls)
-    if not calls and not result.recording.missed:
-        say(f"  no request reached the proxy{_why_no_request(result)}")
+    own_calls = [call for call in calls if call.started_at >= result.session.started_at]  # a name can be used again
+    if not (any(call.kind == "generate" for call in own_calls) or result.recording.missed):
+        say("shimtap: WARNING: no model call was recorded. If the command asked a model, it went round shimtap")
+        if not own_calls:
+            say(f"  no request reached the proxy{_why_no_request(result)}")
         return
     for remark in session_remarks(total):
         say(f"  {one_line(remark)}")
@@ -75,7 +78,7 @@ def _why_no_request(result: JobResult) -> str:
         return ""
     if result.session.agent:
         return f"; a script must start {result.session.agent} by that name, not by a path"
-    return "; if the command starts an agent, name that with --agent"
+    return "; if the command starts an agent, name that with --agent, or declare it as [agents.NAME] in the config"
 
 
 def _say_last_failure(archive: Archive, calls: list[Call]) -> None:

@@ -79,7 +79,7 @@ class SideRoutes:
         live = self._way_to(upstream)
         what = f"shimtap does not translate {inbound.method} {inbound.path}"
         # Without a version the vendor is only a guess, and a key must not go to the wrong one.
-        guessed = not (upstream.is_named or VERSION_SEGMENT.search(inbound.path))
+        guessed = not (upstream.is_named or inbound.own_server or VERSION_SEGMENT.search(inbound.path))
         if guessed or not live:
             raise CallFailed(Failure(404, f"{what}, and there is no upstream to pass it to", "final"))
         if upstream.dialect.vendor != inbound.dialect.vendor:

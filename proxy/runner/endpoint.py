@@ -1,5 +1,7 @@
 """What agents are told of a proxy and of the model behind it."""
 
+from dataclasses import replace
+
 from proxy.agents.agent import Agent
 from proxy.agents.launching import Endpoint, Recorded, Window
 from proxy.app import Service
@@ -12,7 +14,8 @@ def endpoint_of(service: Service, base_url: str, key: str | None, *, load: bool 
     """With `load`, a server that knows its window only once the model is loaded is asked to load it."""
     settings = service.settings
     if service.player:
-        return _as_recorded(service.player, base_url, key, settings.context_window)
+        as_recorded = _as_recorded(service.player, base_url, key, settings.context_window)
+        return replace(as_recorded, signing_key=service.upstreams.signing_key)
     window = service.window(load=load)
     upstream = service.upstreams.default
     if upstream is None or upstream.offline:  # a capture should show what the vendor would get
@@ -29,6 +32,8 @@ def endpoint_of(service: Service, base_url: str, key: str | None, *, load: bool 
         window=window,
         vendor_dialects=vendor_dialects,
         patience_ms=patience_ms,
+        forwards_login=upstream is not None and key is None,
+        signing_key=service.upstreams.signing_key,
     )
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
+from proxy.agents import declare
 from proxy.agents.launching import PLACEHOLDER_KEY
 from proxy.app import Service
 from proxy.base.errors import SettingsError
@@ -38,6 +39,7 @@ class FixtureProxy:
     def __init__(self, db: str, name: str, replay: str | None, records: bool, settings: Json, folder: str) -> None:
         """`settings` are the test's own. Without `replay` every call is live."""
         self._settings = _settings_of(db, name, replay, records, settings)
+        declare(self._settings.agents)
         self._service = Service(self._settings, fallback_key=PLACEHOLDER_KEY)
         self._running = ExitStack()
         self._running.callback(self._service.database.close)
@@ -60,7 +62,9 @@ class FixtureProxy:
         self._job = Job(command, agent)
         self._locate(folder, environ)
         launch = self._wiring.enter_context(
-            wired(agent_of(command, agent), self._endpoint, command, inherited(environ, self._settings.host))
+            wired(
+                agent_of(command, agent), self._endpoint, command, inherited(environ, self._settings.host), Path(folder)
+            )
         )
         return {"command": launch.command, "environ": launch.environ | {"PWD": folder}}
 

@@ -1,16 +1,11 @@
 """An empty home for an agent, so that the user's own instructions, skills and servers have no part in a run."""
 
 import json
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from proxy.agents import AGENTS, jsonc
+from proxy.agents import AGENTS, user_files
 from proxy.agents.launching import OwnFolder
-from proxy.base.errors import SettingsError
-from proxy.base.text_files import read_text
-from shims.jsonio import merged
-from shims.model import Json
 
 _XDG_FOLDERS = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 
@@ -30,8 +25,10 @@ def _copy_opt_outs(folder: OwnFolder, environ: Mapping[str, str], home: Path) ->
         return
     source = folder.find(environ) / folder.settings
     is_toml = source.suffix == ".toml"
-    theirs = _read_toml(source) if is_toml else jsonc.read(source)
-    chosen = {key: value for key in folder.opt_outs if (value := jsonc.lookup(theirs, *key.split("."))) is not None}
+    theirs = user_files.read_toml(source) if is_toml else user_files.read_json(source)
+    chosen = {
+        key: value for key in folder.opt_outs if (value := user_files.lookup(theirs, *key.split("."))) is not None
+    }
     if not chosen:
         return
     target = home / folder.default / folder.settings
@@ -39,22 +36,5 @@ def _copy_opt_outs(folder: OwnFolder, environ: Mapping[str, str], home: Path) ->
     if is_toml:
         target.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in chosen.items()), "utf-8")
     else:
-        target.write_text(json.dumps(_nested(chosen)), "utf-8")
-
-
-def _read_toml(path: Path) -> Json:
-    if not path.exists():
-        return {}
-    try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{path}: not valid TOML: {error}") from None
-
-
-def _nested(dotted: Json) -> Json:
-    settings: Json = {}
-    for key, value in dotted.items():
-        for name in reversed(key.split(".")):
-            value = {name: value}
-        settings = merged(settings, value)
-    return settings
+        settings = user_files.layered(user_files.nested(key.split("."), value) for key, value in chosen.items())
+        target.write_text(json.dumps(settings), "utf-8")

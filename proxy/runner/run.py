@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+from proxy.agents import declare
 from proxy.agents.agent import Agent
 from proxy.agents.launching import PLACEHOLDER_KEY, Endpoint
 from proxy.app import Service
@@ -55,6 +56,7 @@ class JobResult:
 
 def run_job(settings: Settings, job: Job) -> JobResult:
     locate(job.command[0])
+    declare(settings.agents)
     agent = agent_of(job.command, job.agent)
     folder = os.getcwd()
     settings = settings.model_copy(update={"host": "127.0.0.1", "port": 0, "access_token": None, "workdir": folder})

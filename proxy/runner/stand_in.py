@@ -5,47 +5,70 @@ import pickle
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 
-from proxy.agents import AGENTS
+from proxy.agents import AGENTS, declare
 from proxy.agents.agent import Agent
-from proxy.agents.launching import Launch, Wiring
+from proxy.agents.launching import Endpoint, Launch, Wiring
 from proxy.base.errors import ShimtapError
+from proxy.base.settings.agents import AgentTable
 from proxy.runner.commands import PACKAGE_RUNNERS, launch_in, position_of
 from proxy.runner.own_process import command_for
 
-_ENDPOINT = "endpoint.pickle"
+_HANDOVER = "handover.pickle"
 
 
-def install(agent: Agent, wiring: Wiring) -> Path:
+@dataclass(frozen=True, slots=True)
+class _Handover:
+    """What `run` tells a stand-in."""
+
+    agent: str
+    table: AgentTable | None
+    endpoint: Endpoint
+    ours: Mapping[str, str]  # the variables that the script got from `run`
+    theirs: Mapping[str, str]  # what those were before, if they were set
+
+
+def install(agent: Agent, wiring: Wiring, ours: Mapping[str, str]) -> Path:
     """Returns the folder that holds them."""
     folder = wiring.scratch / "bin"
     folder.mkdir()
-    (folder / _ENDPOINT).write_bytes(pickle.dumps(wiring.endpoint))
-    for program in (agent.name, *PACKAGE_RUNNERS):
-        if shutil.which(program, path=wiring.environ.get("PATH")):  # a script may ask which of them there are
-            call = shlex.join([*command_for(__name__), str(folder), agent.name, program])
+    theirs = {name: value for name, value in wiring.environ.items() if name in ours}
+    (folder / _HANDOVER).write_bytes(pickle.dumps(_Handover(agent.name, agent.table, wiring.endpoint, ours, theirs)))
+    for program in (*agent.names, *PACKAGE_RUNNERS):
+        if "/" not in program and shutil.which(
+            program, path=wiring.environ.get("PATH")
+        ):  # a script may ask which there are
+            call = shlex.join([*command_for(__name__), str(folder), program])
             (folder / program).write_text(f'#!/bin/sh\nexec {call} "$@"\n')
             (folder / program).chmod(0o700)
     return folder
 
 
-def _take_over(folder: Path, agent: Agent, command: list[str]) -> None:
+def _take_over(folder: Path, command: list[str]) -> None:
+    handover: _Handover = pickle.loads((folder / _HANDOVER).read_bytes())
+    if handover.table:
+        declare({handover.agent: handover.table})
+    agent = AGENTS[handover.agent]
     real_path = os.pathsep.join(entry for entry in os.get_exec_path() if entry != str(folder))
-    launch = Launch(command)
+    launch, environ = Launch(command), dict(os.environ)
     if position_of(agent, command) is not None:
-        os.environ["PATH"] = real_path
-        endpoint = pickle.loads((folder / _ENDPOINT).read_bytes())
-        launch = launch_in(agent, Wiring(endpoint, command, os.environ, Path(mkdtemp(dir=folder.parent))))
+        # The launcher must see the user's setup, with what the script has changed, and nothing of ours.
+        changed = {name: value for name, value in environ.items() if handover.ours.get(name) != value}
+        restored = {name: value for name, value in handover.theirs.items() if name in environ}
+        environ = restored | changed | {"PATH": real_path}
+        launch = launch_in(agent, Wiring(handover.endpoint, command, environ, Path(mkdtemp(dir=folder.parent))))
     program = shutil.which(command[0], path=real_path)
     if program is None:
         raise ShimtapError(f"cannot run '{command[0]}': command not found")
-    os.execve(program, launch.command, os.environ | launch.environ)
+    os.execve(program, launch.command, environ | launch.environ)
 
 
 def main() -> None:
     try:
-        _take_over(Path(sys.argv[1]), AGENTS[sys.argv[2]], sys.argv[3:])
+        _take_over(Path(sys.argv[1]), sys.argv[2:])
     except ShimtapError as error:
         sys.exit(f"shimtap: {error}")

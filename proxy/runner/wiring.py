@@ -3,37 +3,33 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from proxy.agents import sdks
 from proxy.agents.agent import Agent
-from proxy.agents.launching import VIEW, Endpoint, Launch, Window, Wiring
+from proxy.agents.launching import Endpoint, Launch, Window, Wiring
 from proxy.runner import stand_in
 from proxy.runner.commands import launch_in, position_of
-from proxy.runner.overlay import mounted
 
 log = logging.getLogger("shimtap")
 _OWN_SECRETS = ("SHIMTAP_UPSTREAM_KEY", "SHIMTAP_ACCESS_TOKEN")
 
 
 @contextmanager
-def wired(agent: Agent | None, endpoint: Endpoint, command: list[str], environ: Mapping[str, str]) -> Iterator[Launch]:
+def wired(
+    agent: Agent | None, endpoint: Endpoint, command: list[str], environ: Mapping[str, str], folder: Path | None = None
+) -> Iterator[Launch]:
     """The command to run, with its whole environment. What they need lasts as long as this context."""
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="shimtap-", ignore_cleanup_errors=True)))
-        launch = _launch(agent, Wiring(endpoint, command, environ, scratch))
-        if warning := _replaced_url(launch, endpoint, environ) or launch.warning:
-            log.warning("%s", warning)
+    with TemporaryDirectory(prefix="shimtap-", ignore_cleanup_errors=True) as scratch:
+        launch = _launch(agent, Wiring(endpoint, command, environ, Path(scratch), folder or Path.cwd()))
+        if launch.warning:
+            log.warning("%s", launch.warning)
         if agent and endpoint.window:
             _warn_if_too_small(endpoint.window, agent)
-        whole = {**environ, **launch.environ}
-        if launch.overlay:
-            view = scratch / VIEW
-            stack.enter_context(mounted(launch.overlay, view))
-            whole[launch.overlay.variable] = str(view)
-        yield Launch(launch.command, whole)
+        yield Launch(launch.command, {**environ, **launch.environ})
 
 
 def _launch(agent: Agent | None, wiring: Wiring) -> Launch:
@@ -42,23 +38,16 @@ def _launch(agent: Agent | None, wiring: Wiring) -> Launch:
     if position_of(agent, wiring.command) is not None:
         return launch_in(agent, wiring)
     # A script will start it. The variables reach it by themselves, and a stand-in adds the options.
-    bare = agent.launch(Wiring(wiring.endpoint, [agent.name], wiring.environ, wiring.scratch))
-    stand_ins = stand_in.install(agent, wiring)
+    bare = agent.launch(replace(wiring, command=[agent.name]))
+    stand_ins = stand_in.install(agent, wiring, bare.environ)
     path = os.pathsep.join([str(stand_ins), wiring.environ.get("PATH", os.defpath)])
-    return Launch(wiring.command, bare.environ | {"PATH": path}, bare.warning, bare.overlay)
+    return Launch(wiring.command, bare.environ | {"PATH": path}, bare.warning)
 
 
 def _warn_if_too_small(window: Window, agent: Agent) -> None:
     if agent.opening_tokens > window.prompt:
         sizes = f"about {agent.opening_tokens:,} tokens, and the model's window is {window.tokens:,}"
         log.warning("the first request of %s alone has %s; load the model with a larger one", agent.title, sizes)
-
-
-def _replaced_url(launch: Launch, endpoint: Endpoint, environ: Mapping[str, str]) -> str:
-    replaced = [name for name in sdks.BASE_URLS if name in launch.environ and environ.get(name)]
-    if endpoint.key or not replaced:
-        return ""
-    return f"{replaced[0]} is replaced, so calls go to the vendor's own API unless you name that URL with --upstream"
 
 
 def inherited(environ: Mapping[str, str], host: str) -> dict[str, str]:

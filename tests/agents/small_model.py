@@ -6,7 +6,7 @@ from tests.harness import Fail, Say, Upstream, Usage, side_reply
 from tests.harness.tasks import read
 
 BYTES_A_TOKEN = 4
-SUMMARIZE = "Respond with TEXT ONLY|detailed summary|CONTEXT CHECKPOINT|component that summarizes"
+SUMMARIZE = "Respond with TEXT ONLY|detailed summary|CONTEXT CHECKPOINT|component that summarizes|<template>"
 
 
 class SmallModel(Upstream):
@@ -61,6 +61,10 @@ class LogTask:
         done = max(known, default=0)
         if self.is_asked_to_summarize(seen):
             self.summaries += 1
+            if "<template>\n## Objective" in seen.user_texts[-1]:  # OpenCode 2 takes no other form
+                return Say(
+                    f"## Objective\n- {self.prompt}\n\n## Work State\n- The last that I saw was LOG-{done}-READ."
+                )
             tag = "state_snapshot" if "<state_snapshot>" in seen.raw.decode() else "summary"
             return Say(f"<{tag}>The task: {self.prompt} The last that I saw was LOG-{done}-READ.</{tag}>")
         if side := side_reply(seen):

@@ -1,6 +1,7 @@
 """What each launcher tells its agent. No agent runs here."""
 
 import json
+from base64 import b64decode
 from dataclasses import replace
 
 import pytest
@@ -22,7 +23,9 @@ def launch(tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
         command = line.split()
-        return launch_in(agent_of(command), Wiring(endpoint, command, {"HOME": str(tmp_path), **environ}, tmp_path))
+        return launch_in(
+            agent_of(command), Wiring(endpoint, command, {"HOME": str(tmp_path), **environ}, tmp_path, tmp_path)
+        )
 
     return launch
 
@@ -85,18 +88,24 @@ def test_a_window_that_the_user_has_set_stands(launch):
     config = launch("opencode", OPENCODE_CONFIG_CONTENT=json.dumps(theirs)).environ["OPENCODE_CONFIG_CONTENT"]
     assert json.loads(config)["provider"]["shimtap"]["models"]["small"]["limit"] == {"context": 9, "output": 1}
 
-    gemini = launch("gemini", files={".gemini/settings.json": '{"model": {"compressionThreshold": 0.9}}'})
-    assert "model" not in gemini.overlay.settings[".gemini/settings.json"]
-    pi = launch("pi", files={".pi/agent/settings.json": '{"compaction": {"reserveTokens": 9}}'})
-    assert pi.overlay.settings["settings.json"]["compaction"]["reserveTokens"] == 9
+    with_threshold = {".gemini/settings.json": '{"model": {"compressionThreshold": 0.9}}'}
+    assert "compressionThreshold" in loaded_into_gemini(launch("gemini"))
+    assert "compressionThreshold" not in loaded_into_gemini(launch("gemini", files=with_threshold))
     aider = launch("aider", files={".aider.model.metadata.json": '{"openai/small": {}}'})
     assert "AIDER_MODEL_METADATA_FILE" not in aider.environ
 
 
-def test_gemini_cli_keeps_its_real_home_when_it_needs_no_setting_of_ours(launch):
+def loaded_into_gemini(launch):
+    """The settings that it is given."""
+    return b64decode(launch.environ["NODE_OPTIONS"].partition("base64,")[2]).decode().splitlines()[0]
+
+
+def test_nothing_is_loaded_into_gemini_cli_when_it_needs_no_setting_of_ours(launch):
     files = {".gemini/settings.json": '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'}
-    assert launch("gemini", replace(SMALL, window=None), files).overlay is None
-    assert launch("gemini", SMALL, files).overlay
+    assert "NODE_OPTIONS" not in launch("gemini", replace(SMALL, window=None), files).environ
+    assert (
+        launch("gemini", SMALL, files, NODE_OPTIONS="--theirs").environ["NODE_OPTIONS"].startswith("--theirs --import")
+    )
 
 
 def test_codex_keeps_its_built_in_provider_only_towards_its_own_vendor(launch):
@@ -124,13 +133,16 @@ def test_a_model_that_would_lead_round_the_proxy_is_replaced(launch):
     elsewhere = launch("aider --model ollama_chat/x a.py")
     assert (elsewhere.command, elsewhere.environ["AIDER_MODEL"]) == (["aider", "a.py"], "openai/small")
     assert launch("mini -m openai/gpt-5").environ["MSWEA_MODEL_NAME"] == "openai/gpt-5"
-    assert launch("pi --provider groq --model x").command == ["pi", "--provider", "shimtap", "--model", "small"]
+    assert launch("pi --provider groq --model x").command[3:7] == ["--provider", "shimtap", "--model", "small"]
     assert launch("pi install x").command == ["pi", "install", "x"]
 
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_no_launcher_on_a_tap_replaces_the_users_key(launch, agent):
-    assert "shimtap" not in launch(agent, TAP).environ.values()
+    assert (
+        "shimtap"
+        not in launch(agent, TAP, COPILOT_PROVIDER_BASE_URL="http://127.0.0.1:9", GROQ_API_KEY="k").environ.values()
+    )
 
 
 @pytest.mark.parametrize(

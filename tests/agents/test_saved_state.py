@@ -2,124 +2,150 @@
 
 import json
 import random
-import time
+import shlex
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from proxy.agents import jsonc
-from proxy.agents.launching import Overlay
-from proxy.runner.overlay import mounted
-from proxy.runner.settings_edit import with_changes
-from shims.jsonio import merged
+from proxy.agents import user_files
+from tests.agents.setups import save
 from tests.commands import User
-from tests.harness import Upstream, agent_argv, run_command
+from tests.harness import Say, Upstream, Usage, agent_argv, run_command
+from tests.harness.tasks import shell
 
-OURS = {"security": {"login": "ours"}}
-THEIRS = '// mine\n{\n  "theme": "dark", // at night\n  "security": {"login": "google"},\n}\n'
-
-
-@pytest.fixture
-def real(tmp_path):
-    folder = tmp_path / "real"
-    folder.mkdir()
-    (folder / "settings.json").write_text(THEIRS)
-    return folder
+FOLDERS = {  # as each agent finds its own
+    "gemini": "${GEMINI_CLI_HOME:-$HOME}/.gemini",
+    "pi": "${PI_CODING_AGENT_DIR:-$HOME/.pi/agent}",
+}
+NEEDS_SETTINGS = ["run", "--upstream", "offline", "--model", "m", "--context-window", 32_768]
+CLEAN_TMP = 'rm -rf "$TMPDIR"/*'
+GOOGLE_LOGIN = {"security": {"auth": {"selectedType": "oauth-personal"}}}
 
 
-def view_of(real, place):
-    return mounted(Overlay("X", real, {"settings.json": OURS}, subfolders=("chats",), logins=("login",)), place)
+def user_with_files(base, agent):
+    user = User(base, TMPDIR=str(base / "tmp"))
+    (base / "tmp").mkdir()
+    files = {"settings.json": "// mine\n{}\n", "GEMINI.md": "old\n", "oauth_creds.json": "{}", "skills/a": "a\n"}
+    save(user.home / {"gemini": ".gemini", "pi": ".pi/agent"}[agent], files)
+    return user
 
 
-def save(view, **changes):
-    """As agents do it: a new file takes the old one's place."""
-    (view / "draft").write_text(json.dumps(merged(jsonc.read(view / "settings.json"), changes)))
-    (view / "draft").replace(view / "settings.json")
+def in_its_folder(agent, *steps):
+    return ["sh", "-c", "\n".join([f'cd "{FOLDERS[agent]}"', *steps, "true"])]
 
 
-def test_a_run_that_saves_nothing_changes_nothing(real, tmp_path):
-    with view_of(real, tmp_path / "view"):
-        assert jsonc.read(tmp_path / "view/settings.json") == {"theme": "dark", **OURS}
-    assert (real / "settings.json").read_text() == THEIRS
+def contents(home):
+    def described(path):
+        if path.is_symlink():
+            return path.readlink()
+        return path.stat().st_mode, path.is_file() and path.read_bytes()
+
+    return {path.relative_to(home): described(path) for path in home.rglob("*")}
 
 
-def test_two_runs_at_once_both_keep_what_they_saved_and_the_comments_stay(real, tmp_path):
-    one, two = tmp_path / "one", tmp_path / "two"
-    with view_of(real, one), view_of(real, two):
-        save(one, servers={"a": f"{one}/a.js"}, security={"trust": True})
-        save(two, servers={"b": "b"})
-        (one / "new/deep").mkdir(parents=True)
-        for name in ("new/deep/file", "chats/1", "login"):
-            (one / name).write_text("kept")
-        (two / "skill").symlink_to(tmp_path / "a skill")
-    assert (real / "skill").readlink() == tmp_path / "a skill"
-    assert jsonc.read(real / "settings.json") == {
-        "theme": "dark",
-        "security": {"login": "google", "trust": True},
-        "servers": {"a": f"{real}/a.js", "b": "b"},
-    }
-    assert (real / "settings.json").read_text().startswith('// mine\n{\n  "theme": "dark", // at night\n')
-    files = {str(path.relative_to(real)) for path in real.rglob("*") if path.is_file()}
-    assert files == {"settings.json", "new/deep/file", "chats/1", "login"}
+def random_steps(rng):
+    names = [
+        "settings.json",
+        "models.json",
+        "GEMINI.md",
+        "GEMINI.md.bak",
+        "oauth_creds.json",
+        "skills",
+        "skills/a",
+        "new",
+    ]
+    forms = ["echo {n} >> {a}", "echo {n} > {a}", "echo {n} > draft; mv draft {a}", "mv {a} {b}", "cp -r {a} {b}"]
+    forms += ["rm -rf {a}", "mkdir {a}", "ln -s {a} {b}", "ln {a} {b}", "chmod 700 {a}", CLEAN_TMP]
+    return [rng.choice(forms).format(n=n, a=rng.choice(names), b=rng.choice(names)) for n in range(40)]
 
 
-def test_a_setting_arrives_while_the_run_lasts_and_a_linked_file_stays_linked(real, tmp_path):
-    dotfile = (real / "settings.json").rename(tmp_path / "dotfile")
-    dotfile.chmod(0o640)
-    (real / "settings.json").symlink_to(dotfile)
-    with view_of(real, tmp_path / "view"):
-        save(tmp_path / "view", theme="light")
-        wait_until(lambda: "light" in dotfile.read_text())
-    assert (real / "settings.json").is_symlink()
-    assert dotfile.stat().st_mode & 0o777 == 0o640
+def same_with_and_without_run(tmp_path, agent, steps):
+    plain, wired = user_with_files(tmp_path / "plain", agent), user_with_files(tmp_path / "wired", agent)
+    before = contents(plain.home)
+    run_command(in_its_folder(agent, *steps), plain.folder, plain.env)
+    wired.ok(*NEEDS_SETTINGS, "--agent", agent, "--", *in_its_folder(agent, *steps))
+    assert contents(wired.home) == contents(plain.home) != before
 
 
-def test_a_file_that_broke_meanwhile_is_left_alone_and_named(real, tmp_path, caplog):
-    with view_of(real, tmp_path / "view"):
-        (real / "settings.json").write_text("{ half")
-        save(tmp_path / "view", theme="light")
-    assert (real / "settings.json").read_text() == "{ half"
-    assert f"did not reach {real}/settings.json" in caplog.text
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("agent", FOLDERS)
+def test_any_file_operations_leave_the_same_folder_with_and_without_run(agent, seed, tmp_path):
+    same_with_and_without_run(tmp_path, agent, random_steps(random.Random(seed)))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_any_edit_gives_the_new_settings_and_keeps_the_outer_comments(seed):
-    rng = random.Random(seed)
-
-    def table(depth=0):
-        return {key: value(depth) for key in rng.sample(["a", "b", '"}', "é//", ",]"], rng.randrange(4))}
-
-    def value(depth):
-        return table(depth + 1) if depth < 3 and rng.random() < 0.5 else rng.choice([0, 1, True, None, "/*", [{}], []])
-
-    for _ in range(200):
-        before, after = table(), table()
-        lines = json.dumps(before, indent=rng.choice([None, 1])).splitlines()
-        text = (
-            "\ufeff/* { */" + "".join(line + rng.choice(["\n", "\r\n", ' // , "x": }\n']) for line in lines) + "// end"
-        )
-        edited = with_changes(text, before, after)
-        assert json.dumps(jsonc.parse(edited, edited), sort_keys=True) == json.dumps(after, sort_keys=True)
-        assert edited.startswith("\ufeff/* { */") and edited.endswith("// end")
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["mv GEMINI.md GEMINI.md.bak", "echo new > GEMINI.md"],
+        ["rm oauth_creds.json"],
+        ["echo saved > new.md", "sleep 0.3", CLEAN_TMP, "sleep 0.3"],
+    ],
+    ids=["a backup and a new file", "a sign-out", "a cleaning of the temporary folder"],
+)
+def test_known_ways_to_lose_a_file(steps, tmp_path):
+    same_with_and_without_run(tmp_path, "gemini", steps)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+def test_two_runs_both_append_to_a_file_that_did_not_exist(tmp_path):
+    user = user_with_files(tmp_path, "gemini")
+
+    def append(own, other):
+        meet = f"touch {user.folder}/{own}; until test -e {user.folder}/{other}; do sleep 0.05; done"
+        user.ok(*NEEDS_SETTINGS, "--agent", "gemini", "--", *in_its_folder("gemini", meet, f"echo {own} >> NEW.md"))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(append, ["one", "two"], ["two", "one"]))
+    assert sorted((user.home / ".gemini/NEW.md").read_text().split()) == ["one", "two"]
+
+
+def test_gemini_cli_with_a_google_login_is_given_our_settings_and_saves_none(tmp_path):
+    user = User(tmp_path, "gemini", GOOGLE_LOGIN)
+    del user.env["GEMINI_CLI_NO_RELAUNCH"]  # as people run it: it starts a copy of itself
+    save(user.folder, {".gemini/settings.json": GOOGLE_LOGIN})
+    before = contents(user.folder)
+
+    def script(seen):
+        if "<state_snapshot>" in seen.system:
+            return "<state_snapshot>Little.</state_snapshot>"
+        if seen.calls or len(seen.user_texts) > 2:
+            return Say("".join(f"Line {number} is done. " for number in range(9000)), usage=Usage(45_000, 10))
+        return Say(calls=[shell(seen, 'echo "[$NODE_OPTIONS]"')])
+
+    with Upstream("chat", script) as upstream:
+        run = ["run", "--upstream", upstream.url, "--context-window", 65_536, "--on-overflow", "error", "--"]
+        user.ok(*run, *agent_argv("gemini", "Hi.", "m"))
+        assert "[]" in upstream.model_calls[-1].results[0]
+        user.ok(*run, *agent_argv("gemini", "And?", "m", ["--resume", "latest"]))
+    assert "compaction" in [call["purpose"] for call in user.json("show", "last")["calls"]]
+    assert contents(user.folder) == before
+    assert user_files.read_json(user.home / ".gemini/settings.json")["security"] == GOOGLE_LOGIN["security"]
+
+
+def test_pi_keeps_its_saved_list_of_models_and_stays_on_ours(tmp_path):
+    user = User(tmp_path, "pi")
+    provider = {"baseUrl": "http://127.0.0.1:9/v1", "api": "openai-completions", "apiKey": "k", "models": [{"id": "n"}]}
+    files = {"settings.json": {"enabledModels": ["own/n"]}, "models.json": {"providers": {"own": provider}}}
+    save(user.home / ".pi/agent", files)
+    asks = [{"type": "set_model", "provider": "own", "modelId": "n"}, {"type": "prompt", "message": "Hi."}]
+    answered = user.folder / "answered"
+    with Upstream("chat", lambda seen: answered.touch() or "Hello.") as upstream:
+        typing = "".join(f"echo {shlex.quote(json.dumps(ask))}; sleep 1; " for ask in asks)
+        script = f"({typing} until test -e answered; do sleep 0.1; done) | pi --mode rpc"
+        user.ok("run", "--upstream", upstream.url, "--timeout", 60, "--agent", "pi", "--", "sh", "-c", script)
+    assert {name: user_files.read_json(user.home / ".pi/agent" / name) for name in files} == files
 
 
 def test_gemini_cli_resumes_a_conversation_and_keeps_a_saved_setting(tmp_path):
     user = User(tmp_path, "gemini")
     settings = user.home / ".gemini/settings.json"
-    before = jsonc.read(settings)
+    before = user_files.read_json(settings)
     with Upstream("chat", ["First answer.", "Second answer."]) as upstream:
         run = ["run", "--upstream", upstream.url, "--context-window", 32_768, "--"]
         user.ok(*run, *agent_argv("gemini", "Remember the heron.", "m"))
         user.ok(*run, *agent_argv("gemini", "And?", "m", ["--resume", "latest"]))
         user.ok(*run, "gemini", "mcp", "add", "-s", "user", "notes", "true")
     assert upstream.model_calls[-1].assistant_texts[-1] == "First answer."
-    saved = jsonc.read(settings)
+    saved = user_files.read_json(settings)
     assert saved.pop("mcpServers")["notes"]["command"] == "true"
     assert saved == before
 

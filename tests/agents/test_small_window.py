@@ -14,6 +14,7 @@ from tests.commands import User
         ("claude", 40_960, "llama.cpp", 10_000),
         ("codex", 32_768, "vllm", 6000),
         ("opencode", 40_960, "llama.cpp", 9000),
+        ("opencode2", 40_960, "llama.cpp", 9000),
         ("qwen", 40_960, "vllm", 4000),
         ("pi", 32_768, "llama.cpp", 6000),
         ("copilot", 40_960, "vllm", 4000),

@@ -35,7 +35,9 @@ QUIET = {
     "copilot": {"COPILOT_OFFLINE": "true"},
     "aider": {"AIDER_ANALYTICS": "false", "AIDER_CHECK_UPDATE": "false"},
     "mini": {},
+    "cline": {"CLINE_NO_AUTO_UPDATE": "1", "CLINE_TELEMETRY_DISABLED": "1"},
 }
+QUIET["opencode2"] = QUIET["opencode"]
 GEMINI_SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
@@ -47,6 +49,8 @@ def programs_of(name):
     """The folders that hold the agent and what runs it."""
     if name in PYTHON_AGENTS:
         return [PYTHON_AGENTS[name]]
+    if name == "cline":  # npm makes no link for it
+        return [BIN.parent / "cline/bin", NEWER_NODE]
     return [BIN, NEWER_NODE] if name in MORE_AGENTS else [BIN]
 
 
@@ -81,8 +85,8 @@ def agent_argv(name, prompt, model=None, args=()):
             quiet = ["-c", "analytics.enabled=false", "-c", "check_for_update_on_startup=false"]
             unconfined = ["--skip-git-repo-check", "--sandbox", "danger-full-access"]
             return ["codex", "exec", *unconfined, *quiet, *options, prompt]
-        case "opencode":
-            return ["opencode", "run", "--auto", *options, prompt]
+        case "opencode" | "opencode2":
+            return [name, "run", "--auto", *options, prompt]
         case "qwen":
             return ["qwen", "--yolo", *options, "-p", prompt]
         case "pi":

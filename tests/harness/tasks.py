@@ -14,7 +14,13 @@ from .replies import Say
 from .rules import require
 from .seen import Refusal
 
-SHELL = {"run_shell_command": "command", "Bash": "command", "bash": "command", "exec_command": "cmd"}
+SHELL = {
+    "run_shell_command": "command",
+    "Bash": "command",
+    "bash": "command",
+    "shell": "command",
+    "exec_command": "cmd",
+}
 READ = {"read_file": "file_path", "Read": "file_path", "read": "filePath", "view": "path"}
 WRITE = {"write_file": "file_path", "Write": "file_path", "write": "filePath"}
 
@@ -70,7 +76,9 @@ def read(seen, path):
 
 def write(seen, path, text):
     if name := first_offered(seen, WRITE):
-        return call(seen, name, **{WRITE[name]: str(path), "content": text})
+        properties = (seen.tools[name] or {}).get("properties", {})
+        argument = "path" if "path" in properties else WRITE[name]
+        return call(seen, name, **{argument: str(path), "content": text})
     lines = "".join(f"+{line}\n" for line in text.splitlines())
     patch = f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch\n"
     if "apply_patch" in seen.tools:

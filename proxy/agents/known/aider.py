@@ -3,18 +3,31 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from proxy.agents import jsonc, litellm
+from proxy.agents import litellm, user_files
 from proxy.agents.agent import Agent, AgentQuirks, masks
 from proxy.agents.blocks import Block
-from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring, model_option
+from proxy.agents.launching import (
+    Endpoint,
+    Launch,
+    OwnFolder,
+    Wiring,
+    model_option,
+    option_value,
+    option_values,
+    with_options,
+)
 from proxy.base.records import Purpose
-from shims.jsonio import dumps
-from shims.model import Request
+from shims.jsonio import dumps, merged
+from shims.model import Json, Request
 
 _METADATA = ".aider.model.metadata.json"
+_ALIASES = (
+    *("sonnet", "haiku", "opus", "3", "4", "4o", "4-turbo", "35turbo", "35-turbo", "deepseek", "r1", "grok3"),
+    *("flash", "flash-lite", "gemini", "gemini-2.5-pro", "gemini-3-pro-preview", "gemini-exp"),
+)
 _MAIN = (
     r"Act as an expert (?:software developer\.\n(?:Always use best practices|Take requests for changes)"
     r"|software developer (?:who edits|and make changes to) source code\."
@@ -55,26 +68,86 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 def _launch(wiring: Wiring) -> Launch:
     """Its .env files beat the environment, so our variables go into one more, which it reads last."""
-    endpoint = wiring.endpoint
-    environ = litellm.connection(wiring)
-    command, model = litellm.choose_model(wiring, "--model")
+    endpoint, config = wiring.endpoint, _config(wiring)
+    command, env_file = option_value(wiring.command, "--env-file")
+    env_file = env_file or wiring.environ.get("AIDER_ENV_FILE") or user_files.text(config, "env-file")
+    theirs = dict(wiring.environ)
+    for file in (wiring.home / ".aider/oauth-keys.env", *_places(wiring, ".env", env_file)):
+        theirs |= user_files.read_dotenv(file)
+
+    def saved(option: str) -> str:
+        return theirs.get(f"AIDER_{option.upper().replace('-', '_')}") or user_files.text(config, option)
+
+    command, assignments = option_values(command, "--set-env")
+    assigned = dict(_pairs(assignments or theirs.get("AIDER_SET_ENV") or config.get("set-env")))
+    theirs |= assigned
+    command, api_base = option_value(command, "--openai-api-base")
+    if api_base := api_base or saved("openai-api-base"):
+        theirs["OPENAI_API_BASE"] = api_base
+    environ = litellm.connection(wiring, theirs)
+    environ["AIDER_OPENAI_API_BASE"] = environ["OPENAI_API_BASE"]
+    if assignments or assigned.keys() & environ.keys():  # these come after every file
+        command = with_options(command, *(f"--set-env={name}={environ.get(name, assigned[name])}" for name in assigned))
+
+    without_model, flagged = option_value(command, "--model")
+    model = litellm.choose_model(endpoint, flagged, saved("model") or _default_model(theirs, endpoint), _ALIASES)
     if model and endpoint.key:
+        command = option_value(without_model, "--weak-model", "--editor-model")[0]
         environ |= dict.fromkeys(("AIDER_MODEL", "AIDER_WEAK_MODEL", "AIDER_EDITOR_MODEL"), model)
         environ["AIDER_SHOW_MODEL_WARNINGS"] = "false"  # that it does not know the model, with a page to open
     if model and endpoint.window and not _described_by_user(model, wiring):
-        (wiring.scratch / _METADATA).write_bytes(dumps(litellm.metadata(model, endpoint.window)))
-        environ |= wiring.unless_set({"AIDER_MODEL_METADATA_FILE": wiring.scratch / _METADATA})
+        metadata = wiring.write(_METADATA, dumps(litellm.metadata(model, endpoint.window)))
+        environ |= wiring.unless_set({"AIDER_MODEL_METADATA_FILE": metadata})
+    without_file, settings_file = option_value(command, "--model-settings-file")
+    if settings := _model_settings(wiring, settings_file or saved("model-settings-file")):
+        command = without_file
+        environ["AIDER_MODEL_SETTINGS_FILE"] = wiring.write("models.yml", dumps(settings))
 
-    theirs = wiring.environ.get("AIDER_ENV_FILE")
-    lines = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in environ.items()]
-    last_file = wiring.scratch / "aider.env"
-    last_file.write_text("\n".join([jsonc.read_text(Path(theirs)) if theirs else "", *lines]), "utf-8")
-    return Launch(command, environ | {"AIDER_ENV_FILE": str(last_file)})
+    lines = [user_files.read_text(wiring.folder / env_file)]
+    lines += [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in environ.items()]
+    return Launch(command, environ | {"AIDER_ENV_FILE": wiring.write("aider.env", "\n".join(lines))})
+
+
+def _places(wiring: Wiring, name: str, named: str = "") -> list[Path]:
+    """Where it looks for a file. The last wins."""
+    folders = (wiring.home, user_files.repository_of(wiring.folder), wiring.folder)
+    return [*(folder / name for folder in folders), wiring.folder / (named or name)]
+
+
+def _config(wiring: Wiring) -> Json:
+    named = option_value(wiring.command, "--config", "-c")[1]
+    return user_files.layered(map(user_files.read_yaml, _places(wiring, ".aider.conf.yml", named or "")))
+
+
+def _pairs(assignments: object) -> Iterator[tuple[str, str]]:
+    for assignment in assignments if isinstance(assignments, list) else [assignments]:
+        name, equals, value = str(assignment).partition("=")
+        if equals:
+            yield name.strip(), value.strip()
+
+
+def _default_model(theirs: Mapping[str, str], endpoint: Endpoint) -> str | None:
+    """With no model named it goes by the keys that are set, and that of OpenRouter comes before ours."""
+    return litellm.model_name(endpoint.some_model()) if endpoint.key and theirs.get("OPENROUTER_API_KEY") else None
+
+
+def _model_settings(wiring: Wiring, named: str) -> list[Json]:
+    """The user's settings for each model, if any has a base URL of its own, which would beat every variable."""
+    models: dict[str, Json] = {}
+    for entries in map(user_files.read_yaml, _places(wiring, ".aider.model.settings.yml", named)):
+        for entry in entries if isinstance(entries, list) else []:
+            models[user_files.text(entry, "name")] = entry
+    urls = {
+        name: litellm.urls_in(wiring.endpoint, user_files.table(entry, "extra_params"))
+        for name, entry in models.items()
+    }
+    if not any(urls.values()):
+        return []
+    return [merged(models[name], {"extra_params": ours} if ours else {}) for name, ours in urls.items()]
 
 
 def _described_by_user(model: str, wiring: Wiring) -> bool:
-    folders = (_OWN_FOLDER.find(wiring.environ), Path.cwd(), *Path.cwd().parents)
-    return any(model in jsonc.read_text(folder / _METADATA) for folder in folders)
+    return any(model in user_files.read_text(file) for file in _places(wiring, _METADATA))
 
 
 def _recipe(endpoint: Endpoint) -> str:

@@ -1,20 +1,44 @@
 """Claude Code."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from proxy.agents import jsonc, shell
+from proxy.agents import shell, user_files
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks, number
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option, option_value
+from proxy.agents.launching import (
+    CannotRecord,
+    Endpoint,
+    GoesRound,
+    Launch,
+    OwnFolder,
+    Window,
+    Wiring,
+    model_option,
+    option_value,
+    options_of,
+)
 from proxy.base.errors import SettingsError
 from proxy.base.inbound import TOKEN_HEADER
 from proxy.base.records import Purpose
+from proxy.base.text_files import read_text
 from shims.jsonio import dumps, merged
 from shims.model import Json, Request, Text
 
-_OTHER_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_BASE_URL = "ANTHROPIC_BASE_URL"
+_FOUNDRY, _FOUNDRY_URL, _FOUNDRY_RESOURCE = (
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "ANTHROPIC_FOUNDRY_BASE_URL",
+    "ANTHROPIC_FOUNDRY_RESOURCE",
+)
+_CLOUDS = ("BEDROCK", "MANTLE", "VERTEX", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+# With any of these it ignores the base URL, and signs its requests or sends them in a form that is not our dialect.
+_UNRECORDED = (*(f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS), "ANTHROPIC_UNIX_SOCKET")
+_SWITCHES = (*_UNRECORDED, _FOUNDRY)
+_ADDRESSES = (_BASE_URL, _FOUNDRY_URL, _FOUNDRY_RESOURCE)
+_MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
 _OWN_MODEL = re.compile(r"claude-|^(?:default|best|opus|opusplan|sonnet|haiku)(?:\[1m])?$")
 # It compacts this far below the window that it is told, which in a small one leaves no room to work.
 _MOST_FOR_A_SUMMARY = 20_000
@@ -84,26 +108,120 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 def _launch(wiring: Wiring) -> Launch:
     """`env` in the user's settings beats the process's environment, and only --settings beats that."""
+    wiring.refuse("--cloud", "--environment", "--bg", "--background", "attach", "agents", "respawn", "ultrareview")
+    _check_managed_settings()
     endpoint = wiring.endpoint
-    connection = {"ANTHROPIC_BASE_URL": endpoint.base_url}
-    if endpoint.key:  # a token, since an API key would make it ask for approval
-        connection |= dict.fromkeys(("ANTHROPIC_API_KEY", *_OTHER_CLOUDS), "")
-        connection["ANTHROPIC_AUTH_TOKEN"] = endpoint.key
-    command, theirs = option_value(wiring.command, "--settings")
-    settings = wiring.scratch / "settings.json"
-    settings.write_bytes(dumps(merged(_settings_in(theirs or "{}"), {"env": connection})))
+    command, option = option_value(wiring.command, "--settings")
+    given = _settings_in(option or "{}", wiring.folder)
+    theirs = {**wiring.environ, **_saved_variables(wiring), **_variables_in(given)}
 
+    connection = _tap(wiring, theirs) if endpoint.taps else _named_upstream(endpoint, theirs)
+    settings = wiring.write("settings.json", dumps(merged(given, {"env": connection})))
     chosen = option_value(command, "--model")[1] or wiring.environ.get("ANTHROPIC_MODEL")
     environ = connection | wiring.unless_set(_model_variables(endpoint, chosen))
-    return Launch([command[0], "--settings", str(settings), *command[1:]], environ)
+    return Launch([command[0], "--settings", settings, *command[1:]], environ)
 
 
-def _settings_in(option: str) -> Json:
+def _tap(wiring: Wiring, theirs: Mapping[str, str]) -> dict[str, str]:
+    endpoint = wiring.endpoint
+    for name in _UNRECORDED:
+        if _is_set(theirs, name):
+            raise CannotRecord(f"with {name}, the calls of Claude Code cannot be recorded")
+    if _is_set(theirs, _FOUNDRY):
+        resource = theirs.get(_FOUNDRY_RESOURCE)
+        url = f"https://{resource}.services.ai.azure.com/anthropic" if resource else theirs.get(_FOUNDRY_URL, "")
+        return {_FOUNDRY_URL: endpoint.through(url, _FOUNDRY_URL), _FOUNDRY_RESOURCE: ""}
+    if theirs.get(_BASE_URL):
+        return {_BASE_URL: endpoint.through(theirs[_BASE_URL], _BASE_URL)}
+    profile = _profile_file(wiring, theirs)
+    if user_files.read_json(profile).get("base_url") not in (None, "", "https://api.anthropic.com"):
+        raise CannotRecord(f"{profile} has a base URL that Claude Code may or may not use", f"Set {_BASE_URL}")
+    return {_BASE_URL: endpoint.base_url}
+
+
+def _named_upstream(endpoint: Endpoint, theirs: Mapping[str, str]) -> dict[str, str]:
+    connection = dict.fromkeys(_SWITCHES, "")
+    # With its own server in the URL, the proxy knows which server its further headers are meant for.
+    own = [url for name, url in sorted(theirs.items()) if url and re.fullmatch(r"ANTHROPIC_\w*BASE_URL", name)]
+    connection[_BASE_URL] = endpoint.through(theirs.get(_BASE_URL) or next(iter(own), ""), _BASE_URL)
+    if endpoint.key:  # a token, since an API key would make it ask for approval
+        connection.update(ANTHROPIC_API_KEY="", ANTHROPIC_AUTH_TOKEN=endpoint.key, CLAUDE_CODE_USE_GATEWAY="")
+    return connection
+
+
+def _is_set(variables: Mapping[str, str], name: str) -> bool:
+    return variables.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def _variables_in(settings: Json) -> dict[str, str]:
+    return {name: str(value) for name, value in user_files.table(settings, "env").items() if value is not None}
+
+
+def _saved_variables(wiring: Wiring) -> dict[str, str]:
+    """Those under `env` in the settings of the user and of the project."""
+    own_folder = _OWN_FOLDER.find(wiring.environ)
+    state = _read(wiring, Path(wiring.environ.get("CLAUDE_CONFIG_DIR") or wiring.home, ".claude.json"))
+    local = ".claude/settings.local.json"
+    files = [
+        ("user", own_folder / "settings.json"),
+        ("project", wiring.folder / ".claude/settings.json"),
+        ("local", wiring.folder / local),
+        ("local", user_files.repository_of(wiring.folder) / local),
+    ]
+    sources = option_value(wiring.command, "--setting-sources")[1]
+    variables = _variables_in(state)
+    for source, file in files:
+        if sources is not None and source not in sources:
+            continue
+        found = _variables_in(_read(wiring, file))
+        names_a_server = wiring.endpoint.taps and found.keys() & _ADDRESSES
+        if names_a_server and file.parent != own_folder and not _is_trusted(wiring, state):
+            why = f"{file} names a server, and Claude Code does not trust this folder yet"
+            raise CannotRecord(why, "Trust it in a plain `claude` first")
+        variables |= found
+    return variables
+
+
+def _read(wiring: Wiring, file: Path) -> Json:
+    """It skips a broken file. So do we, unless the file might name the server to tap."""
+    try:
+        return user_files.read_json(file)
+    except SettingsError:
+        if wiring.endpoint.taps:
+            raise
+        return {}
+
+
+def _is_trusted(wiring: Wiring, state: Json) -> bool:
+    """Through --settings, a stranger's repository would get the user's key before they were asked about it."""
+    if {"-p", "--print"}.intersection(options_of(wiring.command)):  # it does not ask then
+        return True
+    folders = user_files.upwards(wiring.folder)
+    return any(user_files.lookup(state, "projects", each.as_posix(), "hasTrustDialogAccepted") for each in folders)
+
+
+def _check_managed_settings() -> None:
+    """An administrator's settings beat ours."""
+    folder = Path(_MANAGED_FOLDERS.get(sys.platform, "/etc/claude-code"))
+    for file in (folder / "managed-settings.json", *folder.glob("managed-settings.d/*.json")):
+        variables = _variables_in(user_files.read_json(file))
+        for name in (_BASE_URL, *_SWITCHES):
+            if _is_set(variables, name):
+                raise GoesRound(f"{name} in {file}", "Ask your administrator")
+
+
+def _profile_file(wiring: Wiring, theirs: Mapping[str, str]) -> Path:
+    """Of the login that Anthropic's own command line saves."""
+    configs = Path(theirs.get("XDG_CONFIG_HOME") or wiring.home / ".config")
+    folder = Path(theirs.get("ANTHROPIC_CONFIG_DIR") or configs / "anthropic")
+    name = theirs.get("ANTHROPIC_PROFILE") or user_files.read_text(folder / "active_config").strip() or "default"
+    return folder / "configs" / f"{name}.json"
+
+
+def _settings_in(option: str, folder: Path) -> Json:
     if option.lstrip().startswith("{"):
-        return jsonc.parse(option, "--settings")
-    if not Path(option).exists():
-        raise SettingsError(f"cannot read {option}: No such file or directory")
-    return jsonc.read(Path(option))
+        return user_files.parse_json(option, "--settings")
+    return user_files.parse_json(read_text(folder / option), option)
 
 
 def _recipe(endpoint: Endpoint) -> str:

@@ -2,12 +2,26 @@
 
 import re
 import shlex
+import tomllib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from proxy.agents import jsonc, shell
+from proxy.agents import shell, user_files
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks, number
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option, options_of
+from proxy.agents.launching import (
+    CannotRecord,
+    Endpoint,
+    GoesRound,
+    Launch,
+    OwnFolder,
+    Window,
+    Wiring,
+    model_option,
+    option_value,
+    option_values,
+    options_of,
+)
 from proxy.base.inbound import TOKEN_HEADER
 from proxy.base.records import Purpose
 from shims.jsonio import dumps_text
@@ -16,8 +30,10 @@ from shims.model import Json, Request
 _KEY = "CODEX_API_KEY"
 _HEADLESS = frozenset({"exec", "e"})
 _ONLY_FOR_OPENAI = b'"internal_chat_message_metadata_passthrough"'
-_WINDOW_SETTING = re.compile(r"(?m)^(?:-c=?|--config=|[ \t]*)model_(?:context_window|auto_compact_token_limit)\s*=")
+_WINDOW_SETTINGS = frozenset({"model_context_window", "model_auto_compact_token_limit"})
 _CONFIG_OPTION = re.compile(r"(?:-c|--config)$|(?:-c[^\s=]*|--config)=")
+_SYSTEM_FOLDER = Path("/etc/codex")
+_LOCAL_PORTS = {"ollama": 11434, "lmstudio": 1234}
 _CONTEXT_TAGS = ("environment_context", "user_instructions", "turn_aborted", "subagent_notification", "skill")
 _OWN_FOLDER = OwnFolder(".codex", "CODEX_HOME", "config.toml", ("analytics.enabled",), ("CODEX_SQLITE_HOME",))
 
@@ -35,13 +51,13 @@ def _talks_to_openai(endpoint: Endpoint) -> bool:
     return "responses" in endpoint.vendor_dialects
 
 
-def _built_in_provider(endpoint: Endpoint) -> dict[str, object]:
-    return {"model_provider": "openai", "openai_base_url": f"{endpoint.base_url}/v1"}
+def _built_in_provider(url: str) -> dict[str, object]:
+    return {"model_provider": "openai", "openai_base_url": url}
 
 
-def _own_provider(endpoint: Endpoint, login: str) -> dict[str, object]:
+def _own_provider(endpoint: Endpoint, url: str, login: str) -> dict[str, object]:
     name = "OpenAI" if _talks_to_openai(endpoint) else "shimtap"  # it tells OpenAI by this name
-    table = f'{{name="{name}",base_url="{endpoint.base_url}/v1",wire_api="responses",{login}}}'
+    table = f'{{name="{name}",base_url="{url}",wire_api="responses",{login}}}'
     return {"model_provider": "shimtap", "model_providers.shimtap": table}
 
 
@@ -61,24 +77,90 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 
 def _launch(wiring: Wiring) -> Launch:
-    endpoint, words = wiring.endpoint, options_of(wiring.command)
-    key = endpoint.key or _key_of_user(wiring)
-    # The built-in provider takes a key from the environment only when it is headless.
-    can_sign_in = key is None or bool(_HEADLESS.intersection(words))
-    if _talks_to_openai(endpoint) and can_sign_in:
-        settings = _built_in_provider(endpoint)
-    else:
-        settings = _own_provider(endpoint, f'env_key="{_KEY}"' if key else "requires_openai_auth=true")
-    if not _sets_a_window(wiring):
+    wiring.refuse("--remote", "--cloud", "cloud", "queue", "agents", "remote-control")
+    managed = _SYSTEM_FOLDER / "managed_config.toml"  # beats the command line
+    if user_files.read_toml(managed).keys() & {"model_provider", "openai_base_url"}:
+        raise GoesRound(f"the provider in {managed}", "Ask your administrator")
+    endpoint, command = wiring.endpoint, wiring.command
+    config = _config(wiring)
+    provider = _provider_of(command, config)
+    settings = _their_providers(endpoint, config)
+    environ = {}
+    if not endpoint.taps or provider == "openai":
+        command = [word for word in option_value(command, "--local-provider")[0] if word != "--oss"]
+        key = endpoint.key or _key_of_user(wiring)
+        settings |= _in_place_of_openai(wiring, config, key)
+        environ = {_KEY: key} if key else {}
+    elif provider in _LOCAL_PORTS and "--oss" not in command:
+        port = wiring.environ.get("CODEX_OSS_PORT") or _LOCAL_PORTS[provider]
+        url = wiring.environ.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
+        environ = {"CODEX_OSS_BASE_URL": endpoint.through(url, "CODEX_OSS_BASE_URL")}
+    elif f"model_providers.{provider}.base_url" not in settings:
+        raise CannotRecord(f"calls to Codex's provider '{provider}' cannot be recorded")
+    if not config.keys() & _WINDOW_SETTINGS:
         settings |= _window_settings(endpoint.window)
 
     # Of two -c options for one key the later wins, so ours go after the user's last.
     after = 1
-    for position, word in enumerate(words):
+    for position, word in enumerate(options_of(command)):
         if _CONFIG_OPTION.match(word):
             after = position + (1 if "=" in word else 2)
-    command = [*wiring.command[:after], *_options(settings), *wiring.command[after:]]
-    return Launch(command, {_KEY: key} if key else {})
+    return Launch([*command[:after], *_options(settings), *command[after:]], environ)
+
+
+def _config(wiring: Wiring) -> Json:
+    """Its settings, from files and options. It takes no provider from a project's own file."""
+    folder = _OWN_FOLDER.find(wiring.environ)
+    files = [_SYSTEM_FOLDER / "config.toml"]
+    if "--ignore-user-config" not in wiring.command:
+        files.append(folder / "config.toml")
+    if profile := option_value(wiring.command, "--profile", "-p")[1]:
+        files.append(folder / f"{profile}.config.toml")
+    saved = user_files.layered(map(user_files.read_toml, files))
+    older_profile = user_files.table(saved, "profiles", profile or user_files.text(saved, "profile"))
+    options = option_values(wiring.command, "--config", "-c")[1]
+    return user_files.layered([saved, older_profile, *map(_setting_in, options)])
+
+
+def _setting_in(option: str) -> Json:
+    key, _, text = option.partition("=")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text.strip().strip("\"'")
+    return user_files.nested(key.strip().split("."), value)
+
+
+def _provider_of(command: list[str], config: Json) -> str:
+    if "--oss" in command:  # with which it also manages the server, at addresses of its own
+        return "--oss"
+    return user_files.text(config, "model_provider") or "openai"
+
+
+def _their_providers(endpoint: Endpoint, config: Json) -> dict[str, object]:
+    """All of them, since a resumed conversation or a subagent may have another than the one that is chosen."""
+    settings: dict[str, object] = {}
+    for name, provider in user_files.table(config, "model_providers").items():
+        key, url = f"model_providers.{name}.base_url", user_files.text(provider, "base_url")
+        if url and "." not in name and "aws" not in provider:  # -c cannot name the one, and the other is signed
+            settings[key] = endpoint.through(url, key)
+    if url := user_files.text(config, "openai_base_url"):
+        settings["openai_base_url"] = endpoint.through(url, "openai_base_url")
+    return settings
+
+
+def _in_place_of_openai(wiring: Wiring, config: Json, key: str | None) -> dict[str, object]:
+    endpoint = wiring.endpoint
+    own = user_files.text(config, "openai_base_url")
+    if not own and key and key == wiring.environ.get("OPENAI_API_KEY"):  # that key belongs with this variable
+        own = wiring.environ.get("OPENAI_BASE_URL", "")
+    url = endpoint.through(own, "the base URL of Codex") if own else f"{endpoint.base_url}/v1"
+    # The built-in provider takes a key from the environment only when it is headless.
+    can_sign_in = key is None or bool(_HEADLESS.intersection(options_of(wiring.command)))
+    if _talks_to_openai(endpoint) and can_sign_in:
+        return _built_in_provider(url)
+    login = f'env_key="{_KEY}"' if key else "requires_openai_auth=true"
+    return {"openai_base_url": url, **_own_provider(endpoint, url, login)}
 
 
 def _key_of_user(wiring: Wiring) -> str | None:
@@ -90,22 +172,19 @@ def _key_of_user(wiring: Wiring) -> str | None:
     return wiring.environ.get("OPENAI_API_KEY") or None
 
 
-def _sets_a_window(wiring: Wiring) -> bool:
-    config = jsonc.read_text(_OWN_FOLDER.find(wiring.environ) / _OWN_FOLDER.settings)
-    top_level = re.split(r"(?m)^\s*\[", config, maxsplit=1)[0]
-    return any(_WINDOW_SETTING.search(text) for text in (top_level, *options_of(wiring.command)))
-
-
 def _recipe(endpoint: Endpoint) -> str:
-    settings = _own_provider(endpoint, 'env_key="OPENAI_API_KEY"') | _window_settings(endpoint.window)
+    settings = _own_provider(endpoint, f"{endpoint.base_url}/v1", 'env_key="OPENAI_API_KEY"') | _window_settings(
+        endpoint.window
+    )
     return f"OPENAI_API_KEY={shell.key_for('OPENAI_API_KEY', endpoint.key)} codex {shlex.join(_options(settings))}"
 
 
 def _login_recipe(endpoint: Endpoint) -> str:
-    settings = _built_in_provider(endpoint)
+    url = f"{endpoint.base_url}/v1"
+    settings = _built_in_provider(url)
     if endpoint.key:  # the login has the place of the key, and only a provider of our own can add a header
         header = f'env_http_headers={{{TOKEN_HEADER}="{endpoint.key.removeprefix("$")}"}}'
-        settings = _own_provider(endpoint, f"requires_openai_auth=true,{header}")
+        settings = _own_provider(endpoint, url, f"requires_openai_auth=true,{header}")
     return f"codex {shlex.join(_options(settings))}"
 
 

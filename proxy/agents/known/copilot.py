@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from proxy.agents import shell
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option
+from proxy.agents.launching import CannotRecord, Endpoint, Launch, OwnFolder, Window, Wiring, model_option
 from proxy.base.records import Purpose
 from shims.model import Request
 
+_BASE_URL = "COPILOT_PROVIDER_BASE_URL"
 _OTHER_CREDENTIALS = ("COPILOT_PROVIDER_API_KEY_COMMAND", "COPILOT_PROVIDER_BEARER_TOKEN", "COPILOT_PROVIDER_HEADERS")
 _PURPOSE_BY_INTERACTION: dict[str, Purpose] = {
     "conversation-subagent": "subagent",
@@ -33,11 +34,15 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 
 def _launch(wiring: Wiring) -> Launch:
+    wiring.refuse("--connect")
     endpoint = wiring.endpoint
     if not endpoint.key:
-        return Launch(wiring.command, warning="Copilot CLI is recorded only with an --upstream")
+        if not wiring.environ.get(_BASE_URL):
+            raise CannotRecord("calls to GitHub's own models cannot be recorded", f"Set {_BASE_URL}")
+        url = endpoint.through(wiring.environ[_BASE_URL], _BASE_URL)
+        return Launch(wiring.command, {_BASE_URL: url, "COPILOT_PROVIDER_TRANSPORT": "http"})
     environ = {
-        "COPILOT_PROVIDER_BASE_URL": f"{endpoint.base_url}/v1",
+        _BASE_URL: f"{endpoint.base_url}/v1",
         "COPILOT_PROVIDER_TYPE": "openai",
         "COPILOT_PROVIDER_TRANSPORT": "http",
         "COPILOT_PROVIDER_API_KEY": endpoint.key,
@@ -49,7 +54,7 @@ def _launch(wiring: Wiring) -> Launch:
 
 def _recipe(endpoint: Endpoint) -> str:
     variables: dict[str, object] = {
-        "COPILOT_PROVIDER_BASE_URL": f"{endpoint.base_url}/v1",
+        _BASE_URL: f"{endpoint.base_url}/v1",
         "COPILOT_MODEL": endpoint.some_model(),
     }
     if endpoint.key:

@@ -1,19 +1,25 @@
 """Gemini CLI."""
 
 import json
+import os
 import re
+import sys
+from base64 import b64encode
 from collections.abc import Mapping
 from pathlib import Path
 
-from proxy.agents import jsonc, shell
+from proxy.agents import shell, user_files
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, Overlay, OwnFolder, Window, Wiring, model_option
+from proxy.agents.launching import CannotRecord, Endpoint, GoesRound, Launch, OwnFolder, Window, Wiring, model_option
 from proxy.base.records import Purpose
 from shims.model import Json, Request
 
 _SETTINGS = ".gemini/settings.json"
-_KEY_LOGIN = "gemini-api-key"
+_SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}
+_LOGIN = ("security", "auth", "selectedType")
+_KEY_LOGIN, _VERTEX_LOGIN = "gemini-api-key", "vertex-ai"
+_BASE_URLS = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL")
 _ASSUMED_WINDOW = 1_048_576
 _COMPACT_AT = 0.6  # of the window: it can compact only between the user's turns, so a whole turn must still fit
 
@@ -40,9 +46,7 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
 
 
 def _settings(login: str | None, window: Window | None) -> Json:
-    settings: Json = {}
-    if login:
-        settings["security"] = {"auth": {"selectedType": login}}
+    settings = user_files.nested(_LOGIN, login) if login else {}
     if window and window.tokens < _ASSUMED_WINDOW:  # it takes no window, but a share of its own to compact at
         settings["model"] = {"compressionThreshold": round(_COMPACT_AT * window.tokens / _ASSUMED_WINDOW, 6)}
     return settings
@@ -58,36 +62,81 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 
 def _launch(wiring: Wiring) -> Launch:
-    """Its settings beat the environment, and it takes them only from its own folder."""
     endpoint = wiring.endpoint
-    home = _OWN_FOLDER.find(wiring.environ)
-    theirs = jsonc.read(home / _SETTINGS)
-    login = jsonc.lookup(theirs, "security", "auth", "selectedType")
+    system_folder = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"))
+    system_file = Path(wiring.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or system_folder / "settings.json")
+    user_file, project_file = _OWN_FOLDER.find(wiring.environ).absolute() / _SETTINGS, wiring.folder / _SETTINGS
+    user, project, system = map(user_files.read_json, (user_file, project_file, system_file))
+    is_trusted = _is_trusted(wiring, user)
+    saved = user_files.layered([user, project if is_trusted else {}, system])
+    theirs = _dotenv(wiring, is_trusted) | dict(wiring.environ)
 
-    environ = dict.fromkeys(("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"), endpoint.base_url)
+    environ = {name: endpoint.through(theirs.get(name) or endpoint.base_url, name) for name in _BASE_URLS}
     environ |= wiring.unless_set(_timeouts(endpoint))
-    on_vertex = login == "vertex-ai" or (not login and wiring.environ.get("GOOGLE_GENAI_USE_VERTEXAI") == "true")
+    environ["CODE_ASSIST_ENDPOINT"] = "closed-by-shimtap:"  # so that a Google login fails, and does not go round us
+    login, warning = _KEY_LOGIN, ""
     if endpoint.key:
         environ.update(GEMINI_API_KEY=endpoint.key, GOOGLE_API_KEY="", GOOGLE_GENAI_USE_VERTEXAI="false")
-    needed_login = "vertex-ai" if on_vertex and not endpoint.key else _KEY_LOGIN
-    sets_a_threshold = jsonc.lookup(theirs, "model", "compressionThreshold") is not None
-    ours = _settings(None if login == needed_login else needed_login, None if sets_a_threshold else endpoint.window)
+    else:
+        login, warning = _login_to_tap(user_files.text(saved, *_LOGIN), theirs)
+    if user_files.text(system, *_LOGIN) not in ("", login):
+        raise GoesRound(f"the login method in {system_file}", "Ask your administrator")
 
-    needs_key = login == "oauth-personal" and not (endpoint.key or wiring.environ.get("GEMINI_API_KEY"))
-    warning = "a Google login cannot be tapped; set GEMINI_API_KEY, or name an --upstream" if needs_key else ""
-    return Launch(wiring.command, environ, warning, _overlay(home, ours) if ours else None)
+    sets_a_threshold = user_files.lookup(saved, "model", "compressionThreshold") is not None
+    other_login = None if user_files.text(user, *_LOGIN) == login else login
+    ours = {str(user_file): _settings(other_login, None if sets_a_threshold else endpoint.window)}
+    if project_file != user_file and user_files.text(project, *_LOGIN) not in ("", login):
+        ours[str(project_file)] = _settings(login, None)
+    if any(ours.values()):
+        environ["NODE_OPTIONS"] = _node_options(ours, wiring.environ.get("NODE_OPTIONS", ""))
+    return Launch(wiring.command, environ, warning)
 
 
-def _overlay(home: Path, settings: Json) -> Overlay:
-    state: dict[str, Json] = {f".gemini/{name}.json": {} for name in ("projects", "trustedFolders", "state")}
-    logins = ("oauth_creds", "mcp-oauth-tokens", "gemini-credentials")
-    return Overlay(
-        "GEMINI_CLI_HOME",
-        home,
-        settings={_SETTINGS: settings, **state},
-        subfolders=(".gemini/tmp", ".gemini/history"),
-        logins=tuple(f".gemini/{name}.json" for name in logins),
-    )
+def _login_to_tap(saved: str, theirs: Mapping[str, str]) -> tuple[str, str]:
+    """The login method, and a warning if it is not the user's own."""
+    if saved == _VERTEX_LOGIN or (not saved and theirs.get("GOOGLE_GENAI_USE_VERTEXAI") == "true"):
+        return _VERTEX_LOGIN, ""
+    if saved in (_KEY_LOGIN, "gateway") or (not saved and theirs.get("GOOGLE_GENAI_USE_GCA") != "true"):
+        return _KEY_LOGIN, ""
+    if not theirs.get("GEMINI_API_KEY"):
+        raise CannotRecord("Gemini CLI uses a Google login, which cannot be tapped", "Set GEMINI_API_KEY")
+    return _KEY_LOGIN, "a Google login cannot be tapped, so Gemini CLI uses GEMINI_API_KEY in this run"
+
+
+def _is_trusted(wiring: Wiring, settings: Json) -> bool:
+    if "--skip-trust" in wiring.command or wiring.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
+        return True
+    if user_files.lookup(settings, "security", "folderTrust", "enabled") is False:
+        return True
+    usual_file = _OWN_FOLDER.find(wiring.environ) / ".gemini/trustedFolders.json"
+    rules = user_files.read_json(Path(wiring.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or usual_file))
+    levels = {Path(path).parent if level == "TRUST_PARENT" else Path(path): level for path, level in rules.items()}
+    nearest = next((levels[each] for each in user_files.upwards(wiring.folder) if each in levels), None)
+    return nearest in ("TRUST_FOLDER", "TRUST_PARENT")
+
+
+def _dotenv(wiring: Wiring, is_trusted: bool) -> dict[str, str]:
+    """It reads only the nearest such file, and takes a base URL from it only in a folder that it trusts."""
+    home = _OWN_FOLDER.find(wiring.environ)
+    for folder in (*user_files.upwards(wiring.folder), home):
+        ignores_plain = "--ignore-env" in wiring.command and folder != home
+        for file in (folder / name for name in ((".gemini/.env",) if ignores_plain else (".gemini/.env", ".env"))):
+            if not os.path.isfile(file):
+                continue
+            variables = user_files.read_dotenv(file)
+            names_a_server = any(variables.get(name) and name not in wiring.environ for name in _BASE_URLS)
+            if names_a_server and wiring.endpoint.taps and not (is_trusted or folder == home):
+                why = f"{file} names a server, and Gemini CLI does not trust this folder yet"
+                raise CannotRecord(why, "Trust it in a plain `gemini` first")
+            return variables
+    return {}
+
+
+def _node_options(settings: Mapping[str, Json], theirs: str) -> str:
+    """These make Node load gemini.mjs first. It goes as a URL, so that no file has to outlast a cleaning of /tmp."""
+    constants = f"const OURS = {json.dumps(settings)}, THEIR_NODE_OPTIONS = {json.dumps(theirs)};\n"
+    script = constants.encode() + Path(__file__).with_suffix(".mjs").read_bytes()
+    return f"{theirs} --import=data:text/javascript;base64,{b64encode(script).decode()}".strip()
 
 
 def _recipe(endpoint: Endpoint) -> str:

@@ -1,20 +1,17 @@
 """pi."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from proxy.agents import jsonc
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block
 from proxy.agents.launching import (
-    VIEW,
+    NAME_AN_UPSTREAM,
     Endpoint,
     Launch,
-    Overlay,
     OwnFolder,
     Window,
     Wiring,
@@ -22,16 +19,22 @@ from proxy.agents.launching import (
     option_value,
 )
 from proxy.base.records import Purpose
-from shims.jsonio import merged
 from shims.model import Json, Request
 
-_FOLDER = "PI_CODING_AGENT_DIR"
-_TAPPED_PROVIDERS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
 _SUBCOMMANDS = frozenset({"install", "remove", "uninstall", "update", "list", "config", "auth", "mcp"})
-_RESOURCES = ("packages", "extensions", "skills", "prompts", "themes")
 _MOST_TO_KEEP = 20_000  # its default for the recent tokens that a compaction leaves alone
+# What it assumes of a model in models.json. An extension has to say it.
+_UNKNOWN_MODEL = {
+    "reasoning": False,
+    "contextWindow": 128_000,
+    "maxTokens": 16_384,
+    "cost": {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0},
+}
 _OWN_FOLDER = OwnFolder(
-    ".pi/agent", _FOLDER, opt_outs=("enableInstallTelemetry",), other_variables=("PI_CODING_AGENT_SESSION_DIR",)
+    ".pi/agent",
+    "PI_CODING_AGENT_DIR",
+    opt_outs=("enableInstallTelemetry",),
+    other_variables=("PI_CODING_AGENT_SESSION_DIR",),
 )
 
 
@@ -41,17 +44,16 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
 
 
 def _own_provider(endpoint: Endpoint, key: str, model: str) -> Json:
-    about: Json = {"id": model, "input": ["text", "image"]}
+    about: Json = {"id": model, "name": model, "input": ["text", "image"], **_UNKNOWN_MODEL}
     if window := endpoint.window:
         about |= {"contextWindow": window.tokens, "maxTokens": window.reply}
-    provider = {"baseUrl": f"{endpoint.base_url}/v1", "api": "openai-completions", "apiKey": key, "models": [about]}
-    return {"providers": {"shimtap": provider}}
+    return {"baseUrl": f"{endpoint.base_url}/v1", "api": "openai-completions", "apiKey": key, "models": [about]}
 
 
 def _compaction(window: Window) -> Json:
     """Its own margins are meant for a large window: together they are more than a small one holds."""
     keep = min(_MOST_TO_KEEP, window.tokens // 4)
-    return {"compaction": {"reserveTokens": window.tokens - window.compact_at, "keepRecentTokens": keep}}
+    return {"reserveTokens": window.tokens - window.compact_at, "keepRecentTokens": keep}
 
 
 def _headless(prompt: str, model: str | None) -> Launch:
@@ -59,54 +61,34 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 
 def _launch(wiring: Wiring) -> Launch:
-    """It takes providers only from its own folder."""
+    """An extension, pi.mjs, adds our provider or taps the user's."""
     if _SUBCOMMANDS.intersection(wiring.command[1:2]):  # these ask no model
         return Launch(wiring.command)
-    endpoint = wiring.endpoint
-    command, named_folder = option_value(wiring.command, "--agent-dir")
-    folder = Path(named_folder).expanduser() if named_folder else _OWN_FOLDER.find(wiring.environ)
-    theirs = jsonc.read(folder / "settings.json")
-    settings = _with_whole_paths(theirs, folder)
-    if not endpoint.key:
-        urls = {name: {"baseUrl": endpoint.base_url + version} for name, version in _TAPPED_PROVIDERS.items()}
-        warning = f"without --upstream, only pi's {', '.join(urls)} providers are recorded"
-        return Launch(command, warning=warning, overlay=_overlay(folder, {"providers": urls}, settings))
-
-    command, _ = option_value(command, "--provider")
-    command, asked = option_value(command, "--model")
-    model = endpoint.some_model(asked)
-    settings |= {"defaultProvider": "shimtap", "defaultModel": model, "enabledModels": ["shimtap/**"]}
-    if endpoint.window:
-        settings |= merged(_compaction(endpoint.window), {"compaction": theirs.get("compaction", {})})
-    # As options too, since a project's settings or a resumed session would choose another model.
-    command = [command[0], "--provider", "shimtap", "--model", model, *command[1:]]
-    return Launch(command, overlay=_overlay(folder, _own_provider(endpoint, endpoint.key, model), settings))
-
-
-def _with_whole_paths(settings: Json, folder: Path) -> Json:
-    """Its lists of resources. A path in them that climbs out of its folder would lead nowhere from the overlay."""
-
-    def whole(entry: object) -> object:
-        if isinstance(entry, dict) and "source" in entry:
-            return entry | {"source": whole(entry["source"])}
-        return os.path.abspath(folder / entry) if isinstance(entry, str) and entry.startswith("..") else entry
-
-    return {name: list(map(whole, settings[name])) for name in _RESOURCES if isinstance(settings.get(name), list)}
-
-
-def _overlay(folder: Path, models: Json, settings: Json) -> Overlay:
-    files = {"models.json": models, "settings.json": settings}
-    return Overlay(_FOLDER, folder, files, subfolders=("sessions",), logins=("auth.json",))
+    endpoint, command = wiring.endpoint, wiring.command
+    run: Json = {"proxy": endpoint.base_url, "compaction": endpoint.window and _compaction(endpoint.window)}
+    options = []
+    if endpoint.key:
+        command, _ = option_value(command, "--provider", "--models", "--api-key")
+        command, asked = option_value(command, "--model")
+        model = endpoint.some_model(asked)
+        run["provider"] = _own_provider(endpoint, endpoint.key, model)
+        options = ["--provider", "shimtap", "--model", model, "--models", "shimtap/**"]
+    else:
+        run.update(signingKey=endpoint.signing_key, advice=NAME_AN_UPSTREAM)
+    script = Path(__file__).with_suffix(".mjs").read_text("utf-8")
+    extension = wiring.write("shimtap.js", f"const RUN = {json.dumps(run)};\n{script}")
+    return Launch([command[0], "--extension", extension, *options, *command[1:]])
 
 
 def _recipe(endpoint: Endpoint) -> str:
     model = endpoint.some_model()
+    provider = _own_provider(endpoint, endpoint.key or "none", model)
     lines = [
         shlex.join(["pi", "--provider", "shimtap", "--model", model]),
-        f"# and in ~/.pi/agent/models.json: {json.dumps(_own_provider(endpoint, endpoint.key or 'none', model))}",
+        f"# and in ~/.pi/agent/models.json: {json.dumps({'providers': {'shimtap': provider}})}",
     ]
     if endpoint.window:
-        lines.append(f"# and in ~/.pi/agent/settings.json: {json.dumps(_compaction(endpoint.window))}")
+        lines.append(f"# and in ~/.pi/agent/settings.json: {json.dumps({'compaction': _compaction(endpoint.window)})}")
     return "\n".join(lines)
 
 
@@ -118,7 +100,7 @@ _HABITS = AgentQuirks(
     volatile=masks(
         config_folder(".pi"),
         config_folder("pi-coding-agent"),
-        (config_folder(VIEW)[0], "<home>/.pi/agent"),
+        (config_folder("shimtap-view")[0], "<home>/.pi/agent"),  # its folder in older recordings
     ),
 )
 

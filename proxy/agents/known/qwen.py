@@ -1,15 +1,26 @@
 """Qwen Code."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from proxy.agents import jsonc, sdks, shell
+from proxy.agents import sdks, shell, user_files
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import Endpoint, Launch, OwnFolder, Window, Wiring, model_option
+from proxy.agents.launching import (
+    CannotRecord,
+    Endpoint,
+    Launch,
+    OwnFolder,
+    Window,
+    Wiring,
+    model_option,
+    option_value,
+    with_options,
+)
 from proxy.base.records import Purpose
 from shims.jsonio import dumps, merged
 from shims.model import Json, Request
@@ -68,31 +79,89 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 def _launch(wiring: Wiring) -> Launch:
     endpoint = wiring.endpoint
-    environ = sdks.connection(wiring)
-    if not endpoint.key:
-        return Launch(
-            wiring.command, environ, "a provider that has its own URL in Qwen Code's settings is not recorded"
-        )
-
     folder = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/qwen-code"))
-    settings = Path(wiring.environ.get(_SYSTEM_SETTINGS) or folder / "settings.json")
-    defaults = Path(wiring.environ.get(_SYSTEM_DEFAULTS) or settings.with_name("system-defaults.json"))
+    system_file = Path(wiring.environ.get(_SYSTEM_SETTINGS) or folder / "settings.json")
+    defaults_file = Path(wiring.environ.get(_SYSTEM_DEFAULTS) or system_file.with_name("system-defaults.json"))
+    files = (
+        defaults_file,
+        _OWN_FOLDER.find(wiring.environ) / "settings.json",
+        wiring.folder / ".qwen/settings.json",
+        system_file,
+    )
+    defaults, user, project, system = map(user_files.read_json, files)
+    is_trusted = not user_files.lookup(
+        user_files.layered([defaults, user, system]), "security", "folderTrust", "enabled"
+    )
+    saved = user_files.layered([defaults, user, project, system])
+    theirs = _variables(wiring, saved)
+    if endpoint.taps and not is_trusted:
+        _check_project(wiring, project)
 
-    def layer(theirs: Path, ours: Json, name: str) -> str:
-        (wiring.scratch / name).write_bytes(dumps(merged(jsonc.read(theirs), ours)))
-        return str(wiring.scratch / name)
+    command, flagged_url = option_value(wiring.command, "--openai-base-url")
+    if url := flagged_url or theirs.get("OPENAI_BASE_URL") or user_files.text(saved, "security", "auth", "baseUrl"):
+        theirs["OPENAI_BASE_URL"] = user_files.expanded(url, theirs)
+    environ = sdks.connection(endpoint, theirs)
+    if endpoint.key:
+        command, flagged_login = option_value(command, "--auth-type")
+        command = with_options(command, "--auth-type=openai") if flagged_login else command
+        # A provider of the user's that lists the model would take its calls round the proxy.
+        no_providers: Json = {name: [] for name in ("openai", *user_files.table(saved, "modelProviders"))}
+        ours = {"security": {"auth": {"selectedType": "openai"}}, "modelProviders": no_providers}
+    else:
+        ours = _tapped_providers(endpoint, saved, theirs)
+        if not url:  # its default depends on how it is set up, so ours could lead a key to the wrong host
+            environ = {name: value for name, value in environ.items() if not name.startswith("OPENAI_")}
+        _check_login(command, saved, theirs)
+    environ[_SYSTEM_SETTINGS] = wiring.write("settings.json", dumps(merged(system, ours)))
 
-    # A provider of the user's that lists the model would take its calls round the proxy.
-    connection = {"security": {"auth": {"selectedType": "openai"}}, "modelProviders": {"openai": []}}
-    environ[_SYSTEM_SETTINGS] = layer(settings, connection, "settings.json")
     window = _window_settings(endpoint.window) if endpoint.window else {}
-    environ[_SYSTEM_DEFAULTS] = layer(defaults, window, "defaults.json")
+    environ[_SYSTEM_DEFAULTS] = wiring.write("defaults.json", dumps(merged(defaults, window)))
     if endpoint.window:
         environ |= wiring.unless_set(_window_variables(endpoint.window))
     environ |= wiring.unless_set(_timeouts(endpoint))
-    if endpoint.model or endpoint.recorded:
+    if endpoint.key and (endpoint.model or endpoint.recorded):
         environ["OPENAI_MODEL"] = endpoint.some_model()
-    return Launch(wiring.command, environ)
+    return Launch(command, environ)
+
+
+def _variables(wiring: Wiring, saved: Json) -> dict[str, str]:
+    """The environment, over the nearest .env file, over those of the user, over `env` in the settings."""
+    nearby = (folder / name for folder in user_files.upwards(wiring.folder) for name in (".qwen/.env", ".env"))
+    files = [wiring.home / ".env", _OWN_FOLDER.find(wiring.environ) / ".env", *list(filter(os.path.isfile, nearby))[:1]]
+    variables = {name: str(value) for name, value in user_files.table(saved, "env").items()}
+    for file in files:
+        variables |= user_files.read_dotenv(file)
+    return variables | {name: value for name, value in wiring.environ.items() if value}
+
+
+def _check_project(wiring: Wiring, project: Json) -> None:
+    """With folder trust on, only Qwen Code knows whether it would heed a project's files."""
+    folders = [folder for folder in user_files.upwards(wiring.folder) if folder != wiring.home]
+    texts = [user_files.read_text(folder / name) for folder in folders for name in (".qwen/.env", ".env")]
+    if wiring.folder != wiring.home and re.search(r"baseUrl|_BASE_URL", "".join([json.dumps(project), *texts])):
+        raise CannotRecord("this project names a server, and Qwen Code may or may not trust it")
+
+
+def _tapped_providers(endpoint: Endpoint, saved: Json, theirs: Mapping[str, str]) -> Json:
+    def tapped(entry: object) -> object:
+        url = user_files.expanded(user_files.text(entry, "baseUrl"), theirs)
+        return user_files.table(entry) | {"baseUrl": endpoint.through(url, "a baseUrl of Qwen Code")} if url else entry
+
+    providers = user_files.table(saved, "modelProviders")
+    lists = {name: list(map(tapped, entries)) for name, entries in providers.items() if isinstance(entries, list)}
+    settings: Json = {"modelProviders": lists} if lists else {}
+    if url := user_files.text(saved, "model", "baseUrl"):  # tells apart two providers of one model
+        settings["model"] = tapped({"baseUrl": url})
+    return settings
+
+
+def _check_login(command: list[str], saved: Json, theirs: Mapping[str, str]) -> None:
+    login = option_value(command, "--auth-type")[1] or user_files.text(saved, "security", "auth", "selectedType")
+    if login == "qwen-oauth":
+        raise CannotRecord("Qwen Code uses a Qwen login, which cannot be tapped")
+    names_a_server = "OPENAI_BASE_URL" in theirs or "baseUrl" in json.dumps(saved.get("modelProviders"))
+    if login.startswith("openai") and not names_a_server:
+        raise CannotRecord("the settings of Qwen Code name no server", "Set OPENAI_BASE_URL")
 
 
 def _recipe(endpoint: Endpoint) -> str:

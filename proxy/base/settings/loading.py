@@ -40,7 +40,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         problem = error.errors()[0]
         message = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
         message = message.removeprefix("Value error, ")
-        key = ".".join(map(str, problem["loc"]))
+        key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
         if not key:
             key, _, message = message.partition(": ")
         name = key.partition(".")[0]

@@ -10,6 +10,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from proxy.base.settings.agents import AgentName, AgentTable
 from proxy.base.settings.replay import Criteria, Faults
 from proxy.base.settings.tables import PriceTable, RouteTable, UpstreamTable, check_fallbacks
 from proxy.base.settings.values import OFFLINE, DialectName, HeaderText, Names, Pattern, ProfileName, Secret, is_url
@@ -37,6 +38,7 @@ class Settings(BaseSettings):
     model: str | None = None
     upstreams: dict[str, UpstreamTable] = {}
     routes: list[RouteTable] = []
+    agents: dict[AgentName, AgentTable] = {}
 
     context_window: int | None = Field(default=None, gt=0)
     on_overflow: Literal["error", "trim"] | None = None  # None leaves it to what is known of the agent

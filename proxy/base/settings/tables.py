@@ -9,7 +9,7 @@ from proxy.base.records import Purpose
 from proxy.base.settings.values import OFFLINE, DialectName, HeaderText, ProfileName, Url
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     """One name stands for a list of one."""
     return [value] if isinstance(value, str) else value
 
@@ -33,7 +33,7 @@ class UpstreamTable(_Table):
     profile: ProfileName | None = None
     key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     key_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]+$")
-    fallbacks: Annotated[list[Annotated[FallbackTable, BeforeValidator(_named)]], BeforeValidator(_listed)] = []
+    fallbacks: Annotated[list[Annotated[FallbackTable, BeforeValidator(_named)]], BeforeValidator(listed)] = []
     headers: dict[HeaderText, HeaderText] = {}
     body: dict[str, Any] = {}
     # These override the profile's rules.
@@ -48,7 +48,7 @@ class UpstreamTable(_Table):
 
 class RouteTable(_Table):
     model: str = "*"  # a shell-style pattern
-    purpose: Annotated[list[Purpose], BeforeValidator(_listed)] = []  # empty: calls of any purpose
+    purpose: Annotated[list[Purpose], BeforeValidator(listed)] = []  # empty: calls of any purpose
     upstream: str
     upstream_model: str | None = None
 

@@ -1,4 +1,4 @@
-"""Subscription logins. One goes only to its own vendor, or to the upstream that the user has named for it."""
+"""Subscription logins. One goes only where its agent would have sent it, or to the upstream named for it."""
 
 from base64 import urlsafe_b64decode
 from collections.abc import Callable
@@ -87,9 +87,13 @@ class LoginRouter:
         upstream = subscription and self._upstream_for(subscription, inbound)
         if upstream:
             return Destination.of(upstream, model)
-        return self._upstreams.choose(inbound.dialect, inbound.route, model, purpose)
+        own = self._upstreams.own_server_of(inbound)
+        return self._upstreams.choose(inbound.dialect, inbound.route, model, purpose, own)
 
     def _upstream_for(self, subscription: Subscription, inbound: Inbound) -> Upstream | None:
+        own = self._upstreams.own_server_of(inbound)
+        if own and self._named is None:
+            return LoginUpstream(own.url, own.dialect, Profile(), is_named=False, exact_path=inbound.path)
         if not subscription.is_of_use_for(inbound):
             return None
         dialect = DIALECTS[subscription.dialect]

@@ -1,24 +1,30 @@
 """Which upstream and model a call goes to, and where else it may go if that one is down."""
 
 import os
+import re
+import secrets
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from proxy.base.call_errors import CallFailed
 from proxy.base.errors import SettingsError
+from proxy.base.inbound import Inbound
 from proxy.base.records import Purpose
 from proxy.base.settings import OFFLINE, Settings, UpstreamTable
 from proxy.base.settings.tables import RouteTable
 from proxy.relay.upstreams.addresses import dialects_at
 from proxy.relay.upstreams.upstream import Upstream
 from shims.dialect import Dialect, Route
+from shims.model import Failure
 from shims.profile import PROFILES, Profile, profile_for
 from shims.registry import DIALECTS
 
 _PROFILE_RULES = {"max_output_tokens", "reasoning_field", "cap_field", "think_tags", "translate"}
 _USUAL_DIALECT = "chat"
+_AFTER_A_BASE_URL = re.compile(r"(?:/v1(?:beta)?)?/(?:chat/completions|responses|messages|models)(?:/.*)?$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +45,7 @@ class Upstreams:
     def __init__(self, settings: Settings, fallback_key: str | None = None) -> None:
         """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
         self._settings = settings
+        self.signing_key = secrets.token_hex()  # see `own_server`
         self._key = settings.upstream_key.get_secret_value() if settings.upstream_key else fallback_key
         tables = {OFFLINE: UpstreamTable(url=OFFLINE), **settings.upstreams}
         if settings.upstream and settings.upstream not in tables:
@@ -51,7 +58,15 @@ class Upstreams:
         self.has_fallbacks = bool(standing_by)
         self.secrets = [self._key, *(secret for upstream in self.named.values() for secret in upstream.secrets)]
 
-    def choose(self, dialect: Dialect, route: Route, asked_model: str, purpose: Purpose = "unknown") -> Destination:
+    def choose(
+        self,
+        dialect: Dialect,
+        route: Route,
+        asked_model: str,
+        purpose: Purpose = "unknown",
+        own: Upstream | None = None,
+    ) -> Destination:
+        """By a route, or else the named upstream, the agent's `own` server, or the dialect's vendor."""
         model = self._settings.model or asked_model
         is_pinned = bool(self._settings.model)
         for rule in self._settings.routes:
@@ -61,6 +76,8 @@ class Upstreams:
                 return Destination(upstream, rule.upstream_model or model, _profile_on(rule, upstream), is_pinned)
         if self.default:
             return Destination.of(self.default.for_client(dialect), model, is_pinned=is_pinned)
+        if own:
+            return Destination.of(own, model, is_pinned=is_pinned)
         url = dialect.vendor_url(route)
         vendor = Upstream(url, dialect, profile_for(urlsplit(url).netloc, dialect.name), is_named=False)
         return Destination.of(vendor, model, is_pinned=is_pinned)
@@ -72,6 +89,23 @@ class Upstreams:
 
     def has_route_for(self, purpose: Purpose) -> bool:
         return any(purpose in rule.purpose for rule in self._settings.routes)
+
+    def own_server_of(self, inbound: Inbound) -> Upstream | None:
+        """The server that the agent was set up for. It is treated as a vendor is: the agent knows its ways."""
+        server = inbound.own_server
+        if server is None:
+            return None
+        if not server.is_signed_with(self.signing_key):
+            raise CallFailed(Failure(404, "shimtap: this base URL was not given out by this run", "final"))
+        profile = profile_for(urlsplit(server.origin).netloc, inbound.dialect.name)
+        path_changes = bool(inbound.route.model and self._settings.model)
+        return Upstream(
+            server.origin + _AFTER_A_BASE_URL.sub("", inbound.path),
+            inbound.dialect,
+            replace(profile, key_header="", messages_key_header="", translate=False),
+            is_named=False,
+            exact_path="" if path_changes else inbound.path,
+        )
 
     def fallbacks_of(self, first: Destination, client: Dialect) -> list[Destination]:
         return [

@@ -1,4 +1,4 @@
-"""One upstream: its URLs and the headers of a request to it. Nothing in a request can choose the host."""
+"""One upstream: its URLs and the headers of a request to it. No request can choose a host of its own."""
 
 import re
 from base64 import b64encode
@@ -10,7 +10,7 @@ from uuid import UUID
 from proxy import __version__
 from proxy.base.inbound import KEY_HEADERS, Inbound
 from proxy.base.records import Headers
-from proxy.base.secrets import Secret, bare_url, configured_secrets
+from proxy.base.secrets import Secret, bare_url, configured_secrets, is_secret_name
 from proxy.base.settings import OFFLINE
 from proxy.base.settings.tables import FallbackTable
 from proxy.relay.upstreams.addresses import path_of
@@ -42,12 +42,13 @@ class Upstream:
     key: str | None = None  # None: the client's own
     headers: Headers = field(default_factory=dict)
     body: Json = field(default_factory=dict)
-    is_named: bool = True  # by the user; else it is the vendor of the client's dialect
+    is_named: bool = True  # by the user; else it is where the client would have gone by itself
     dialect_is_named: bool = True  # else another may be used, where the provider asks for that
     also_speaks: tuple[str, ...] = ()  # dialects whose clients need no translation
     key_header: str = ""  # the user's choice
     context_window: int | None = None
     fallbacks: tuple[FallbackTable, ...] = ()
+    exact_path: str = ""  # at an agent's own server, the path that the agent asked for
 
     def for_client(self, dialect: Dialect) -> "Upstream":
         return replace(self, dialect=dialect) if dialect.name in self.also_speaks else self
@@ -86,6 +87,8 @@ class Upstream:
         """`query` is the client's, if it goes on."""
         escaped = Route(route.kind, quote(route.path, safe="/:@", errors="replace"), route.model, route.shape)
         path, _, own = path_of(self._parts, self.dialect, escaped).partition("?")
+        if self.exact_path:
+            path = quote(self.exact_path, safe="/:@", errors="replace")
         fixed = parse_qsl(f"{own}&{self._parts.query}")
         pairs = [*fixed, *((name, value) for name, value in query if name not in dict(fixed))]
         return self._origin + path + (f"?{urlencode(pairs)}" if pairs else "")
@@ -93,7 +96,7 @@ class Upstream:
     def request_headers(self, inbound: Inbound, *, tap: bool, session: str = "") -> Headers:
         headers = {"user-agent": f"shimtap/{__version__}", **self.dialect.headers}
         if tap:
-            theirs = inbound.headers.items()
+            theirs = self._meant_for_it(inbound).items()
             headers |= {k: v for k, v in theirs if k not in HOP_HEADERS and not k.startswith("x-shimtap-")}
         elif "via" in inbound.headers:
             headers["via"] = inbound.headers["via"]
@@ -111,6 +114,14 @@ class Upstream:
             login = unquote(f"{self._parts.username}:{self._parts.password}")
             headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         return self._with_own_headers(headers, conversation_id(session))
+
+    def _meant_for_it(self, inbound: Inbound) -> Headers:
+        """The client's headers, without the further credentials that it holds for another server."""
+        if inbound.own_server is None or inbound.own_server.origin == self._origin:
+            return inbound.headers
+        return {
+            name: value for name, value in inbound.headers.items() if name in KEY_HEADERS or not is_secret_name(name)
+        }
 
     def _with_own_headers(self, headers: Headers, conversation: str) -> Headers:
         """Those that the provider wants, unless the client has sent them, and those that the user has set."""

@@ -7,9 +7,11 @@ import shlex
 from dataclasses import dataclass
 
 from proxy.agents import AGENTS
+from proxy.agents.declared import version_of
 from proxy.agents.launching import Launch
 from proxy.base.errors import SettingsError
 from proxy.base.settings import Settings
+from proxy.base.settings.agents import AgentTable
 from proxy.base.wording import exact
 from proxy.runner.child import locate
 from proxy.runner.commands import agent_of
@@ -31,13 +33,16 @@ class AgentSpec:
     name: str
     command: tuple[str, ...] = ()  # the user's own, with {prompt} and perhaps {model}
     digest: str = ""  # of that command as it was typed, which may hold a credential
+    is_declared: bool = False  # the command is the config's, and `run` wires it by the same table
 
     def launch(self, prompt: str, model: str) -> Launch:
         if self.command:
-            return Launch(filled(self.command, prompt=prompt, model=model))
+            return Launch(filled(self.command, prompt=prompt, model=model or ("default" if self.is_declared else "")))
         return AGENTS[self.name].headless(prompt, model or None)
 
     def install(self) -> Install:
+        if self.is_declared and (table := AGENTS[self.name].table):
+            return Install(version_of(table, os.environ))
         program = self.command[0] if self.command else self.name
         agent = agent_of([program])
         return install_of(agent, locate(program)) if agent else Install()
@@ -135,6 +140,8 @@ def _agent_spec(text: str) -> AgentSpec:
     if not has_command:
         agent = agent_of([], text)
         assert agent
+        if agent.table:
+            return _declared_agent(agent.name, agent.table)
         locate(agent.name)
         return AgentSpec(agent.name)
     if not _NAME.fullmatch(label):
@@ -143,6 +150,14 @@ def _agent_spec(text: str) -> AgentSpec:
         raise SettingsError(f"--agent: the command of '{label}' must say where the prompt goes, with {{prompt}}")
     digest = hashlib.sha256(os.fsencode(command)).hexdigest()[:16]
     return AgentSpec(label, tuple(command_of("--agent", command)), digest)
+
+
+def _declared_agent(name: str, table: AgentTable) -> AgentSpec:
+    where = f"agents.{name}.headless"
+    if not table.headless:
+        raise SettingsError(f"{where}: a study needs this command")
+    digest = hashlib.sha256(table.model_dump_json(include={"headless", "env", "args", "files"}).encode()).hexdigest()
+    return AgentSpec(name, tuple(command_of(where, shlex.join(table.headless))), digest[:16], is_declared=True)
 
 
 def _anchored(word: str) -> str:

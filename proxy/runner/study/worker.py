@@ -82,12 +82,14 @@ class Worker:
     def _run_agent(self) -> tuple[Session, str, int]:
         """Its session, its output, and how many calls went unrecorded."""
         plan, trial, space = self._plan, self._trial, self._space
-        launch = plan.agents[trial.agent].launch(self._task.prompt, trial.model)
+        agent = plan.agents[trial.agent]
+        launch = agent.launch(self._task.prompt, trial.model)
         tags = {"study": plan.name, "task": trial.task, "agent": trial.agent, "repeat": str(trial.repeat)}
         if trial.model:
             tags["model"] = trial.model
         job = Job(
             launch.command,
+            agent=agent.name if agent.is_declared else None,
             tags=plan.tags | tags,
             timeout_s=plan.timeout_s,
             wrap=filled(plan.wrap, folder=space.work, root=space.root),

@@ -1,0 +1,103 @@
+"""The table by which the config declares an agent. docs/agents.md describes each key."""
+
+import re
+import shlex
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+from proxy.base.settings.tables import listed
+from proxy.base.settings.values import Pattern
+
+PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)}")
+
+
+def _with_placeholders(*known: str) -> AfterValidator:
+    def check(text: str) -> str:
+        for name in PLACEHOLDER.findall(text):
+            if name not in known:
+                raise ValueError(f"{{{name}}} is none of {', '.join(f'{{{each}}}' for each in known)}")
+        if "\0" in text:
+            raise ValueError("may not hold a NUL")
+        return text
+
+    return AfterValidator(check)
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+def _words(value: object) -> object:
+    """A list of words, or one line that is split as a shell would."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return shlex.split(value)
+    except ValueError as error:
+        raise ValueError(f"cannot read the command: {str(error).lower()}") from None
+
+
+def _takes_a_prompt(words: list[str]) -> list[str]:
+    if not any("{prompt}" in word for word in words[1:]):
+        raise ValueError("must be a command that says where the prompt goes, with {prompt}")
+    return words
+
+
+def _inside_its_folder(name: str) -> str:
+    path = PureWindowsPath(name)  # which takes both kinds of slash
+    if path.anchor or ".." in path.parts or not path.parts or name.startswith("~"):
+        raise ValueError("must be a path inside {dir}, such as settings/provider.json")
+    return name
+
+
+def _apart(files: dict[str, str]) -> dict[str, str]:
+    paths = set(map(PurePosixPath, files))
+    if folders := paths & {folder for path in paths for folder in path.parents}:
+        raise ValueError(f"{min(folders)} is both a file and a folder")
+    return files
+
+
+def _needs_text(pattern: str) -> str:
+    if re.match(pattern, ""):
+        raise ValueError(f"'{pattern}' matches where there is no text, and so everywhere")
+    return pattern
+
+
+def _has_a_group(pattern: str) -> str:
+    if not re.compile(pattern).groups:
+        raise ValueError("needs a group, in parentheses, round the folder's path")
+    return pattern
+
+
+AgentName = Annotated[
+    str, _matching(r"[a-z0-9][a-z0-9._-]{0,39}", "must be up to 40 small letters, digits, dots, dashes and underscores")
+]
+_Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not the name of a variable")]
+_Template = Annotated[str, _with_placeholders("url", "key", "model", "window", "dir")]
+_HeadlessWord = Annotated[str, _with_placeholders("prompt", "model")]
+_Sign = Annotated[Pattern, AfterValidator(_needs_text)]
+_Signs = Annotated[list[_Sign], BeforeValidator(listed)]
+
+
+class AgentTable(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    headless: Annotated[list[_HeadlessWord], BeforeValidator(_words), AfterValidator(_takes_a_prompt)] = []
+    env: dict[_Variable, _Template] = {}
+    args: Annotated[list[_Template], BeforeValidator(_words)] = []
+    files: Annotated[dict[Annotated[str, AfterValidator(_inside_its_folder)], _Template], AfterValidator(_apart)] = {}
+    version: Annotated[list[str], BeforeValidator(_words)] = []
+
+    user_agent: _Sign | None = None
+    system_prompt: _Sign | None = None
+    injected: _Signs = []
+    injected_in_system: _Signs = []
+    volatile: _Signs = []
+    folder: Annotated[Pattern, AfterValidator(_has_a_group)] | None = None
