@@ -162,6 +162,7 @@ class Launch:
     command: list[str]
     environ: dict[str, str] = field(default_factory=dict)  # on top of the user's
     warning: str = ""
+    may_save_our_url: tuple[Path, ...] = ()  # files of the user's, which get their own URL back after the run
 
 
 def output_of(command: list[str], environ: Mapping[str, str]) -> str:

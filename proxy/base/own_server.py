@@ -13,7 +13,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-_PREFIX = re.compile(r"/to/([0-9a-f]{32})/(https?)/([^/]+)")
+_PREFIX = re.compile(r"/to/([0-9a-f]{32})/(https?)/([^/\s\"]+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,11 @@ def url_through(proxy: str, url: str, key: str) -> str:
     signature = _signature(key, f"{own.scheme}://{host}")
     path = f"{ours.path}/to/{signature}/{own.scheme}/{host}{own.path}"
     return own._replace(scheme=ours.scheme, netloc=login + at + ours.netloc, path=path).geturl()
+
+
+def with_own_urls(proxy: str, text: bytes) -> bytes:
+    """Undo `url_through`, wherever in the text one of this proxy's URLs stands."""
+    return re.sub((re.escape(proxy) + _PREFIX.pattern).encode(), rb"\2://\3", text)
 
 
 def split_own_server(path: str) -> tuple[OwnServer | None, str]:

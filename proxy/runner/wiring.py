@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from proxy.agents import sdks
 from proxy.agents.agent import Agent
 from proxy.agents.launching import Endpoint, Launch, Window, Wiring
+from proxy.base.own_server import with_own_urls
 from proxy.runner import stand_in
 from proxy.runner.commands import launch_in, position_of
 
@@ -29,7 +30,25 @@ def wired(
             log.warning("%s", launch.warning)
         if agent and endpoint.window:
             _warn_if_too_small(endpoint.window, agent)
-        yield Launch(launch.command, {**environ, **launch.environ})
+        try:
+            yield Launch(launch.command, {**environ, **launch.environ})
+        finally:
+            for file in launch.may_save_our_url:
+                _put_own_urls_back(file, endpoint)
+
+
+def _put_own_urls_back(file: Path, endpoint: Endpoint) -> None:
+    """In place, so that a link stays a link, and only if the file holds an address of this run."""
+    try:
+        saved = file.read_bytes()
+        if (restored := with_own_urls(endpoint.base_url, saved)) != saved:
+            with file.open("r+b") as opened:
+                opened.write(restored)
+                opened.truncate()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        log.warning("%s may hold the address of this run's proxy: %s", file, error.strerror)
 
 
 def _launch(agent: Agent | None, wiring: Wiring) -> Launch:
@@ -41,7 +60,7 @@ def _launch(agent: Agent | None, wiring: Wiring) -> Launch:
     bare = agent.launch(replace(wiring, command=[agent.name]))
     stand_ins = stand_in.install(agent, wiring, bare.environ)
     path = os.pathsep.join([str(stand_ins), wiring.environ.get("PATH", os.defpath)])
-    return Launch(wiring.command, bare.environ | {"PATH": path}, bare.warning)
+    return replace(bare, command=wiring.command, environ=bare.environ | {"PATH": path})
 
 
 def _warn_if_too_small(window: Window, agent: Agent) -> None:

@@ -98,6 +98,14 @@ def test_two_runs_both_append_to_a_file_that_did_not_exist(tmp_path):
     assert sorted((user.home / ".gemini/NEW.md").read_text().split()) == ["one", "two"]
 
 
+def test_a_base_url_that_qwen_code_saves_during_a_tap_is_the_users_own_afterwards(tmp_path):
+    user = User(tmp_path, OPENAI_BASE_URL="https://gateway.invalid:8/llm/v1")
+    form = '// mine\r\n{"model": {"baseUrl": "%s"}}'
+    saving = f"mkdir ~/.qwen; printf '{form}' $OPENAI_BASE_URL | tee ~/.qwen/settings.json"
+    assert "127.0.0.1" in user.ok("run", "--agent", "qwen", "--", "sh", "-c", saving).stdout
+    assert (user.home / ".qwen/settings.json").read_bytes().decode() == form % user.env["OPENAI_BASE_URL"]
+
+
 def test_gemini_cli_with_a_google_login_is_given_our_settings_and_saves_none(tmp_path):
     user = User(tmp_path, "gemini", GOOGLE_LOGIN)
     del user.env["GEMINI_CLI_NO_RELAUNCH"]  # as people run it: it starts a copy of itself

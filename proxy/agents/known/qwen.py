@@ -82,13 +82,8 @@ def _launch(wiring: Wiring) -> Launch:
     folder = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/qwen-code"))
     system_file = Path(wiring.environ.get(_SYSTEM_SETTINGS) or folder / "settings.json")
     defaults_file = Path(wiring.environ.get(_SYSTEM_DEFAULTS) or system_file.with_name("system-defaults.json"))
-    files = (
-        defaults_file,
-        _OWN_FOLDER.find(wiring.environ) / "settings.json",
-        wiring.folder / ".qwen/settings.json",
-        system_file,
-    )
-    defaults, user, project, system = map(user_files.read_json, files)
+    user_file, project_file = _OWN_FOLDER.find(wiring.environ) / "settings.json", wiring.folder / ".qwen/settings.json"
+    defaults, user, project, system = map(user_files.read_json, (defaults_file, user_file, project_file, system_file))
     is_trusted = not user_files.lookup(
         user_files.layered([defaults, user, system]), "security", "folderTrust", "enabled"
     )
@@ -121,7 +116,7 @@ def _launch(wiring: Wiring) -> Launch:
     environ |= wiring.unless_set(_timeouts(endpoint))
     if endpoint.key and (endpoint.model or endpoint.recorded):
         environ["OPENAI_MODEL"] = endpoint.some_model()
-    return Launch(command, environ)
+    return Launch(command, environ, may_save_our_url=(user_file, project_file))  # /model saves its provider's
 
 
 def _variables(wiring: Wiring, saved: Json) -> dict[str, str]:
