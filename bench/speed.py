@@ -18,6 +18,7 @@ from bench.targets import Target, running
 from bench.workload import PATHS, Workload
 
 PEERS = ("llm-rosetta", "LiteLLM")
+PASS_THROUGH = "NeMo Relay"
 CLIENTS = 16
 ROUNDS = 5
 PACE_MS = 20
@@ -65,6 +66,29 @@ def side_by_side(upstream: Target, peers: tuple[str, ...]) -> None:
         latency = min(added[peer][0] for peer in peers) / added["shimtap"][0]
         rate = medians["shimtap"][-1] / max(medians[peer][-1] for peer in peers)
         print(f"\nAgainst the best peer: 1/{latency:.1f} of its added time, and {rate:.1f} times its calls/s.")
+
+
+def tap(upstream: Target, peers: tuple[str, ...]) -> None:
+    """Beside a pass-through in Rust, which translates and records nothing."""
+    work, names = Workload(7), ("upstream", "shimtap", *([PASS_THROUGH] if peers else []))
+    rounds, sent = {name: [] for name in names}, 0
+    with ExitStack() as stack:
+        targets = {name: stack.enter_context(running(name, upstream.url)) for name in names}
+        for _ in range(1 + ROUNDS):
+            alone, crowd = work.calls(60, "chat"), work.conversations(CLIENTS, 20, "chat")
+            sent += len(alone) + len(crowd)
+            for name, target in targets.items():
+                url = target.url + PATHS["chat"]
+                rounds[name].append([median_ms(url, alone), timings(url, crowd, CLIENTS)[1]])
+        if recorded(targets["shimtap"]) != sent:
+            raise RuntimeError("shimtap did not record every call")
+
+    medians = {name: [statistics.median(each) for each in zip(*rounds[name][1:], strict=True)] for name in names}
+    table("Chat client, chat upstream: a tap", "", "170-250 kB, ms added", f"calls/s at {CLIENTS} clients")
+    for name in names[1:]:
+        row(name, medians[name][0] - medians["upstream"][0], round(medians[name][1]))
+    if peers:
+        print(f"\nAgainst {PASS_THROUGH}: {medians['shimtap'][1] / medians[PASS_THROUGH][1]:.2f} times its calls/s.")
 
 
 def paced(upstream: Target, peers: tuple[str, ...]) -> None:
@@ -142,7 +166,7 @@ def footprint(upstream: Target, peers: tuple[str, ...]) -> None:
         row("500 streams of 10 s at once", f"{outcome}; {resident_mb(target):.0f} MB")
 
 
-PARTS = {part.__name__: part for part in (side_by_side, paced, routes, growth, unrelated, footprint)}
+PARTS = {part.__name__: part for part in (side_by_side, tap, paced, routes, growth, unrelated, footprint)}
 
 
 def main() -> None:

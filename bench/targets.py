@@ -39,6 +39,9 @@ def _command(name: str, port: str, upstream: str, dialect: str, folder: Path) ->
         case "shimtap":
             options = ["--port", port, "--upstream", upstream, "--upstream-dialect", dialect]
             return [sys.executable, "-m", "proxy", "serve", "--db", str(folder / "traces.db"), *options]
+        case "NeMo Relay":
+            options = ["--bind", f"127.0.0.1:{port}", "--openai-base-url", f"{upstream}/v1"]
+            return [str(ROOT / ".venv-nemo/bin/nemo-relay"), *options]
         case "LiteLLM":
             parameters = {"model": f"openai/{MODEL}", "api_base": f"{upstream}/v1", "api_key": KEY}
             models = [{"model_name": MODEL, "litellm_params": parameters}]

@@ -80,9 +80,9 @@ class Workload:
             bodies += islice(self.conversation(dialect, first_kb, last_kb), count - len(bodies))
         return bodies
 
-    def conversations(self, count: int, turns: int) -> list[bytes]:
+    def conversations(self, count: int, turns: int, dialect: str = "gemini") -> list[bytes]:
         """The same number of turns from each, so that each client can be given one of its own."""
-        return [body for _ in range(count) for body in islice(self.conversation("gemini", 170, 300), turns)]
+        return [body for _ in range(count) for body in islice(self.conversation(dialect, 170, 300), turns)]
 
     def small_calls(self, count: int, opening: str = "Hi!") -> list[bytes]:
         asking = (Request(MODEL, [], [Message("user", [Text(opening + self._line())])]) for _ in range(count))
