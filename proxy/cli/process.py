@@ -11,6 +11,7 @@ def tune_for_serving() -> None:
     """Call this once the proxy has been imported."""
     logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)  # it takes a hang-up for an error of ours
     logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)  # it would log each retry; we say so once
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # our lines show none of these
     sys.setswitchinterval(0.001)  # a page being drawn in a thread then delays a call by a millisecond, not five
     gc.freeze()  # what has been imported is not garbage, and need not be looked at again
     gc.set_threshold(20_000)  # a request makes a few thousand objects, all freed without the collector

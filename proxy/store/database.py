@@ -4,11 +4,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -19,6 +20,8 @@ REVISION = "0002"  # the newest in migrations/versions
 LOCK_WAIT_S = 5
 
 _LONGEST_TURN_S = 0.15  # a writer that waits tries again every 0.1 s
+_TAKE_WRITE_LOCK = "BEGIN IMMEDIATE"
+_LIMIT_WAITING = f"SET LOCAL lock_timeout = '{LOCK_WAIT_S}s'"
 _VERSION_TABLE = "shimtap_version"
 
 
@@ -49,13 +52,21 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction. SQLite takes its write lock at the start, where waiting for it is possible."""
-        # SQLite would go on writing to a file that has no name any more.
-        if self.path and not self._is_still(self.path):
-            raise StoreError(f"{self.name} has been deleted or replaced; restart shimtap")
-        with self.engine.begin() as connection:
+        self._check_file()
+        with self.engine.begin() as connection, self._with_usual_errors():
             if self.path:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                connection.exec_driver_sql(_TAKE_WRITE_LOCK)
             yield connection
+
+    @contextmanager
+    def writing_on_driver(self) -> Iterator[DBAPICursor]:
+        """The same for the SQL that every call runs, where SQLAlchemy would take as long as the database does."""
+        self._check_file()
+        with self._with_usual_errors(), closing(self.engine.raw_connection()) as connection:  # closing rolls back
+            cursor = connection.cursor()
+            cursor.execute(_TAKE_WRITE_LOCK if self.path else _LIMIT_WAITING)
+            yield cursor
+            connection.commit()
 
     @contextmanager
     def in_turn(self) -> Iterator[Connection]:
@@ -76,11 +87,21 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _is_still(self, path: Path) -> bool:
+    @contextmanager
+    def _with_usual_errors(self) -> Iterator[None]:
+        """A driver's own errors, as SQLAlchemy raises them."""
+        driver_error = self.engine.dialect.loaded_dbapi.Error
         try:
-            return os.path.samestat(self._file, os.stat(path))
-        except FileNotFoundError:
-            return False
+            yield
+        except driver_error as error:
+            raise DBAPIError.instance(None, None, error, driver_error) from error
+
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a file that has no name any more."""
+        with suppress(FileNotFoundError):
+            if self.path is None or os.path.samestat(self._file, os.stat(self.path)):
+                return
+        raise StoreError(f"{self.name} has been deleted or replaced; restart shimtap")
 
     def _migrate(self) -> None:
         with self.engine.connect() as connection:
@@ -138,7 +159,7 @@ def _postgres(location: str) -> Engine:
 
     @event.listens_for(engine, "begin")
     def limit_waiting(connection: Connection) -> None:
-        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_S}s'")
+        connection.exec_driver_sql(_LIMIT_WAITING)
 
     return engine
 

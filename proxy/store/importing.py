@@ -46,7 +46,7 @@ def import_session(archive: Archive, session: Session, records: Iterable[Record 
                 added.append([record.call.id for record in new])
                 _write(database, rows, session, new)
         with database.in_turn() as connection:
-            rows.join(connection, session)
+            rows.join(connection.connection.cursor(), session)
             if not (present and present.run):
                 rows.describe(connection, session)
     except BaseException:
@@ -75,11 +75,12 @@ def _batches(records: Iterable[Record | RopeRecord]) -> Iterator[list[Record | R
 
 def _write(database: Database, rows: RowWriter, session: Session, records: list[Record | RopeRecord]) -> None:
     with database.in_turn() as connection:
-        session_id = rows.join(connection, session)
+        cursor = connection.connection.cursor()
+        session_id = rows.join(cursor, session)
         for record in records:
             outcome = "interrupted" if record.call.outcome == "pending" else record.call.outcome
             record.call = replace(record.call, session_id=session_id, outcome=outcome, owner=None)
-        rows.put(connection, [(record, ()) for record in records])
+        rows.put(cursor, [(record, ()) for record in records])
 
 
 def _undo(database: Database, added: list[list[str]], new_session: Session | None) -> None:

@@ -190,12 +190,12 @@ class Recorder:
         for entry, _ in batch:
             sessions[entry.session.name] = _merged(sessions.get(entry.session.name, entry.session), entry.session)
         try:
-            with self._database.writing() as connection:
+            with self._database.writing_on_driver() as cursor:
                 # In one order, so that two instances cannot deadlock.
-                ids = {name: self._rows.join(connection, sessions[name]) for name in sorted(sessions)}
+                ids = {name: self._rows.join(cursor, sessions[name]) for name in sorted(sessions)}
                 for entry, record in batch:
                     record.call.session_id = ids[entry.session.name]
-                written = self._rows.put(connection, [(record, entry.stored) for entry, record in batch])
+                written = self._rows.put(cursor, [(record, entry.stored) for entry, record in batch])
         except BaseException:
             self._rows.forget()
             raise

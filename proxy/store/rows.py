@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, select
+from sqlalchemy.engine.interfaces import DBAPICursor
 
 from proxy.base.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
 from proxy.store import tables
@@ -75,28 +76,29 @@ class RowWriter:
     def forget(self) -> None:
         self._packer.forget()
 
-    def join(self, connection: Connection, session: Session) -> str:
+    def join(self, cursor: DBAPICursor, session: Session) -> str:
         """The id of the session with this name, which is made if there is none."""
-        session_id: str = connection.exec_driver_sql(self._sql.join_session, session_row(session)).scalar_one()
-        return session_id
+        cursor.execute(self._sql.join_session, session_row(session))
+        [(session_id,)] = cursor.fetchall()
+        return str(session_id)
 
     def describe(self, connection: Connection, session: Session) -> None:
         """Store what is known of a session apart from its calls."""
         row = session_row(session)
-        session_id, known = self.join(connection, session), {"tags": row["tags"], "run": row["run"]}
+        session_id, known = self.join(connection.connection.cursor(), session), {"tags": row["tags"], "run": row["run"]}
         connection.execute(tables.sessions.update().where(tables.sessions.c.id == session_id).values(known))
 
-    def put(self, connection: Connection, records: list[Unwritten]) -> list[Packed]:
+    def put(self, cursor: DBAPICursor, records: list[Unwritten]) -> list[Packed]:
         """Returns the bodies that were written."""
         packed = [body for record, done in records for body in self._pack(record, done)]
-        if not self._stands(connection, packed, records):  # pruned, replaced by an import, or lost in a failover
+        if not self._stands(cursor, packed, records):  # pruned, replaced by an import, or lost in a failover
             self.forget()
             packed = [body for record, _ in records for body in self._pack(record, ())]
-        connection.exec_driver_sql(self._sql.put_call, [call_row(record.call) for record, _ in records])
-        connection.exec_driver_sql(self._sql.put_body, [_body_row(*body) for body in packed])
+        cursor.executemany(self._sql.put_call, [call_row(record.call) for record, _ in records])
+        cursor.executemany(self._sql.put_body, [_body_row(*body) for body in packed])
         return packed
 
-    def _stands(self, connection: Connection, packed: list[Packed], records: list[Unwritten]) -> bool:
+    def _stands(self, cursor: DBAPICursor, packed: list[Packed], records: list[Unwritten]) -> bool:
         """Whether the store still has every earlier body that these rest on or leave out."""
         needed = {delta.base: delta.base_body for _, _, delta in packed if delta.base}
         needed |= {(r.call.id, slot): body for r, done in records for slot, body in r.bodies.items() if slot in done}
@@ -105,8 +107,8 @@ class RowWriter:
         if not needed:
             return True
         ids = {f"id{n}": call_id for n, call_id in enumerate({call_id for call_id, _ in needed})}
-        rows = connection.exec_driver_sql(self._sql.checksums(len(ids)), ids)
-        found = {(call_id, slot): stored for call_id, slot, stored in rows}
+        cursor.execute(self._sql.checksums(len(ids)), ids)
+        found = {(call_id, slot): stored for call_id, slot, stored in cursor.fetchall()}
         return all(found.get(key) == checksum(body) for key, body in needed.items())
 
     def _pack(self, record: Record | RopeRecord, done: Collection[str]) -> list[Packed]:

@@ -15,13 +15,14 @@ from shims.fitting.fit import fit
 from shims.fitting.omit import without_references
 from shims.fitting.tool_names import ToolNames
 from shims.ids import is_ours
-from shims.jsonio import dumps, merged
+from shims.jsonio import merged
 from shims.model import Json, Request, Sampling
 from shims.notes import Notes
 from shims.profile import Feature, Profile
 from shims.request import cache_key, sampling, tool_schemas
 from shims.request.earlier import EarlierReplies, foreign_state, restored
 from shims.request.resume.checkpoints import Checkpoints
+from shims.request.resume.serializing import serialized
 from shims.request.resume.written_turns import WrittenTurns
 from shims.request.steps.step import RequestStep, Tap, stepped
 
@@ -77,7 +78,9 @@ def patched(asked: ClientRequest, target: Target, steps: Sequence[RequestStep] =
         doc[target.dialect.model_field] = target.model
     sent = _finish(doc, asked, target, notes)
     route = Route(asked.route.kind, asked.route.path, target.model, asked.route.shape)
-    return Outgoing(route, asked.body if doc == asked.doc else dumps(doc), notes, sent)
+    if doc == asked.doc:
+        return Outgoing(route, asked.body, notes, sent)
+    return Outgoing(route, serialized(doc, target.dialect.history_field, asked.checkpoints), notes, sent)
 
 
 def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep] = ()) -> Outgoing:
@@ -92,7 +95,7 @@ def translated(asked: ClientRequest, target: Target, steps: Sequence[RequestStep
         cache_key.apply(doc, request.cache_key, target.conversation, dialect, target.profile, notes)
     sent = _finish(doc, asked, target, notes)
     route = Route(asked.route.kind, "", target.model, "sse" if request.stream else "whole")
-    return Outgoing(route, dumps(doc), notes, sent, client_names)
+    return Outgoing(route, serialized(doc, dialect.history_field, asked.checkpoints), notes, sent, client_names)
 
 
 def encoded(request: Request, target: Target, notes: Notes, checkpoints: Checkpoints) -> tuple[Json, dict[str, str]]:

@@ -107,7 +107,12 @@ class Framer:
 
 def _frames_in(events: bytes) -> list[Frame]:
     """Of events whose lines end in LF, given without the last one's blank line."""
-    return [(event + b"\n\n", _payload(event)) for event in events.split(b"\n\n")]
+    split = events.split(b"\n\n")
+    gaps = len(split) - 1
+    is_one_data_line_each = events.count(b"\n") == 2 * gaps == 2 * events.count(b"\n\ndata:")
+    if is_one_data_line_each and events.startswith(b"data:"):
+        return [(event + b"\n\n", event[5:].strip()) for event in split]
+    return [(event + b"\n\n", _payload(event)) for event in split]
 
 
 def _payload(raw: bytes) -> bytes:

@@ -20,7 +20,7 @@ from shims.jsonio import dumps, loads_as
 from shims.model import Failure, Reply, Sampling, Usage
 from shims.notes import Note, Notes
 
-_BEGIN_AFTER_S = 0.04  # a call that is over sooner is written once, not twice
+_BEGIN_AFTER_S = 0.15  # a call that is over sooner is written once, not twice, which matters most under load
 
 
 Observer = Callable[[Record, Session], None]  # told of each call as it ends, on the event loop

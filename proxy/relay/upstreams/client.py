@@ -1,21 +1,27 @@
-"""The HTTP client for upstreams. It follows no redirect and keeps no cookie, and its failures are `CallFailed`."""
+"""The HTTP client for upstreams. Its failures are `CallFailed`.
+
+Requests go straight to httpx's transports. What its client would add is unwanted here: redirects, cookies, and a log of
+each URL, whose query can hold a key.
+"""
 
 import os
 import secrets
 import ssl
 from dataclasses import dataclass
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from functools import lru_cache
 
 import httpx2 as httpx
 
 from proxy.base.call_errors import CallFailed, StreamCut, UpstreamTimeout, UpstreamUnreachable
 from proxy.base.records import Headers
 from proxy.base.secrets import bare_url
-from proxy.relay.upstreams.network import QUERY, Network
+from proxy.relay.upstreams.network import Network
 from shims.model import Failure
 
 _CONNECT_TIMEOUT_S = 15
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip, deflate"}
+
+_parsed_url = lru_cache(256)(httpx.URL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +62,7 @@ class UpstreamClient:
         self._via = f"1.1 shimtap-{secrets.token_hex(4)}"
         self._idle_timeout = idle_timeout
         self._timeouts = httpx.Timeout(idle_timeout, connect=_CONNECT_TIMEOUT_S).as_dict()
-        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
-        self._client = httpx.AsyncClient(transport=Network(), cookies=no_cookies, trust_env=False)
+        self._network = Network()
 
     def sent(self, headers: Headers) -> bool:
         """Whether a request with these headers came from this client, and so has gone in a circle."""
@@ -65,7 +70,7 @@ class UpstreamClient:
 
     async def send(self, request: HttpRequest) -> HttpResponse:
         try:
-            return HttpResponse(await self._client.send(self._built(request), stream=True), self._idle_timeout)
+            return HttpResponse(await self._network.handle_async_request(self._built(request)), self._idle_timeout)
         except (httpx.ReadTimeout, httpx.WriteTimeout):
             message = f"the upstream {bare_url(request.url)} did not answer in {self._idle_timeout:g} s"
             raise UpstreamTimeout(Failure(504, message)) from None
@@ -76,19 +81,17 @@ class UpstreamClient:
             raise UpstreamUnreachable(Failure(502, message)) from None
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._network.aclose()
 
     def _built(self, request: HttpRequest) -> httpx.Request:
         via = ", ".join(filter(None, (request.headers.get("via"), self._via)))
         headers = _DEFAULT_HEADERS | request.headers | {"via": via}
-        # httpx logs each URL, and a query can hold a key. So the query goes round the client, to the transport.
-        url, _, query = request.url.partition("?")
         return httpx.Request(
             request.method,
-            url,
+            _parsed_url(request.url),
             headers=[(name.encode(), value.encode()) for name, value in headers.items()],
             content=request.body,
-            extensions={"timeout": self._timeouts, QUERY: query},
+            extensions={"timeout": self._timeouts},
         )
 
 

@@ -64,7 +64,7 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self._response = ResponseInProgress("")
         self._failure: httpx.TransportError | None = None
-        self._changed = asyncio.Event()
+        self._waiter: asyncio.Future[bool] | None = None  # gets whether something happened in time
         self._received = 0  # in this exchange
         self._unread = 0
 
@@ -126,13 +126,13 @@ class Connection(asyncio.Protocol):
         self._unread += len(data) if self._response.chunks else 0
         if was_reading and self._unread > _MAX_UNREAD_BYTES and self.is_open:
             self._transport.pause_reading()
-        self._changed.set()
+        self._wake(True)
 
     def connection_lost(self, error: Exception | None) -> None:
         if error is None and self._failure is None and self._response.ends_with_connection:
             self._response.complete = True
         self._failure = self._failure or httpx.ReadError("it closed the connection")
-        self._changed.set()
+        self._wake(True)
 
     def _fail(self, failure: httpx.TransportError) -> None:
         self._failure = failure
@@ -142,9 +142,15 @@ class Connection(asyncio.Protocol):
         while not ready():
             if self._failure:
                 raise self._failure
-            self._changed.clear()
+            loop = asyncio.get_running_loop()
+            self._waiter = loop.create_future()
+            timer = loop.call_later(patience, self._wake, False)
             try:
-                async with asyncio.timeout(patience):
-                    await self._changed.wait()
-            except TimeoutError:
-                raise httpx.ReadTimeout(f"nothing came for {patience:g} s") from None
+                if not await self._waiter:
+                    raise httpx.ReadTimeout(f"nothing came for {patience:g} s")
+            finally:
+                timer.cancel()
+
+    def _wake(self, in_time: bool) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(in_time)

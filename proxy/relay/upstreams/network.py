@@ -12,8 +12,6 @@ from proxy.relay.upstreams.keepalive import keep_alive
 from proxy.relay.upstreams.proxies import UnusableProxy, proxy_for
 from proxy.relay.upstreams.transport import BurstTransport, Origin
 
-QUERY = "shimtap_query"  # the extension in which a request brings its query
-
 _LOGIN_ADVICE = "it wants a login (407), which goes in the variable as http://USER:PASSWORD@HOST:PORT"
 
 
@@ -26,11 +24,6 @@ class Network(httpx.AsyncBaseTransport):
         self._by_origin: dict[Origin, httpx.AsyncBaseTransport] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        if query := request.extensions.get(QUERY):
-            url = request.url.copy_with(query=query.encode())
-            request = httpx.Request(
-                request.method, url, headers=request.headers, content=request.content, extensions=request.extensions
-            )
         scheme = request.url.scheme
         origin = (scheme, request.url.host, request.url.port or (443 if scheme == "https" else 80))
         if origin not in self._by_origin:

@@ -11,6 +11,7 @@ from shims.model import Json
 from shims.notes import Notes
 from shims.profile import Profile
 
+_PLAIN_FIELDS = {"role", "content", "tool_calls"}
 _TEXT_FIELDS = ("reasoning", "reasoning_content")
 
 
@@ -25,9 +26,10 @@ def patch(doc: Json, profile: Profile, foreign: Callable[[str], bool], notes: No
     for key in ("max_tokens", "max_completion_tokens"):
         clamp_cap(doc, key, profile, notes)
     _patch_effort(doc, profile, notes)
+    is_demanding = profile.reasoning_required or profile.signed_calls
     messages = []
     for message in fields.objects(doc, "messages"):
-        if message.get("role") == "assistant":
+        if message.get("role") == "assistant" and (is_demanding or _has_state(message)):
             message = dict(message)
             _place_reasoning(message, profile, notes)
             _patch_seals(message, profile, foreign, notes)
@@ -35,6 +37,13 @@ def patch(doc: Json, profile: Profile, foreign: Callable[[str], bool], notes: No
     if "cache_control" not in doc:
         messages = with_cache_marks(messages, fields.string(doc, "model"), profile, notes)
     doc["messages"] = messages
+
+
+def _has_state(message: Json) -> bool:
+    """Whether a turn holds reasoning or a signature. Most hold neither, and need no closer look."""
+    if not message.keys() <= _PLAIN_FIELDS:
+        return True
+    return any("extra_content" in call for call in fields.objects(message, "tool_calls"))
 
 
 def _patch_effort(doc: Json, profile: Profile, notes: Notes) -> None:
