@@ -80,7 +80,7 @@ class Dialect:
 
     # As the client's dialect.
     route: Callable[[str, Mapping[str, str]], Route | None]  # from a POST's path and query
-    likeness: Callable[[DialectHints], DialectMatch]
+    match: Callable[[DialectHints], DialectMatch]
     models_path: re.Pattern[str] = re.compile(r"/models(?:/(.+))?")  # after the version; its group names one model
     decode: Callable[[Json, Route, Notes], Request]
     history_field: str

@@ -101,7 +101,7 @@ def _model_route(path: str, query: dict[str, str]) -> tuple[Dialect, Route] | No
 
 def _shared_route(method: str, hints: DialectHints) -> tuple[Dialect, Route]:
     """Paths such as /v1/models belong to several dialects, so the rest of the request has to tell."""
-    dialect = max(DIALECTS.values(), key=lambda dialect: dialect.likeness(hints))
+    dialect = max(DIALECTS.values(), key=lambda dialect: dialect.match(hints))
     if method == "GET" and (listing := dialect.models_path.fullmatch(unversioned(hints.path))):
         return dialect, Route("models", hints.path, listing[1] or "", "whole")
     return dialect, Route("other", hints.path, shape="whole")

@@ -11,7 +11,7 @@ from proxy.relay.sources.source import SourceResponse
 from shims.model import Failure, Reply
 from shims.reply.pipes import ClientStream, ReplyPipe, pipe_for
 
-_LINGER_S = 0.2  # after the last event: long enough to see the body end, so that the connection can be used again
+_LINGER_S = 0.2  # after the last event: long enough to see the body end
 _LINGER_BYTES = 2**16
 
 
@@ -51,7 +51,7 @@ async def _pump(
 
 
 async def _linger(body: ResponseBody, pipe: ReplyPipe) -> None:
-    """A pipe that is done holds whatever else comes."""
+    """Read what follows the last event, briefly, so that the connection can be used again."""
     size = 0
     with suppress(CallFailed, TimeoutError):
         async with asyncio.timeout(_LINGER_S):

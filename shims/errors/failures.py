@@ -6,7 +6,7 @@ One reader serves all dialects, because gateways wrap each other's errors and co
 import re
 from typing import Any
 
-from shims.errors.overflow import says_cache_is_full, says_overflow
+from shims.errors.overflow import says_cache_is_full, says_overflow, says_overflow_plainly
 from shims.jsonio import Malformed, dumps_text, loads_bounded
 from shims.model import Failure, Json
 
@@ -67,7 +67,10 @@ def from_doc(doc: Any, status: int | None = None) -> Failure:
     failure = Failure(status or _implied_status(labels, names, message), message, code=next(iter(names), ""))
     if says_cache_is_full(message):  # only the size of the request can show that it is to blame
         return Failure(max(failure.status, 500), message + _SHARED_CACHE_ADVICE, code=failure.code)
-    if failure.status not in _NEVER_OVERFLOW and any(map(says_overflow, [*names, message])):
+    overflows = [words for words in (*names, message) if says_overflow(words)]
+    if (status or 0) >= 500:  # it may well be an outage
+        overflows = list(filter(says_overflow_plainly, overflows))
+    if overflows and failure.status not in _NEVER_OVERFLOW:
         return as_overflow(failure)
     if hint := _RETRY_HINT.search(dumps_text(error)):
         failure.retry_after = float(hint[1]) / (1000 if hint[2] == "ms" else 1)

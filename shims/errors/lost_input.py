@@ -31,6 +31,7 @@ class PromptCut:
 @dataclass(frozen=True, slots=True)
 class ToolsDropped:
     counted: int
+    had_text: bool  # the reply that was made without them
 
 
 def lost_input(sent: Request, sent_bytes: int, reply: Reply, window: int | None) -> PromptCut | ToolsDropped | None:
@@ -48,7 +49,7 @@ def lost_input(sent: Request, sent_bytes: int, reply: Reply, window: int | None)
     if not is_gross:
         return None
     if _fits_without_tools(sent, reply, counted) and not (can_be_cut and _is_round(counted)):
-        return ToolsDropped(counted)
+        return ToolsDropped(counted, had_text=bool(reply.message.text))
     if can_be_cut and estimate - counted > _LEAST_LOSS and counted < by_size * _GROSS_LOSS:
         return PromptCut(estimate, counted, is_certain=True)
     return None

@@ -25,9 +25,12 @@ _WITH_THE_TEXT = (
 _FROM_A_PARSER = re.compile(
     r"(error parsing|failed to parse|incomplete|invalid|malformed)( \w+){0,2} (tool|function) call"
     # llama.cpp
-    r"|model produced output that does not match|Invalid diff: (now finding less tool calls|tool call mismatch)"
-    # Ollama's parsers of Qwen, GLM and Mistral pass on the bare errors of their JSON and XML readers.
-    r"|^failed to parse (JSON|XML): |^XML syntax error|^empty function name|^mismatched arg_key|^tool '\S+' not found"
+    r"|model produced output that does not match|Invalid diff: (now finding less tool calls|tool call mismatch)",
+    re.IGNORECASE,
+)
+# Ollama's parsers of Qwen, GLM and Mistral pass on the bare errors of their JSON and XML readers. So may a gateway.
+_FROM_OLLAMAS_PARSER = re.compile(
+    r"^failed to parse (JSON|XML): |^XML syntax error|^empty function name|^mismatched arg_key|^tool '\S+' not found"
     r"|^invalid character '.{1,6}' (after|in) |^expected element type <|^(EOF|unexpected end of JSON input)\Z",
     re.IGNORECASE,
 )
@@ -36,9 +39,11 @@ _OPENING = 300  # characters: a gateway puts its own words first, and what comes
 _MAX_CAUSE = 200
 
 
-def mistake_in(failure: Failure, request: Request) -> Mistake | None:
+def mistake_in(failure: Failure, request: Request, *, from_ollama: bool = False) -> Mistake | None:
     """None for any other failure, such as an outage or a connection that broke."""
     mistake = mistake_told_by(failure) if request.tools else None
+    if request.tools and from_ollama and failure.status >= 500 and _FROM_OLLAMAS_PARSER.search(failure.message):
+        mistake = _unparsed(failure.message)
     if mistake and _ALSO_OF_THE_HISTORY in failure.message and _has_a_broken_call(request):
         return None  # the model cannot put that right
     return mistake

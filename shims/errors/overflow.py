@@ -15,7 +15,7 @@ _INPUT = (
     r"|tokens? (in|of) (the |your )?request|request\b.{0,40}\btokens?\b|(total|model).{0,12}token|token (count|limit)"
 )
 _EXCESS = (
-    r"too.(long|lengthy|large|big|many|much)|oversize|exceed|overflow|(longer|larger|greater|bigger|more) than"
+    r"too.(long|lengthy|large|big|many|much)|oversize|exceed|overflow|(longer|larger|greater|bigger|more) than(?! one)"
     r"|(over|beyond|above|past) (the|this|its|what)"
     r"|(not|n't|cannot|no longer) (\w+ )?(fit|hold)|\bfull\b|out of (context|room|space)|shorte[nr]"
     r"|reduce the|length.{0,12} (is|of|should be|must be)\b|size is \d|limit.{0,12} reached|reached .{0,30}limit"
@@ -30,8 +30,11 @@ _TOO_MUCH_INPUT = re.compile(f"({_INPUT}).{{0,80}}({_EXCESS})|({_EXCESS}).{{0,80
 _OUTPUT = re.compile(r"\b(repl[yi]|answer|generat|output|completion)", re.IGNORECASE)
 _PLAINLY_INPUT = re.compile(r"context|prompt|input|messages|conversation|history", re.IGNORECASE)
 _ABOUT_CONTEXT = re.compile(r"context.(length|size|window|limit)|prompt is too long", re.IGNORECASE)
+_ABOUT_LENGTH = re.compile(r"tokens|too.long|(input|prompt).length", re.IGNORECASE)
 # Limits that a shorter conversation would not cure: those of an account, of a moment, or of one field.
-_NOT_NOW = re.compile(r"rate.?limit|per.(min|hour|day)|\b[TR]P[MD]\b|quota|credit|throttl|deadline|please wait", re.I)
+_NOT_NOW = re.compile(
+    r"rate.?limit|per.(min|hour|day)|\b[TR]P[MD]\b|quota|credit|throttl|deadline|please wait|queue|busy", re.I
+)
 _OTHER_LIMIT = re.compile(
     r"image|\bfile|audio|\bpdf|schema|\btools?\b(?! (result|output))|function|\bname\b|_id\b|\.id\b|string too long"
     r"|cache|\bstop\b|budget_tokens|max_?(completion_?|output_?|new_?)?tokens"
@@ -68,6 +71,18 @@ def says_overflow(words: str) -> bool:
     if only_about_output or not _TOO_MUCH_INPUT.search(words):
         return False
     return bool(_ABOUT_CONTEXT.search(words) or _SUM_OF_BOTH.search(words) or not _OTHER_LIMIT.search(words))
+
+
+def says_overflow_plainly(words: str) -> bool:
+    """For words that `says_overflow` takes: whether they could hardly be about anything else."""
+    return any(pattern.search(words) for pattern in (_SAID_OUTRIGHT, _ABOUT_CONTEXT, _ABOUT_LENGTH))
+
+
+def is_doubtful_overflow(failure: Failure, request: Request, window: int | None) -> bool:
+    """Whether only loose words speak of an overflow, and the size of the request speaks against it."""
+    if failure.kind != "overflow" or says_overflow_plainly(f"{failure.code} {failure.message}"):
+        return False
+    return _surely_fits(request_tokens(request), window)
 
 
 def says_cache_is_full(words: str) -> bool:

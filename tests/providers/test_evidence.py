@@ -7,9 +7,10 @@ import pytest
 from shims.errors.workarounds.reading import lacks_media
 from tests.commands import User
 from tests.harness import Fail, Say, Upstream, Usage
-from tests.harness.prompts import body_of, path_of
+from tests.harness.prompts import SCHEMA, body_of, path_of
 from tests.providers.scenes import IMAGE, agentlike, attempts_of, refusing
-from tests.relay.site import TOOLS, listing, site, tool_loop
+from tests.relay.site import TOOLS, WITH_FALLBACK, listing, site, tool_loop
+from tests.shims.conversations import PNG
 
 
 def in_session(lab, vendor, session, **fields):
@@ -158,3 +159,73 @@ def test_the_summary_of_run_says_that_a_loss_was_in_effect(tmp_path):
     with Upstream("chat", refusing(lambda seen: seen.images, "Cannot process the image")) as vendor:
         done = User(tmp_path).ok("run", "--upstream", vendor.url, "--", sys.executable, "-c", ask)
     assert "The model went without images" in done.stderr
+
+
+PICTURE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}}]}]
+FORCED = {"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "read"}}}
+
+
+@pytest.mark.parametrize(
+    ("error", "fields", "kept"),
+    [
+        ("Generation stopped after 1500 output tokens: time limit exceeded", {"max_tokens": 32000}, "32000"),
+        ("max_tokens is too large: 32000. Only 1200 tokens are left for this request", {"max_tokens": 32000}, "32000"),
+        ("Image not supported: progressive JPEG", {"messages": PICTURE}, "image_url"),
+        ("messages.0.content.1: image is not supported, convert it to PNG", {"messages": PICTURE}, "image_url"),
+        ("Invalid tool_choice: unknown function 'raed'", FORCED, "tool_choice"),
+        ("'stop' must be a list of at most 4 strings", {"stop": ["END"]}, "END"),
+        ("Invalid response from reasoning worker (high load)", {"reasoning_effort": "high"}, '"high"'),
+        ("Tool calling is not supported for requests that contain audio", {"tools": TOOLS}, '"tools"'),
+        (
+            "response_format: the grammar compiler is temporarily unavailable",
+            {"response_format": {"type": "json_object"}},
+            "json_object",
+        ),
+    ],
+)
+def test_one_error_takes_nothing_from_another_session(error, fields, kept):
+    with site() as at:
+        at.first.script = once(Fail(400, error))
+        at.post(session="a", **fields)
+        at.post(session="b", **fields)
+    assert kept in at.first.model_calls[-1].raw.decode()
+
+
+def test_one_conversation_is_not_three_when_its_tools_change():
+    with site() as at:
+        at.first.script = lambda seen: (
+            Fail(400, "could not read output: 1500 tokens")
+            if seen.max_tokens > 1500 and "mine" in seen.user_texts
+            else "Hi"
+        )
+        for n in range(3):
+            tools = [{"type": "function", "function": {"name": f"t{k}", "parameters": SCHEMA}} for k in range(n + 1)]
+            at.post(session="a", max_tokens=32000, tools=tools, messages=[{"role": "user", "content": "mine"}])
+        at.post(session="b", max_tokens=32000)
+    assert at.first.model_calls[-1].max_tokens == 32000
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (503, "Server busy: the prompt queue is full"),
+        (500, "Context size has been exceeded."),
+        (400, "The conversation has more than one system message"),
+    ],
+)
+def test_an_unrelated_error_trims_nothing_far_below_a_known_window(status, error):
+    with site("--on-overflow", "trim", publishes=listing(200_000)) as at:
+        at.first.script = once(Fail(status, error))
+        for turns in (41, 42):
+            at.post(tools=TOOLS, messages=tool_loop(turns, 1100))
+    assert [sum("removed to fit" in r for r in seen.results) for seen in at.first.model_calls][-1] == 0
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [(503, "Server busy: the prompt queue is full"), (500, "Context size has been exceeded.")]
+)
+def test_an_outage_on_a_tiny_prompt_goes_to_the_fallback(status, error):
+    with site(config=WITH_FALLBACK, publishes=listing(200_000)) as at:
+        at.first.script = lambda seen: Fail(status, error)
+        answer = at.post()
+    assert answer.status_code == 200, answer.text

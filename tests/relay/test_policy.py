@@ -16,6 +16,7 @@ from shims.request.steps.prompted import ToolsAsText
 from shims.request.steps.trim import plan_trim
 from tests.harness import Fail, Say, Usage
 from tests.harness.prompts import SCHEMA
+from tests.harness.replies import Unparsed
 from tests.harness.slips import TEXT_FORMS
 from tests.relay.lab import notes_of
 from tests.relay.site import (
@@ -235,3 +236,66 @@ def test_a_trimmed_result_keeps_its_cache_mark():
     doc = {"messages": [{"role": "user", "content": results}]}
     DIALECTS["messages"].replace_results(doc, {0: "short", 1: "short"})
     assert dumps(doc).count(b"ephemeral") == dumps(doc).count(b"short") == 2
+
+
+# Where corrections, fallbacks and taps meet.
+
+TOOLS_OF = {
+    "messages": [{"name": "read", "input_schema": SCHEMA}],
+    "responses": [{"type": "function", "name": "read", "parameters": SCHEMA}],
+}
+LLAMA_CPP = {"/props": {"default_generation_settings": {"n_ctx": 32768}}}
+
+
+def test_a_correction_keeps_a_responses_input_that_is_a_string():
+    with site(dialect="responses") as at:
+        at.first.script = [Unparsed("ollama"), Say(calls=[READ])]
+        answer = at.post("responses", tools=TOOLS_OF["responses"], input="Read my diary")
+    assert answer.status_code == 200, answer.text
+    assert b"Read my diary" in at.first.model_calls[1].raw
+
+
+def test_a_correction_takes_no_reasoning_state_to_the_fallback():
+    with site(config=WITH_FALLBACK, dialect="messages") as at:
+        at.first.script, at.second.script = [Say(reasoning="Hm", calls=[BROKEN]), Fail(503)], [Say(calls=[READ])]
+        at.post(stream=True, tools=TOOLS, reasoning_effort="high").raise_for_status()
+    assert at.second.model_calls and not at.second.refusals and not at.second.model_calls[0].signatures
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_a_fallback_that_is_set_up_wrongly_leaves_the_outage_retryable(status):
+    with site(config=WITH_FALLBACK) as at:
+        at.first.script, at.second.script = [Fail(429)], [Fail(status)]
+        assert at.post().status_code == 429
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_good_answer_is_given_once_when_the_tools_seem_dropped(stream):
+    with site() as at:
+        at.first.script = lambda seen: Say("Paris.", usage=Usage(20, 5))
+        answer = at.post(stream=stream, tools=LARGE_TOOLS)
+    assert answer.text.count("Par") == 1
+
+
+@pytest.mark.parametrize("server", ["ollama", "llama.cpp"])
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+def test_a_parse_error_in_mid_stream_is_corrected_on_a_tap(dialect, server):
+    with site(dialect=dialect, publishes=ollama(32768) if server == "ollama" else LLAMA_CPP) as at:
+        at.first.script = [Unparsed(server, text="Reading."), Say(calls=[READ])]
+        at.post(dialect, stream=True, tools=TOOLS_OF[dialect])
+    assert len(at.first.model_calls) == 2
+
+
+@pytest.mark.parametrize("error", ["EOF", "unexpected end of JSON input", "Failed to parse JSON: bad gateway page"])
+def test_a_gateways_502_is_an_outage_and_no_mistake(error):
+    with site(config=WITH_FALLBACK) as at:
+        at.first.script = lambda seen: Fail(502, error)
+        assert at.post(tools=TOOLS).status_code == 200
+
+
+def test_nothing_is_trimmed_for_a_window_that_has_been_enlarged():
+    with site("--on-overflow", "trim", publishes=ollama(4096)) as at:
+        at.post()
+        at.first.publishes = ollama(65536)
+        at.post(tools=TOOLS, messages=tool_loop(8, 1000))
+    assert not any("removed to fit" in result for result in at.first.model_calls[-1].results)

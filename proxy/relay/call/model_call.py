@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from proxy.agents import Caller, stopping
-from proxy.base.call_errors import ErrorResponse
+from proxy.base.call_errors import CallFailed, ErrorResponse
 from proxy.base.inbound import Inbound
 from proxy.relay.call.policy import Policy
 from proxy.relay.upstreams.routing import Destination
@@ -29,7 +29,7 @@ class Fallbacks:
 
     primary: Destination
     untried: tuple[Destination, ...]
-    outage: Failure | None = None  # the first that the call has met
+    outage: CallFailed | None = None  # the first that the call has met
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +98,8 @@ class ModelCall:
         return self.destination.upstream.is_vendor and not (self.destination.is_pinned or self.is_on_chosen_model)
 
     def sent_to(self, destination: Destination) -> "ModelCall":
-        return replace(self, destination=destination, progress=None, dropped_tools=None)
+        corrections = tuple(replace(correction, is_native=False) for correction in self.corrections)
+        return replace(self, destination=destination, corrections=corrections, progress=None, dropped_tools=None)
 
     def with_correction(self, correction: Correction) -> "ModelCall":
         """The follow-up that tells the model of an unrepairable tool call."""

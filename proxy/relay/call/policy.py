@@ -13,4 +13,4 @@ class Policy:
     tool_calls: Literal["native", "prompted", "auto"] = "native"  # auto: native, until it shows that they do not work
     repairs: bool = False
     trims: bool = False
-    inlines_references: bool = False  # in tools' schemas, for a server that would drop them
+    server: str = ""  # its kind, if that is known

@@ -33,7 +33,7 @@ def decide(settings: Settings, call: ModelCall, facts: ServerFacts) -> Policy:
         tool_calls=_tool_calls(settings, facts, is_chosen=is_chosen),
         repairs=settings.repair == "on" and (is_chosen or settings.tool_calls == "prompted"),
         trims=_trims(settings, call),
-        inlines_references=facts.server == OLLAMA,
+        server=facts.server,
     )
 
 
@@ -56,7 +56,7 @@ def _trims(settings: Settings, call: ModelCall) -> bool:
 
 def as_sent(call: ModelCall, policy: Policy, workarounds: Workarounds) -> ModelCall:
     steps = _steps(call, policy, workarounds)
-    if not (steps or workarounds or policy.output_cap or policy.inlines_references):
+    if not (steps or workarounds or policy.output_cap or policy.server == OLLAMA):
         return call
     return replace(call, destination=_destination(call, policy, workarounds), steps=steps)
 
@@ -129,7 +129,7 @@ def _destination(call: ModelCall, policy: Policy, workarounds: Workarounds) -> D
         upstream = replace(upstream, dialect=DIALECTS[dialect])
     if policy.output_cap and not profile.max_output_tokens:
         profile = msgspec.structs.replace(profile, max_output_tokens=policy.output_cap)
-    if policy.inlines_references:
+    if policy.server == OLLAMA:  # it drops $ref from a schema
         profile = Without(Feature.REFERENCES).applied(profile)
     profile = adapted(profile, workarounds)
     if not call.understood or call.request.continues or call.request.provider_state:

@@ -29,6 +29,7 @@ _UNLOADED_FOR_S = 1  # the first call loads the model
 _KEPT_WHILE_UNLOADED_S = 24 * 3600  # a model that was unloaded most often comes back the same
 _SIZE_IS_EVIDENCE_FOR_MS = 3600 * 1000
 _MODELS = 256
+_NOTHING = ServerFacts()
 _WHO = {
     Scope.MODEL: "calls",
     Scope.SHAPE: "calls with these tools and options",
@@ -51,7 +52,7 @@ class ModelKnowledge:
 
     def known_facts(self, destination: Destination) -> ServerFacts:
         """Without asking."""
-        said = self._last.get(_key(destination), ServerFacts())
+        said = self._last.get(_key(destination), _NOTHING)
         if window := destination.upstream.context_window:
             return ServerFacts(window) | said
         return said
@@ -105,7 +106,7 @@ class ModelKnowledge:
         said = await Probe(destination, client, inbound).facts(load=load)
         key = _key(destination)
         self._fresh[key] = said
-        self._last[key] = said if said.window else said | self._last.get(key, ServerFacts())
+        self._last[key] = said if said.window else said | self._last.get(key, _NOTHING)
         return said
 
     # What its answers have shown.

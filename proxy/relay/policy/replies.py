@@ -16,6 +16,7 @@ from shims.errors.workarounds.learned import LearnedWorkaround
 from shims.model import Reply
 from shims.notes import CautionKind
 from shims.reply.pipes import PipeConfig
+from shims.reply.pipes.filters import OnlyCalls
 from shims.reply.repairs import RepairContext, repairs_for
 from shims.reply.repairs.calls import Limits
 from shims.reply.repairs.text_calls import TextCalls
@@ -24,6 +25,7 @@ from shims.tokens import request_tokens
 
 _MAX_CORRECTIONS = 2
 _REFUSE_A_LONG_PROMPT = (LLAMA_CPP, VLLM)  # so a reply from one of them shows that the prompt was read whole
+_PARSE_CALLS_THEMSELVES = (OLLAMA, LLAMA_CPP)
 _LEAST_TRIM_CHANGE = 0.9  # each new budget costs the server's prefix cache, so small changes are not made
 _MORE_WITH_TOOLS = 1.2
 _NATIVE_TOOLS = Workaround(NativeTools(), Scope.MODEL)
@@ -49,17 +51,32 @@ class AcceptedAttempt:
         """The source's way to read the reply, with the filters that the policy adds."""
         request, writer = self.call.request, self.call.inbound.dialect.writer
         policy, calls_are_text = self.progress.policy, has_tools_as_text(self.sent)
-        if calls_are_text or self.call.corrections:  # the reply is not to the client's own request
+        if calls_are_text or self.call.corrections or self._may_need_taking_over():
             config = replace(config, verbatim=False)
         cap = min(filter(None, (request.max_tokens, config.profile.max_output_tokens)), default=None)
         limits = Limits(cap, policy.window)
         if policy.repairs and (writer.CAN_TAKE_OVER or not config.verbatim):
             accepted = [each for correction in self.call.corrections for each in correction.reply.message.calls]
-            context = RepairContext(limits, calls_are_text, writer.WANTS_INTEGERS, accepted, self._hides_errors(config))
-            return replace(config, forgiving=True, filters=repairs_for(request, context))
-        if calls_are_text and request.tools:
-            return replace(config, filters=[partial(TextCalls, limits=limits, expected=True)])
+            hides_errors = policy.server == OLLAMA and config.dialect.name != "chat"  # where its stream has a sign
+            context = RepairContext(limits, calls_are_text, writer.WANTS_INTEGERS, accepted, hides_errors)
+            config = replace(config, forgiving=True, filters=repairs_for(request, context))
+        elif calls_are_text and request.tools:
+            config = replace(config, filters=[partial(TextCalls, limits=limits, expected=True)])
+        if self.call.dropped_tools and self.call.dropped_tools.had_text and self.call.shape != "whole":
+            config = replace(config, filters=[*config.filters, OnlyCalls])  # the client has an answer in words already
         return config
+
+    def _may_need_taking_over(self) -> bool:
+        """Whether a tap's reply must be ours from its start, since a correction could not follow its own frames."""
+        policy, call = self.progress.policy, self.call
+        if call.inbound.dialect.writer.CAN_TAKE_OVER or not (self.sent.is_tap and call.request.tools):
+            return False
+        if not (policy.repairs and policy.server in _PARSE_CALLS_THEMSELVES):
+            return False
+        self.record.notes.add(
+            "repaired", f"the reply is written anew, so that a call that {policy.server} breaks off can be corrected"
+        )
+        return True
 
     async def check(self, reply: Reply, can_follow_up: bool) -> ModelCall | None:
         """Learn what the reply shows, and return a follow-up if one would get the client a better reply."""
@@ -83,10 +100,6 @@ class AcceptedAttempt:
         elif policy.trims:
             self._calibrate_trim(reply)
         return None
-
-    def _hides_errors(self, config: PipeConfig) -> bool:
-        """In the chat dialect, Ollama's stream has a sign of its own for that."""
-        return self.knowledge.known_facts(self.call.destination).server == OLLAMA and config.dialect.name != "chat"
 
     async def _lost_input(self, reply: Reply) -> PromptCut | ToolsDropped | None:
         destination, inbound = self.call.destination, self.call.inbound

@@ -18,6 +18,7 @@ from proxy.relay.call.model_call import ModelCall, Progress
 from proxy.relay.call.policy import Policy
 from proxy.relay.call.record import CallRecord
 from proxy.relay.policy.decision import as_candidate, as_sent, decide, trimmed_results
+from proxy.relay.policy.errors import error_for_client, reworded, without_doubtful_overflow
 from proxy.relay.policy.knowledge import ModelKnowledge
 from proxy.relay.policy.replies import AcceptedAttempt, may_correct
 from proxy.relay.sources.source import SendAgain, Source, SourceResponse
@@ -30,7 +31,7 @@ from shims.errors.mistakes import mistake_in
 from shims.errors.overflow import only_size_is_left
 from shims.errors.workarounds.changes import TrimTo
 from shims.errors.workarounds.learned import RequestKey
-from shims.errors.workarounds.reading import gist, is_refusal
+from shims.errors.workarounds.reading import is_refusal
 from shims.errors.workarounds.search import Search, SearchLimits
 from shims.model import End, Failure, Mistake, Reply
 from shims.request.steps.correction import Correction
@@ -54,10 +55,12 @@ class Adapting:
         try:
             response = await self._inner.open(sent, record)
         except ErrorResponse as error:
-            if progress.policy.repairs and (mistake := mistake_in(error.failure, call.request)):
+            policy = progress.policy
+            mistake = mistake_in(error.failure, call.request, from_ollama=policy.server == OLLAMA)
+            if mistake and policy.repairs:
                 self._after_acceptance(call, progress, model, record)  # the model ran, so the request was taken
                 raise _after_mistake(call, mistake) from None
-            progress.errors.append(error)
+            progress.errors.append(without_doubtful_overflow(error, sent, policy))
             raise await self._after_error(call, sent, progress, model) from None
         except UpstreamUnreachable:
             self._knowledge.doubt_facts(call.destination)
@@ -70,11 +73,7 @@ class Adapting:
 
     async def _begin(self, call: ModelCall, model: ModelKey) -> Progress:
         """Decide how the call is treated here. Its further attempts at this destination keep to that."""
-        if call.is_with_own_vendor:
-            facts = ServerFacts(call.destination.upstream.context_window)
-        else:
-            facts = await self._knowledge.facts_for_a_call(call.destination, call.inbound)
-        policy = decide(self._settings, call, facts)
+        policy = await self._policy_for(call)
         if policy.tool_calls == "prompted" and self._settings.tool_calls == "auto" and call.request.tools:
             news = "takes no tools (its chat template has no place for them); they go in the system prompt"
             self._warnings.once(f"{model.model} at {model.upstream} {news}")
@@ -93,10 +92,20 @@ class Adapting:
         search = Search(key, learned, tested, limits, partial(as_candidate, call, policy))
         return Progress(policy, search)
 
+    async def _policy_for(self, call: ModelCall) -> Policy:
+        destination = call.destination
+        if call.is_with_own_vendor:
+            return decide(self._settings, call, ServerFacts(destination.upstream.context_window))
+        policy = decide(self._settings, call, await self._knowledge.facts_for_a_call(destination, call.inbound))
+        if policy.server and trimmed_results(as_sent(call, policy, ())):  # its window may have been enlarged since
+            await self._knowledge.ask_now(destination, call.inbound)
+            return decide(self._settings, call, self._knowledge.known_facts(destination))
+        return policy
+
     async def _refuse_if_it_would_be_cut(self, sent: ModelCall, policy: Policy) -> None:
         """Ollama drops the oldest messages to fit its window and says nothing, where other servers refuse."""
         destination = sent.destination
-        if not (policy.window and self._knowledge.known_facts(destination).server == OLLAMA):
+        if not (policy.window and policy.server == OLLAMA):
             return
         if not surely_exceeds(sent.after_steps, policy.window):
             return
@@ -129,12 +138,12 @@ class Adapting:
         if search.advance(failure):
             return again
         if overflow := search.overflow_in(failure):
-            return error if overflow is failure else _reworded(error, overflow)
+            return error if overflow is failure else reworded(error, overflow)
         if await self._is_probably_too_large(sent, failure, progress.policy, model):
-            return again if search.trim(failure) else _reworded(error, as_overflow(failure))
+            return again if search.trim(failure) else reworded(error, as_overflow(failure))
         if hopeless := search.conclusion_on_giving_up():
             self._knowledge.learn(model, search.key, [hopeless])
-        return _error_for_client(progress.errors, search.unexplained)
+        return error_for_client(progress.errors, search.unexplained)
 
     async def _is_probably_too_large(self, sent: ModelCall, failure: Failure, policy: Policy, model: ModelKey) -> bool:
         """For a refusal that no plainer request got round."""
@@ -174,19 +183,3 @@ def _note_losses(call: ModelCall, progress: Progress, record: CallRecord) -> Non
     if losses:
         text = f"the model went without {some_of(losses)}, since its upstream did not take a request with that"
         record.notes.caution("workaround", f"{text}. `shimtap doctor` shows why, and `doctor --forget` tries again")
-
-
-def _error_for_client(errors: list[ErrorResponse], unexplained: Failure | None) -> ErrorResponse:
-    """The upstream's own, byte for byte, unless the attempts have shown more than it says."""
-    last = errors[-1]
-    if not is_refusal(last.failure):
-        return last
-    if unexplained and gist(unexplained.message) != gist(last.failure.message):
-        message = f"{unexplained.message} [shimtap sent a plainer request too, and got: {last.failure.message}]"
-        return _reworded(last, Failure(unexplained.status, message, code=unexplained.code))
-    # The earliest to say so answers the request that is most like the client's.
-    return next(error for error in errors if gist(error.failure.message) == gist(last.failure.message))
-
-
-def _reworded(error: ErrorResponse, failure: Failure) -> ErrorResponse:
-    return ErrorResponse(failure, failure.status, error.headers, error.body, verbatim=False)

@@ -9,11 +9,13 @@ import msgspec
 from cachetools import TTLCache
 
 from proxy.base.call_errors import CallFailed, ErrorResponse, StreamCut, UpstreamTimeout, UpstreamUnreachable
+from proxy.base.once import Warnings
 from proxy.base.terminal import one_line
 from proxy.relay.call.model_call import Fallbacks, ModelCall
 from proxy.relay.call.record import CallRecord
 from proxy.relay.sources.source import SendAgain, Source, SourceResponse
 from proxy.relay.upstreams.routing import Destination, Upstreams
+from shims.errors.failures import MODEL_NOT_FOUND
 from shims.fitting.fit import Untranslatable
 from shims.model import Failure
 
@@ -21,6 +23,7 @@ log = logging.getLogger("shimtap")
 
 STAY_S = 600  # each change of upstream costs a session its prompt cache and its reasoning state
 _SESSIONS = 4096
+_NO_ACCESS = (401, 402, 403, 404)
 
 
 class Fallback:
@@ -29,6 +32,7 @@ class Fallback:
     def __init__(self, upstreams: Upstreams, inner: Source, clock: Callable[[], float] = time.monotonic) -> None:
         self._upstreams = upstreams
         self._inner = inner
+        self._warnings = Warnings()
         # By session, and by the primary's upstream and model: the name of the fallback that the session stays with.
         self._stays: TTLCache[tuple[str, str], str] = TTLCache(_SESSIONS, STAY_S, timer=clock)
 
@@ -41,14 +45,20 @@ class Fallback:
         try:
             response = await self._inner.open(call, record)
         except CallFailed as error:
-            if not _is_outage(error):
+            is_unusable = call.destination is not fallbacks.primary and _is_set_up_wrongly(error)
+            if not (is_unusable or _is_outage(error)):
                 raise
-            outage = fallbacks.outage or error.failure
+            if is_unusable:
+                cause = record.scrubber.text(f"{error.failure.status}: {error.failure.message}")
+                self._warnings.once(f"the fallback {_name(call.destination)} cannot be used: {cause}")
+            # The client can wait out an outage, which a fallback's own trouble would hide from it.
+            for_client = (fallbacks.outage or error) if is_unusable else error
             reason = f"{_name(call.destination)} failed with {error.failure.status}"
-            elsewhere = _first_possible(replace(call, reason=reason), replace(fallbacks, outage=outage))
+            rest = replace(fallbacks, outage=fallbacks.outage or error)
+            elsewhere = _first_possible(replace(call, reason=reason), rest)
             if elsewhere is None:
-                raise
-            raise SendAgain(elsewhere, error) from None
+                raise for_client from None
+            raise SendAgain(elsewhere, for_client) from None
         self._answered(call, fallbacks, record)
         return response
 
@@ -68,7 +78,7 @@ class Fallback:
         key = (call.session, primary)
         if fallbacks.outage and self._stays.get(key) != chosen:
             self._stays[key] = chosen
-            _log_move(call.session, chosen, fallbacks.outage, record)
+            _log_move(call.session, chosen, fallbacks.outage.failure, record)
         if call.destination is not fallbacks.primary:
             record.call.fallback = True
             record.notes.add("forced", f"the fallback {chosen} in place of {primary}")
@@ -88,6 +98,10 @@ def _is_outage(error: CallFailed) -> bool:
     if isinstance(error, ErrorResponse):
         return error.failure.status == 429 or error.failure.status >= 500
     return isinstance(error, UpstreamUnreachable | UpstreamTimeout | StreamCut)
+
+
+def _is_set_up_wrongly(error: CallFailed) -> bool:
+    return error.failure.status in _NO_ACCESS or error.failure.code == MODEL_NOT_FOUND
 
 
 def _standing_in(fallback: Destination, call: ModelCall) -> Destination:

@@ -1,4 +1,4 @@
-"""The one place where a call is sent again."""
+"""The one place where a failed attempt is followed by another. A follow-up to a reply starts from here too."""
 
 from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.record import CallRecord

@@ -78,7 +78,7 @@ def _tools(visit: Visit) -> Check:
         return visit.check(name, "failed", f"the result was refused: {failure.message}", advice)
     done = f"called {calls[0].name} and took its result"
     if CALL_TAG.encode() in asked.bodies[upstream_request(len(asked.detail.attempts) - 1)]:
-        advice = "nothing is needed; with native tool calling (llama-server --jinja) a model makes fewer slips"
+        advice = "nothing is needed; with native tool calling (llama-server --jinja) a model makes fewer mistakes"
         return visit.check(name, "warning", f"{done}, with the tools given as text", advice)
     if asked.call.repairs:
         advice = "nothing is needed; the server's tool parser for this model would spare the repair"

@@ -16,6 +16,7 @@ from shims.errors.workarounds.changes import (
     WithoutField,
 )
 from shims.errors.workarounds.named import KnownRefusal, by_content
+from shims.errors.workarounds.reading import blames_the_model
 from shims.profile import Feature
 
 _ORDER_OF_ROLES = r"must alternate|role .user. after role .tool.|system message must be"
@@ -25,7 +26,9 @@ REFUSALS = Refusals(
     rules=(
         *named.FIRST,
         KnownRefusal(r"v1/responses|responses (api|endpoint)", InDialect("responses")),
-        KnownRefusal(r"tools.*reasoning.effort.{0,12}none", Without(Feature.THINKING_WITH_TOOLS)),
+        KnownRefusal(
+            r"tools.*reasoning.effort.{0,12}none", Without(Feature.THINKING_WITH_TOOLS), is_stated_by=blames_the_model
+        ),
         KnownRefusal(r"stream_options|include_usage", WithoutField("stream_options")),
         KnownRefusal(_LACKS_REASONING, ReasoningInEveryTurn()),
         KnownRefusal(r"reasoning_content|messages.{0,40}\breasoning\b", Without(Feature.EARLIER_REASONING)),

@@ -43,12 +43,12 @@ def _route(path: str, query: Mapping[str, str]) -> Route | None:
     return Route("count" if method == "countTokens" else "generate", prefix, model, "whole")
 
 
-def _likeness(clues: DialectHints) -> DialectMatch:
-    in_own_place = "x-goog-api-key" in clues.keys or "key" in clues.keys
-    has_own_form = clues.keys.get("authorization", "").startswith(("AIza", "ya29."))
-    if in_own_place or has_own_form or "x-goog-api-client" in clues.headers:
+def _match(hints: DialectHints) -> DialectMatch:
+    in_own_place = "x-goog-api-key" in hints.keys or "key" in hints.keys
+    has_own_form = hints.keys.get("authorization", "").startswith(("AIza", "ya29."))
+    if in_own_place or has_own_form or "x-goog-api-client" in hints.headers:
         return DialectMatch.KEY
-    return DialectMatch.PATH if _OWN_PATH.match(clues.path) else DialectMatch.NONE
+    return DialectMatch.PATH if _OWN_PATH.match(hints.path) else DialectMatch.NONE
 
 
 def _vendor_url(route: Route) -> str:
@@ -92,7 +92,7 @@ DIALECT = Dialect(
     telemetry_provider="gcp.gemini",
     telemetry_operation="generate_content",
     route=_route,
-    likeness=_likeness,
+    match=_match,
     models_path=re.compile(r"(?:/projects/[^/]+/locations/[^/]+)?(?:/publishers/[^/]+)?/models(?:/(.+))?"),
     decode=decode,
     history_field="contents",

@@ -27,10 +27,10 @@ def _route(path: str, query: Mapping[str, str]) -> Route | None:
     return None
 
 
-def _likeness(clues: DialectHints) -> DialectMatch:
-    if "anthropic-version" in clues.headers:
+def _match(hints: DialectHints) -> DialectMatch:
+    if "anthropic-version" in hints.headers:
         return DialectMatch.OWN_HEADER
-    has_our_key = "x-api-key" in clues.keys or clues.keys.get("authorization", "").startswith("sk-ant-")
+    has_our_key = "x-api-key" in hints.keys or hints.keys.get("authorization", "").startswith("sk-ant-")
     return DialectMatch.KEY if has_our_key else DialectMatch.NONE
 
 
@@ -58,7 +58,7 @@ DIALECT = Dialect(
     vendor="anthropic",
     telemetry_provider="anthropic",
     route=_route,
-    likeness=_likeness,
+    match=_match,
     decode=decode,
     history_field="messages",
     transcript=MessagesTranscript,

@@ -28,8 +28,8 @@ def _route(path: str, query: Mapping[str, str]) -> Route | None:
     return Route("generate", "/v1" + _PATH) if path.endswith(_PATH) else None
 
 
-def _likeness(clues: DialectHints) -> DialectMatch:
-    return DialectMatch.PATH if _PATH in clues.path else DialectMatch.NONE
+def _match(hints: DialectHints) -> DialectMatch:
+    return DialectMatch.PATH if _PATH in hints.path else DialectMatch.NONE
 
 
 def _not_found(reply_id: str) -> Failure:
@@ -48,7 +48,7 @@ DIALECT = Dialect(
     vendor="openai",
     telemetry_provider="openai",
     route=_route,
-    likeness=_likeness,
+    match=_match,
     decode=decode,
     history_field="input",
     transcript=ResponsesTranscript,

@@ -119,7 +119,7 @@ class RequestKey:
         if learned.is_proven or scope in (learned.scope, Scope.CONVERSATION):
             return None
         alike = [each for each in (learned, *earlier) if each.changes == learned.changes]
-        conversations = {each.applies_to for each in alike if each.scope is Scope.CONVERSATION}
+        conversations = {each.applies_to.partition("/")[0] for each in alike if each.scope is Scope.CONVERSATION}
         if len(conversations) < _CONVERSATIONS_TO_WIDEN:
             return None
         wider = self._learned(learned.workarounds, learned.refusal, scope)
@@ -151,8 +151,8 @@ class RequestKey:
 
     @cached_property
     def _conversation(self) -> str:
-        """A session also has side calls and subagents, which open otherwise."""
-        return _digest(Scope.CONVERSATION, [self.session, self._shape, self.request.messages[:1]])
+        """A session also has side calls and subagents, which open otherwise. After the slash is its present shape."""
+        return f"{_digest(Scope.CONVERSATION, [self.session, self.request.messages[:1]])}/{self._shape}"
 
 
 def workarounds_in(learned: Iterable[LearnedWorkaround]) -> Workarounds:

@@ -20,7 +20,7 @@ from shims.errors.workarounds.changes import (
     WithoutField,
     Workaround,
 )
-from shims.errors.workarounds.reading import blames_the_model, lacks_media
+from shims.errors.workarounds.reading import blames_the_model, has_a_condition, lacks_media, states_a_rule
 from shims.fitting import efforts
 from shims.profile import Feature
 
@@ -33,15 +33,15 @@ class KnownRefusal:
     change: Change
     scope: Scope = Scope.MODEL
     scope_if_lacking: Scope | None = None  # for an error that blames the model, not the request's content
-    states_the_rule: Callable[[str], bool] = blames_the_model
+    is_stated_by: Callable[[str], bool] = states_a_rule
 
     def __call__(self, message: str, sent: CandidateRequest) -> Iterator[Workaround]:
         if not re.search(self.error, message, re.IGNORECASE):
             return
-        if self.states_the_rule(message):
-            yield Workaround(self.change, self.scope_if_lacking or self.scope, is_stated=True)
-        else:
-            yield Workaround(self.change, self.scope)
+        is_stated = self.is_stated_by(message)
+        is_lacking = is_stated or (blames_the_model(message) and not self.change.is_loss_for(sent.request))
+        scope = self.scope_if_lacking if is_lacking else None
+        yield Workaround(self.change, scope or self.scope, is_stated)
 
 
 def by_content(error: str, change: Change, scope: Scope = Scope.SHAPE) -> KnownRefusal:
@@ -51,7 +51,7 @@ def by_content(error: str, change: Change, scope: Scope = Scope.SHAPE) -> KnownR
 
 def _of_media(error: str, feature: Feature) -> KnownRefusal:
     """Most such refusals are of one bad file, which says nothing of another conversation's."""
-    return KnownRefusal(error, Without(feature), Scope.CONVERSATION, Scope.MODEL, states_the_rule=lacks_media)
+    return KnownRefusal(error, Without(feature), Scope.CONVERSATION, Scope.MODEL, is_stated_by=lacks_media)
 
 
 # In order of blame: top_p goes first where only one of the two is allowed.
@@ -72,7 +72,7 @@ _EFFORT_WORD = re.compile(rf"(?<!too )(?<!so )\b({'|'.join(efforts.SCALE)})\b(?!
 _ABOUT_REASONING = re.compile(r"effort|reasoning|thinking|budget", re.IGNORECASE)
 _ALWAYS_REASONS = re.compile(r"mandatory|(cannot|can't) be (disabled|turned off)|only works in thinking|disabled", re.I)
 _ABOUT_A_VALUE = re.compile(r"\b(values?|level|enum|one of)\b", re.IGNORECASE)
-_LISTS_OR_REFUSES = re.compile(r"support|must be|should be|one of|expected|allowed|valid|\buse\b", re.IGNORECASE)
+_LISTS_OR_REFUSES = re.compile(r"support|must be|should be|one of|\b(allowed|valid) (values|levels)", re.IGNORECASE)
 _ABOUT_OUTPUT = re.compile(r"tokens\b|\b(output|completion|generat|repl[yi]|answer|response length)", re.IGNORECASE)
 _NAMES_THE_CAP = re.compile(r"max_?\w*tokens|(output|completion) tokens|output (length|limit|cap)", re.IGNORECASE)
 _GIVES_A_LIMIT = re.compile(
@@ -106,7 +106,7 @@ def nearest_effort(message: str, sent: CandidateRequest) -> Iterator[Workaround]
     if len(named) < 2 and not _ABOUT_REASONING.search(message):
         return
     must_reason = effort == efforts.OFF and bool(_ALWAYS_REASONS.search(message))
-    is_stated = must_reason or bool(_LISTS_OR_REFUSES.search(message))
+    is_stated = must_reason or len(named - {effort}) > 1 or bool(_LISTS_OR_REFUSES.search(message))
     if named - {effort, efforts.OFF}:
         listed = tuple(each for each in efforts.SCALE if each in named - {effort})
         yield Workaround(OnlyEfforts(listed), Scope.MODEL, is_stated=is_stated)
@@ -128,7 +128,8 @@ def lower_cap(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
     is_about_output = bool(_ABOUT_OUTPUT.search(message)) and (gives_a_limit or "tokens" in message.lower())
     if lower and (names_the_cap or is_about_output):
         is_exclusive = "(exclusive)" in message
-        yield Workaround(CapAt(max(lower) - is_exclusive), Scope.MODEL, is_stated=names_the_cap and gives_a_limit)
+        is_stated = names_the_cap and gives_a_limit and not has_a_condition(message)
+        yield Workaround(CapAt(max(lower) - is_exclusive), Scope.MODEL, is_stated)
 
 
 def cap_that_leaves_room(message: str, sent: CandidateRequest) -> Iterator[Workaround]:

@@ -42,7 +42,9 @@ _MEDIA = (
     r"(input[_ ])?(image|vision|multi.?modal|file|pdf|document|audio|video)s?"
     r"(_url|[_ ](inputs?|content|messages?|blocks?|parts?|uploads?|modality))*"
 )
-_OF_THE_MODEL = r"\W*($|(for|by|in|on|with) (this |the |certain |the selected )?(\S+ )?(model|endpoint|api))|[.,;:]| - "
+_OF_THE_MODEL = (
+    r"\W*($|(for|by|in|on|with) (this |the |certain |the selected )?(\S+ )?(model|endpoint|api))|\.( |$)| - hint"
+)
 _LACKS_MEDIA = re.compile(
     rf"(not|n't) (support|accept|take) ['\"`]?{_MEDIA}({_OF_THE_MODEL})"
     rf"|(^|[.:;] )['\"`]?{_MEDIA}['\"`]? (is |are )?(not |un|only )(supported|enabled)({_OF_THE_MODEL})"
@@ -50,7 +52,16 @@ _LACKS_MEDIA = re.compile(
     r"|text.only|not an? (multi.?modal|vision)",
     re.IGNORECASE,
 )
-_CONDITION = re.compile(r"\b(when|while|unless|together|combin\w+|stream\w*|with (?!(this|the) model))", re.IGNORECASE)
+_OF_THE_SERVER = re.compile(
+    r"\b(models?|endpoints?|api|server|provider|deployment)\b|extra inputs"
+    r"|(unknown|unrecognized|unsupported) (request )?(parameter|argument|field|variant)",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(
+    r"\b(when|while|unless|if|together|combin\w+|stream\w*|with(?! (this|the) model)|(this|for) requests?"
+    r"|left|remain\w*|temporar\w+|currently|now|time(out)?)\b",
+    re.IGNORECASE,
+)
 _ECHO = re.compile(r"""["']input["']: ?[{\[]""")
 _VARYING = re.compile(r"\S*\d\S*")
 _POINTER = re.compile(r"(?<![a-z_])[a-z_]+(?:\[\d+\]|\.\d+)(?:\.[a-zA-Z_]+|\[\d+\]|\.\d+)+")
@@ -91,13 +102,18 @@ def blames_the_model(message: str) -> bool:
     return bool(_LACKS.search(message)) and not _POINTS_INTO_CONTENT.search(message)
 
 
+def states_a_rule(message: str) -> bool:
+    """Whether the error says that this model or API never takes the thing, and not only that this request cannot."""
+    return blames_the_model(message) and bool(_OF_THE_SERVER.search(message)) and not has_a_condition(message)
+
+
 def lacks_media(message: str) -> bool:
     """Whether the model takes no such media at all. A word that narrows the kind, such as "animated", says less."""
-    return bool(_LACKS_MEDIA.search(message))
+    return bool(_LACKS_MEDIA.search(message)) and not has_a_condition(message.partition(" - hint")[0])
 
 
 def has_a_condition(message: str) -> bool:
-    """Whether what is refused is refused only together with something else."""
+    """Whether the refusal holds only for the moment, for this request, or together with something else."""
     return bool(_CONDITION.search(message))
 
 

@@ -34,7 +34,7 @@ class ClientStream:
         self._writer = dialect.writer(request, shape, identity, notes)
         self._written = _Written.NOTHING
         self._events: list[Content] = []
-        self._sequel_start = 0  # in the events
+        self._follow_up_start = 0  # in the events
         self._calls = 0
         self._gap = ""  # goes before the next text
 
@@ -56,8 +56,8 @@ class ClientStream:
 
     @property
     def latest_parts(self) -> list[Content]:
-        """Those since `begin_sequel`."""
-        return fold(self._events[self._sequel_start :])
+        """Those since `begin_follow_up`."""
+        return fold(self._events[self._follow_up_start :])
 
     def parts_with(self, more: list[Content]) -> list[Content]:
         return fold([*self._events, *more])
@@ -79,11 +79,11 @@ class ClientStream:
             events = [without_state(event) for event in events]
         return self._opening() + b"".join(map(self._writer.event, events))
 
-    def begin_sequel(self) -> None:
+    def begin_follow_up(self) -> None:
         """Another reply of the model's is to follow in this one. It replaces the words that have not gone out."""
         if self.shape == "whole":
             self._events = [event for event in self._events if isinstance(event, ToolCall)]
-        self._sequel_start = len(self._events)
+        self._follow_up_start = len(self._events)
         self._gap = "\n\n" if any(isinstance(event, Text) for event in self._events) else ""
 
     def ending(self, unsent: bytes, end: End) -> Ending:

@@ -36,7 +36,7 @@ class RepairingTap(ReplyTap):
 
     def hand_over(self) -> bytes:
         data = self._written_anew()
-        self._client.begin_sequel()
+        self._client.begin_follow_up()
         return data
 
     def end(self) -> Ending:

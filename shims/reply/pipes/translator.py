@@ -47,7 +47,7 @@ class ReplyTranslator:
         return Reply(self._client.latest_parts, self._end)
 
     def hand_over(self) -> bytes:
-        self._client.begin_sequel()
+        self._client.begin_follow_up()
         unsent, self._unsent = self._unsent, b""
         return unsent
 

@@ -6,6 +6,7 @@ value that has both signs is refused. The exception is a model that escapes its 
 else but white space, which it never does.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +26,7 @@ _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _IN_STRING = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|["\x00-\x1f]', re.DOTALL)
 _VALID_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/bfnrt])')
 _WHITE_SPACE_ESCAPES = {"\\b", "\\f", "\\n", "\\r", "\\t"}
-_WINDOWS_PATH = re.compile(r"""[\s"'=][A-Z]:\\[bfnrt]\w""")
+_WINDOWS_PATH = re.compile(r"""[\s"'=]([A-Z]:|\.\.?)\\[bfnrt]\w|^["'][a-z]:\\[bfnrt]\w""")
 _FENCED = re.compile(r"```\w*+(.*)```", re.DOTALL)
 _LEFTOVERS = re.compile(r"(?:[\s}\];,]|</[\w:]+>|<\|\w+\|>)*+")  # spare brackets, closing tags and end tokens
 
@@ -33,10 +34,13 @@ _LEFTOVERS = re.compile(r"(?:[\s}\];,]|</[\w:]+>|<\|\w+\|>)*+")  # spare bracket
 def loose_value(text: str) -> Any:
     """Takes raw line breaks, single quotes, bare keys, Python's words and trailing commas. Raises `Malformed`."""
     try:
-        return loads_bounded(text)
+        value = loads_bounded(text)
     except Malformed:
         _check_backslashes([token["string"] for token in _tokens(text) if token["string"]])
-        return loads_bounded(_TOKEN.sub(_strict_token, text))
+        text = _TOKEN.sub(_strict_token, text)
+        value = loads_bounded(text)
+    json.loads(text, object_pairs_hook=_check_keys, parse_int=str)
+    return value
 
 
 def loose_arguments(text: str) -> Json | None:
@@ -73,6 +77,13 @@ def _only_object(text: str) -> Json | None:
         leftovers = _LEFTOVERS.match(text, end)
         position = leftovers.end() if leftovers else end
     return found
+
+
+def _check_keys(pairs: list[tuple[str, Any]]) -> Json:
+    members = dict(pairs)
+    if any(members[key] != value for key, value in pairs):
+        raise Malformed("a key is given twice, with different values")
+    return members
 
 
 def _tokens(text: str) -> Iterator[re.Match[str]]:

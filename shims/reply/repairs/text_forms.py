@@ -59,7 +59,9 @@ def _named_object(call: object) -> tuple[str, Json]:
         call = call["function"]
     if not (isinstance(call, dict) and isinstance(call.get("name"), str) and call.keys() <= _KEYS_OF_A_CALL):
         raise Malformed('it is not an object of "name" and "arguments"')
-    arguments: object = next((call[key] for key in _ARGUMENT_KEYS if key in call), {})
+    arguments, *others = [call[key] for key in _ARGUMENT_KEYS if key in call] or [{}]
+    if any(other != arguments for other in others):
+        raise Malformed("it has two different sets of arguments")
     if isinstance(arguments, str):
         arguments = loose_arguments(arguments)
     if not isinstance(arguments, dict):

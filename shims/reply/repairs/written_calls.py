@@ -21,6 +21,8 @@ from shims.reply.repairs.text_forms import BARE_JSON, FORMS, WrittenCall, read_c
 from shims.reply.repairs.value_types import TypeRepairer, properties_of
 
 _BARE_OPENING = re.compile(r"\s*+(?:\[\s*+)?\{")
+_CLOSING_TAG = re.compile(r"</(?:\w+:)?tool_calls?>")
+_ONLY_WORDS = re.compile(r"\s*+\w[^<{}]*+")
 _GAP = re.compile(r"\s*+")
 # Some servers leave the end token or the stop sequence in the text.
 _END_OF_REPLY = re.compile(r"(?:\s|</s>|<tool_response>|<[|\uff5c][\w\u2581]++[|\uff5c]>)*+\Z")
@@ -50,14 +52,22 @@ def read_written_calls(text: str, request: Request) -> Reading:
         try:
             run = _run_at(text, start)
         except Malformed as error:
-            if start >= end_of_thought:
-                return Reading(mistake=Mistake(str(error), text[start:]))
+            if start >= end_of_thought or not _CLOSING_TAG.search(text, start, end_of_thought - len("</think>")):
+                return _broken(text[start:], error)
             start = watch.next_call(text, end_of_thought)  # it was only a sketch
             continue
         if run.calls and _END_OF_REPLY.match(text, run.end):
             return _taken(run, text, request)
         start = watch.next_call(text, run.end) if run.calls else None
     return Reading()
+
+
+def _broken(written: str, error: Malformed) -> Reading:
+    """A broken call that is closed, and that only words follow, was an example."""
+    *_, last = None, *_CLOSING_TAG.finditer(written)
+    if last and _ONLY_WORDS.fullmatch(written, last.end()):
+        return Reading()
+    return Reading(mistake=Mistake(str(error), written))
 
 
 def _run_at(text: str, start: int) -> _Run:

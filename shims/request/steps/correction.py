@@ -23,6 +23,7 @@ class Correction:
 
     reply: Reply  # as far as the client got it
     mistake: Mistake
+    is_native: bool = True  # it goes to the upstream that wrote the reply, which alone may have its reasoning state
 
     def __call__(self, request: Request, notes: Notes) -> Request:
         said: list[Part] = [*self.reply.parts]
@@ -35,13 +36,16 @@ class Correction:
         else:
             said.append(Text(_shortened(self.mistake.written) or _UNSEEN))
             answers.append(Text(self._error()))
-        turns = [Message("assistant", said, native=True), Message("user", answers)]
+        turns = [Message("assistant", said, native=self.is_native), Message("user", answers)]
         return replace(request, messages=[*request.messages, *turns])
 
     def edit(self, tap: Tap, before: Request, after: Request) -> None:
+        field = tap.dialect.history_field
+        if isinstance(tap.doc.get(field), str):  # the user's words alone
+            tap.doc[field] = tap.encode(after)[field]
+            return
         # A history must open with a user's turn, so the new turns are written after a stand-in for all the others.
         added = [Message("user", [Text("...")]), *after.messages[len(before.messages) :]]
-        field = tap.dialect.history_field
         _, *turns = tap.encode(Request(after.model, messages=added, tools=after.tools))[field]
         tap.doc[field] = [*fields.objects(tap.doc, field), *turns]
 
