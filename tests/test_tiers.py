@@ -17,6 +17,14 @@ def test_plain():
 def test_long(case):
     pass
 
+@pytest.mark.parametrize("case", range(4))
+def test_table(case):
+    pass
+
+@pytest.mark.parametrize("case", range(4))
+def test_with_a_fixture(case, tmp_path):
+    pass
+
 def test_with_what_is_installed():
     need(True, "a program")
 
@@ -29,12 +37,12 @@ def test_with_what_is_missing():
 @pytest.mark.parametrize(
     ("arguments", "env", "summary"),
     [
-        ([], {}, "3 passed, 3 deselected, 2 left for --all"),
-        (["--quick", "test_it.py"], {}, "3 passed, 3 deselected, 2 left for --all"),
-        (["-p", "xdist", "-n", "2"], {}, "3 passed, 2 left for --all"),
-        (["--all"], {}, "7 passed, 1 skipped"),
-        (["--all"], {"SHIMTAP_TEST_REQUIRE_ALL": "1"}, "1 failed, 7 passed"),
-        (["test_it.py"], {}, "7 passed, 1 skipped"),
+        ([], {}, "10 passed, 4 deselected, 2 left for --all"),
+        (["--quick", "test_it.py"], {}, "10 passed, 4 deselected, 2 left for --all"),
+        (["-p", "xdist", "-n", "2"], {}, "10 passed, 2 left for --all"),
+        (["--all"], {}, "15 passed, 1 skipped"),
+        (["--all"], {"SHIMTAP_TEST_REQUIRE_ALL": "1"}, "1 failed, 15 passed"),
+        (["test_it.py"], {}, "15 passed, 1 skipped"),
         (["-p", "xdist", "-n", "2", "-k", "long"], {}, "5 passed"),
     ],
     ids=["bare", "quick", "workers", "all", "in CI", "a path", "a word"],

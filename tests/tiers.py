@@ -1,10 +1,13 @@
 """The quick tier, and the rest.
 
-With no tests named, pytest runs the quick tier. Two kinds of test are left out of it: those marked `slow`, which are
-deselected, and those that ask the harness's `need` for more than Python, which stop there, whether or not it is
-installed. Whoever names tests, by path, -k, -m or --lf, gets all that they named, unless they add --quick.
+With no tests named, pytest runs the quick tier. It leaves out:
 
-Mark a test `slow` if it takes more than a second or so. `slow(keep=2)` leaves two of its cases in the quick tier.
+- a test that asks the harness's `need` for more than Python. It stops there, whether or not that is installed.
+- a test that is marked `slow`, as one should be that takes more than a second or so. `slow(keep=2)` keeps two cases.
+- all but three cases of a test that takes a fixture, since each case then starts or calls a proxy, as a rule.
+
+The cases that are kept are the first, and a seeded choice of the others. Whoever names tests, by path, -k, -m or --lf,
+gets all that they named, unless they add --quick.
 """
 
 import random
@@ -16,6 +19,7 @@ import pytest
 from tests.harness import environment
 
 LEFT_OUT = "left for --all"
+CASES_WITH_FIXTURES = 3
 
 
 def pytest_addoption(parser):
@@ -50,13 +54,22 @@ def pytest_collection_modifyitems(config, items):
 def slow_among(items):
     cases_by_test = defaultdict(list)
     for item in items:
-        if marker := item.get_closest_marker("slow"):
-            cases_by_test[item.nodeid.partition("[")[0], marker.kwargs.get("keep", 0)].append(item)
+        if (keep := cases_to_keep(item)) is not None:
+            cases_by_test[item.nodeid.partition("[")[0], keep].append(item)
     slow = set()
-    for (test, keep), cases in cases_by_test.items():
-        kept = random.Random(test).sample(cases, min(keep, len(cases)))  # the same in every run and worker
-        slow |= set(cases) - set(kept)
+    for (test, keep), (first, *others) in cases_by_test.items():
+        random.Random(test).shuffle(others)  # the same in every run and worker
+        slow.update([first, *others][keep:])
     return slow
+
+
+def cases_to_keep(item):
+    """None for all of them."""
+    if marker := item.get_closest_marker("slow"):
+        return marker.kwargs.get("keep", 0)
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    has_fixtures = bool(set(item.fixturenames) - set(parameters))
+    return CASES_WITH_FIXTURES if has_fixtures else None
 
 
 @pytest.hookimpl(tryfirst=True)

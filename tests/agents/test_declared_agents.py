@@ -52,6 +52,7 @@ def upstream():
         yield upstream
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("start", [["toy", "Hi."], ["--agent", "toy", "sh", "-c", "toy Hi."]])
 def test_the_shortest_table_records_it_under_its_own_name(start, upstream, tmp_path):
     user = user_with(tmp_path, TABLE)
@@ -61,6 +62,7 @@ def test_the_shortest_table_records_it_under_its_own_name(start, upstream, tmp_p
     assert len(user.json("prompts", "toy")) == 1
 
 
+@pytest.mark.slow
 def test_its_rules_hold_in_prompts_compare_and_replay(upstream, tmp_path):
     user = user_with(tmp_path / "first", TABLE + RULES)
     for name in ("a", "b"):
@@ -135,6 +137,7 @@ def test_a_mistake_in_the_table_names_its_place(line, message, tmp_path):
     assert message in one_line_error(user_with(tmp_path, f"[agents.toy]\n{line}")("run", "toy"))
 
 
+@pytest.mark.slow
 def test_a_study_needs_the_headless_command_and_notices_a_changed_table(upstream, tmp_path):
     user = user_with(tmp_path, "[agents.toy]")
     write_task(user.folder / "tasks/done", DONE)

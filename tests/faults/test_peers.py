@@ -68,7 +68,7 @@ def test_an_upstream_that_refuses_connections():
     assert (record.call.outcome, record.call.status, record.call.input_tokens) == ("error", 502, None)
 
 
-@pytest.mark.slow(keep=4)
+@pytest.mark.slow(keep=3)
 @both_ways
 @pytest.mark.parametrize(
     ("answer", "status", "outcome", "kept"),

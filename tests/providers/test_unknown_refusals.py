@@ -55,7 +55,7 @@ def check_converged(calls, culprits):
             assert [result.split("\n")[0] for result in seen.results] == [f"line {n}" for n in range(turn)]
 
 
-@pytest.mark.slow(keep=4)
+@pytest.mark.slow(keep=3)
 @pytest.mark.parametrize("culprit", TRAITS)
 def test_only_the_rung_that_helped_is_kept(lab, culprit):
     vendor = lab.script("chat", refusing(TRAITS[culprit]))

@@ -67,7 +67,7 @@ REFUSALS = {
 }
 
 
-@pytest.mark.slow(keep=8)
+@pytest.mark.slow(keep=3)
 @pytest.mark.parametrize("tap", [False, True], ids=["translated", "tap"])
 @pytest.mark.parametrize("refusal", REFUSALS)
 def test_a_refused_field_is_dropped_remembered_and_told_once(lab, refusal, tap):

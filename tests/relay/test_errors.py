@@ -55,7 +55,7 @@ def test_an_error_that_opens_a_stream_is_a_real_status(lab, client, upstream):
     assert (answer.status_code, answer.json()["error"]["message"]) == (503, "Overloaded")
 
 
-@pytest.mark.slow(keep=6)
+@pytest.mark.slow(keep=3)
 @pytest.mark.kind(40)
 @pytest.mark.parametrize(("client", "upstream"), ROUTES)
 def test_an_error_in_mid_stream_is_the_clients_own_and_ends_it(lab, sdks, client, upstream):

@@ -64,6 +64,7 @@ def scripted(pair, rng):
     return (lambda seen: Fail(rng.choice([429, 503])) if len(replies) >= outage_from else model(seen)), model
 
 
+@pytest.mark.slow(keep=8)
 @pytest.mark.parametrize("pair", PAIRS, ids=" and ".join)
 def test_each_attempt_is_recorded_and_each_change_is_noted(pair, tmp_path):
     rng = random.Random(str(pair))

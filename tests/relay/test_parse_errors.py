@@ -112,6 +112,7 @@ def test_without_repairs_the_servers_own_error_is_passed_on(flags):
     assert answer.status_code == 500 and "error parsing tool call" in json.dumps(answer.json())
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("said", ["", "Reading."])
 @pytest.mark.parametrize("client", ["chat", "messages"])
 def test_a_corrected_call_replays_as_the_client_got_it(tmp_path, client, said):

@@ -47,7 +47,7 @@ def test_a_turn_of_text_alone_gets_its_signature_back(lab, sdks):
     assert len(vendor.model_calls[-1].signatures) == 1
 
 
-@pytest.mark.slow(keep=12)
+@pytest.mark.slow(keep=3)
 @pytest.mark.kind(22)
 @pytest.mark.parametrize("client", DIALECTS)
 @pytest.mark.parametrize(("issuer", "other"), [(a, b) for a, b in CROSSINGS if b in SIGNING])

@@ -55,7 +55,7 @@ def test_a_quiet_upstream_is_covered_by_the_clients_own_keepalive(impatient, cli
     assert client != "gemini" or all(line.startswith(b"data: {") for line in body.splitlines() if line)
 
 
-@pytest.mark.slow(keep=4)
+@pytest.mark.slow(keep=3)
 @pytest.mark.kind(45)
 @pytest.mark.parametrize(("client", "upstream"), ROUTES)
 def test_each_sdk_reads_through_keepalives(impatient, client, upstream):

@@ -71,6 +71,7 @@ def test_the_example_passes_under_xdist_beside_a_proxy_package_and_a_sessions_ta
     assert (site / "shimtap/py.typed").exists()
 
 
+@pytest.mark.slow
 def test_a_test_that_does_not_take_the_fixture_starts_and_imports_nothing(project):
     project.write(
         "test_plain.py",

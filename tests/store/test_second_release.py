@@ -74,7 +74,7 @@ def test_the_sessions_are_reported_as_before(user):
     assert "did not fit the window of 4,096 tokens" in user.ok("show", "trimmed").stdout
 
 
-@pytest.mark.slow(keep=2)
+@pytest.mark.slow(keep=3)
 @pytest.mark.parametrize(
     ("source", "answer"),
     [

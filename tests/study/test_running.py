@@ -84,6 +84,7 @@ def test_a_run_is_fresh_and_what_it_left_is_kept_without_credentials(tmp_path):
     assert "no done.txt" in user.ok("show", row["session"]).stdout
 
 
+@pytest.mark.slow
 def test_nothing_is_spent_on_a_mistake_or_without_consent(tmp_path):
     user = Researcher(tmp_path)
     with Upstream("chat") as upstream:
