@@ -63,7 +63,7 @@ def legs_of(archive: Archive, call: Call, detail: Detail) -> list[Leg]:
                 "Upstream", call.upstream_dialect, target, attempt.status, request, response, f"{base}/curl/upstream"
             )
         else:  # it may have gone to another upstream, whose dialect is not recorded
-            leg = Leg(f"Upstream, failed attempt {index + 1}", None, target, attempt.status, request, response, None)
+            leg = Leg(_earlier_attempt(detail, index), None, target, attempt.status, request, response, None)
         legs.append(leg)
     return legs
 
@@ -91,3 +91,10 @@ def _parsed(data: bytes) -> Any:
 
 def _text(data: bytes) -> str:
     return data[:_SHOWN_BYTES].decode(errors="backslashreplace")
+
+
+def _earlier_attempt(detail: records.Detail, index: int) -> str:
+    """Its title, with the reason why another followed."""
+    title = f"Upstream, failed attempt {index + 1}"
+    reason = detail.attempts[index + 1].reason
+    return f"{title}: {reason}" if reason else title

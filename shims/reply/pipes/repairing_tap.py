@@ -44,10 +44,10 @@ class RepairingTap(ReplyTap):
             return super().end()
         if self._reader.irregularity and self._notes.repairs == self._repairs_before:
             self._notes.repair(self._reader.irregularity)
-        is_healthy = self._notes.repairs == self._repairs_before and self._end.mistake is None
+        is_healthy = self._notes.repairs == self._repairs_before and self._whole.end.mistake is None
         if is_healthy:
             return super().end()
-        return self._client.ending(self._written_anew(), self._end)
+        return self._client.ending(self._written_anew(), self._whole.end)
 
     def _filtered(self, events: list[Content]) -> list[Content]:
         self._unfiltered += events

@@ -24,7 +24,7 @@ class ReplyTap:
         self._held: list[bytes] = []
         self._held_events: list[Content] = []
         self._unsent = b""
-        self._end = End("error")
+        self._whole = Reply([], End("error"))
 
     @property
     def done(self) -> bool:
@@ -41,19 +41,20 @@ class ReplyTap:
 
     def close(self, broken: Failure | None) -> Reply:
         self._unsent = self._pass_all(self._parser.leftover(broken))
-        events, self._end = self._last_events(*self._parser.close(broken))
+        events, end = self._last_events(*self._parser.close(broken))
         self._held_events += events
-        return self._reply(self._end)
+        self._whole = self._reply(end)
+        return self._whole
 
     def hand_over(self) -> bytes:
         raise NotImplementedError("the client has the source's own frames, which no other reply can follow")
 
     def end(self) -> Ending:
-        reply = self._reply(self._end)
+        reply = self._whole
         # A client is told of a failure that these bytes do not show it; any other verdict is its own to reach.
         is_complete = self._reader.closing or self._reader.done or self._parser.ended_unread
         if not is_complete or self._error_would_go_unnoticed():
-            return Ending(reply, self._unsent, untold=self._end.failure, verbatim=True)
+            return Ending(reply, self._unsent, untold=reply.end.failure, verbatim=True)
         return Ending(reply, self._unsent + b"".join(self._held), verbatim=True)
 
     def _last_events(self, events: list[Content], end: End) -> tuple[list[Content], End]:
