@@ -18,6 +18,7 @@ _LEAST_CUT_LENGTH = 500  # no server cuts a prompt shorter than this, so a lower
 _LEAST_LOSS = 1000
 _GROSS_LOSS = 0.6  # no tokenizer counts so small a share of our estimate
 _THRIFTY_TOKENIZER = 0.8  # a large vocabulary counts about this share of it, for code and English
+_DENSEST_TEXT = 3  # digits and hashes can count this many times our estimate
 _ROUND_FIGURE = 16  # a cut leaves a count this near to a power of two, as windows are
 
 
@@ -34,8 +35,13 @@ class ToolsDropped:
     had_text: bool  # the reply that was made without them
 
 
-def lost_input(sent: Request, sent_bytes: int, reply: Reply, window: int | None) -> PromptCut | ToolsDropped | None:
-    """`window` is that of a server which may cut a prompt to fit it."""
+def lost_input(
+    sent: Request, sent_bytes: int, reply: Reply, window: int | None, *, drops_messages: bool = False
+) -> PromptCut | ToolsDropped | None:
+    """`window` is that of a server which may cut a prompt to fit it.
+
+    With `drops_messages` the server is known to make room with whole messages, which can leave any count at all.
+    """
     counted = reply.end.usage.input_tokens if reply.end.usage else None
     by_size = tokens_in_bytes(sent_bytes)
     may_exceed = window is not None and by_size > window * _GROSS_LOSS
@@ -43,14 +49,16 @@ def lost_input(sent: Request, sent_bytes: int, reply: Reply, window: int | None)
         return None  # most calls end here, with no estimate made
     estimate = _sent_tokens(sent)
     is_gross = counted < estimate * _GROSS_LOSS
-    can_be_cut = counted >= _LEAST_CUT_LENGTH
+    can_be_cut = drops_messages or counted >= _LEAST_CUT_LENGTH
     if window and can_be_cut and counted <= window < estimate and counted < estimate * 0.9:
         return PromptCut(estimate, counted, is_certain=is_gross or surely_exceeds(sent, window))
     if not is_gross:
         return None
-    if _fits_without_tools(sent, reply, counted) and not (can_be_cut and _is_round(counted)):
+    if _fits_without_tools(sent, reply, counted) and not _is_round(counted):
         return ToolsDropped(counted, had_text=bool(reply.message.text))
-    if can_be_cut and estimate - counted > _LEAST_LOSS and counted < by_size * _GROSS_LOSS:
+    may_have_dropped = drops_messages and window is not None and estimate * _DENSEST_TEXT > window
+    is_large_loss = counted >= _LEAST_CUT_LENGTH and estimate - counted > _LEAST_LOSS
+    if (may_have_dropped or is_large_loss) and counted < by_size * _GROSS_LOSS:
         return PromptCut(estimate, counted, is_certain=True)
     return None
 
@@ -73,7 +81,7 @@ def _fits_without_tools(request: Request, reply: Reply, counted: int) -> bool:
 
 def _is_round(counted: int) -> bool:
     nearest = (1 << counted.bit_length(), 1 << counted.bit_length() - 1)
-    return any(abs(counted - power) <= _ROUND_FIGURE for power in nearest)
+    return counted >= _LEAST_CUT_LENGTH and any(abs(counted - power) <= _ROUND_FIGURE for power in nearest)
 
 
 def _sent_tokens(request: Request) -> int:

@@ -1,7 +1,7 @@
 """Scripted stand-ins for the servers that people run themselves, in the chat dialect.
 
-tests/servers/test_stand_ins.py holds those of Ollama and llama.cpp to the same assertions as the real ones. LM Studio's
-follows its documentation only.
+tests/servers/test_stand_ins.py holds those of Ollama and llama.cpp to the same assertions as the real ones. Those of
+vLLM and LM Studio follow only their documentation and reports.
 """
 
 import json
@@ -61,6 +61,7 @@ class Ollama(ScriptedServer):
     """Also has "tooled", which takes tools. It cuts a prompt that is too long, and says nothing."""
 
     MODELS = ("tooled:latest", "small:latest")
+    dropped = 0  # messages
 
     def own_route(self, path, fields):
         if path == "/v1/models":
@@ -74,7 +75,9 @@ class Ollama(ScriptedServer):
     def loading(self, model):
         if self.tagged(model) not in self.MODELS:
             return Fail(404, body={"error": {"message": f"model '{model}' not found", "type": "not_found_error"}})
-        return self.load(self.tagged(model))
+        if not self.loaded:  # the two share their weights, and so are loaded as one
+            self.load(self.tagged(model))
+        return None
 
     @staticmethod
     def tagged(model):
@@ -86,11 +89,13 @@ class Ollama(ScriptedServer):
         if failure := self.loading(seen.model):
             return failure
         seen.tools = {name: self.parameters_as_read(schema) for name, schema in seen.tools.items()}
+        tools = seen.body.get("tools")
         system = [message for message in seen.body["messages"] if message["role"] == "system"]
         turns = [message for message in seen.body["messages"] if message["role"] != "system"]
-        while len(turns) > 1 and count(seen.tools, system, turns) > self.window:
+        while len(turns) > 1 and count(tools, system, turns) > self.window:
             del turns[0]
-        return self.generate(seen, min(count(seen.tools, system, turns), self.window))
+            self.dropped += 1
+        return self.generate(seen, min(count(tools, system, turns), self.window))
 
     @classmethod
     def parameters_as_read(cls, schema):
@@ -177,6 +182,22 @@ class LlamaCppRouter(LlamaCpp):
         return self.loading(seen.model) or super().choose(seen)
 
 
+class Vllm(ScriptedServer):
+    """It counts the room for the reply against the window too."""
+
+    def own_route(self, path, fields):
+        if path == "/v1/models":
+            return {"object": "list", "data": [{"id": "small", "owned_by": "vllm", "max_model_len": self.window}]}
+        return None
+
+    def choose(self, seen):
+        tokens, cap = count(seen.body["messages"], seen.body.get("tools")), seen.max_tokens or 0
+        if tokens + cap > self.window:
+            asked = f"you requested {tokens + cap} tokens ({tokens} in the messages, {cap} in the completion)"
+            return Fail(400, f"This model's maximum context length is {self.window} tokens. However, {asked}.")
+        return self.generate(seen, tokens)
+
+
 class LmStudio(ScriptedServer):
     """Loads a model at its first call. `api` is "v1", or "v0" for releases before 0.4."""
 
@@ -204,4 +225,4 @@ class LmStudio(ScriptedServer):
 
     def choose(self, seen):
         self.load(seen.model)
-        return self.generate(seen, count(seen.body["messages"], seen.tools))
+        return self.generate(seen, count(seen.body["messages"], seen.body.get("tools")))

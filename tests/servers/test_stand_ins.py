@@ -31,6 +31,14 @@ def test_ollama_gives_a_window_only_once_the_model_is_loaded(server):
 
 
 @pytest.mark.only("Ollama")
+def test_ollama_lists_models_that_share_weights_under_the_name_that_came_first(server):
+    server.unload()
+    for model in ("small", "tooled"):
+        chat(server, model=model, max_tokens=1).raise_for_status()
+    assert [loaded["name"] for loaded in get(server, "/api/ps").json()["models"]] == ["small:latest"]
+
+
+@pytest.mark.only("Ollama")
 def test_ollama_drops_the_oldest_messages_and_then_cuts_the_last(server):
     assert counted(chat(server, filler(2 * WINDOW), "Done.", "Thanks.")) < 50
     assert counted(chat(server, filler(2 * WINDOW), max_tokens=1)) == WINDOW

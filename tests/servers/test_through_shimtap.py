@@ -166,6 +166,26 @@ def test_ollama_is_not_left_to_drop_the_task_or_to_seem_to_take_no_tools(server)
 
 
 @pytest.mark.only("Ollama")
+def test_ollamas_window_holds_for_a_model_that_is_loaded_under_another_name_or_no_longer(server):
+    server.unload()
+    chat(server, max_tokens=1).raise_for_status()
+    with in_front_of(server, model="tooled") as proxy:
+        assert chat(proxy, filler(2 * WINDOW)).status_code == 400
+        server.unload()
+        assert chat(proxy, filler(2 * WINDOW)).status_code == 400
+
+
+@pytest.mark.only("Ollama")
+def test_messages_that_ollama_drops_from_a_prompt_near_its_window_are_a_caution(server):
+    just_over, small = filler(WINDOW + 80), filler(WINDOW // 8)
+    with in_front_of(server, "--session", "s") as proxy:
+        for texts in ([just_over, "Done.", "Thanks."], ["Do it.", just_over, "Thanks."], [small, "Done.", "Thanks."]):
+            chat(proxy, *texts, max_tokens=1).raise_for_status()
+        cautions = [[each.kind for each in record.detail.warnings] for record in recorded(proxy, "s", 3)]
+    assert cautions == [["input_lost"], ["input_lost"], []]
+
+
+@pytest.mark.only("Ollama")
 @pytest.mark.parametrize("dialect", ["chat", "messages"])
 def test_ollamas_model_sees_the_types_behind_references(server, dialect):
     place = {"type": "object", "properties": {"line": {"type": "integer"}}, "required": ["line"]}

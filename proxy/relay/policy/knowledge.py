@@ -46,7 +46,7 @@ class ModelKnowledge:
         self._database = database
         self._fresh: TLRUCache[tuple[str, str], ServerFacts] = TLRUCache(_MODELS, _expiry)
         self._last: TTLCache[tuple[str, str], ServerFacts] = TTLCache(_MODELS, _KEPT_WHILE_UNLOADED_S)
-        self._asking: dict[tuple[str, str], asyncio.Task[ServerFacts]] = {}
+        self._asking: dict[tuple[str, str, bool], asyncio.Task[ServerFacts]] = {}
 
     # What the server says. The window that the user set comes before any that it gives.
 
@@ -65,16 +65,17 @@ class ModelKnowledge:
 
     async def facts_for_a_call(self, destination: Destination, inbound: Inbound) -> ServerFacts:
         """A server that says little until the model is loaded is asked to load it, as the call would."""
-        facts = await self.facts(destination, inbound)
-        if not facts.window and facts.server in LOAD_WITHOUT_A_CALL:
-            await self._ask(destination, self._client, inbound, load=True)
+        await self.facts(destination, inbound)
+        said = self._fresh.get(_key(destination))
+        if said and said.server in LOAD_WITHOUT_A_CALL and not said.window:
+            await self.ask_now(destination, inbound, load=True)
         return self.known_facts(destination)
 
-    async def ask_now(self, destination: Destination, inbound: Inbound) -> ServerFacts:
+    async def ask_now(self, destination: Destination, inbound: Inbound, *, load: bool = False) -> ServerFacts:
         """Only what the server says at this moment. Calls that come together share one round of questions."""
-        key = _key(destination)
+        key = (*_key(destination), load)
         if key not in self._asking:
-            self._asking[key] = asyncio.create_task(self._ask(destination, self._client, inbound, load=False))
+            self._asking[key] = asyncio.create_task(self._ask(destination, self._client, inbound, load=load))
             self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
         return await asyncio.shield(self._asking[key])
 

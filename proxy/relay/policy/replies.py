@@ -109,7 +109,9 @@ class AcceptedAttempt:
             facts = self.knowledge.known_facts(destination)
             self.record.detail.window = facts.window
         window = None if facts.server in _REFUSE_A_LONG_PROMPT else facts.window
-        return lost_input(self.sent.after_steps, len(inbound.body), reply, window)
+        return lost_input(
+            self.sent.after_steps, len(inbound.body), reply, window, drops_messages=facts.server == OLLAMA
+        )
 
     def _caution_of_cut(self, cut: PromptCut) -> None:
         facts = self.knowledge.known_facts(self.call.destination)

@@ -109,7 +109,7 @@ class Adapting:
             return
         if not surely_exceeds(sent.after_steps, policy.window):
             return
-        facts = await self._knowledge.ask_now(destination, sent.inbound)  # the window may have been enlarged since
+        facts = await self._knowledge.ask_now(destination, sent.inbound, load=True)  # it may have a larger one by now
         if facts.window and surely_exceeds(sent.after_steps, facts.window):
             size = f"the prompt is about {request_tokens(sent.after_steps):,} tokens"
             message = f"{size}, and {OLLAMA} would cut it to the model's context window of {facts.window:,}"

@@ -10,7 +10,15 @@ from proxy.base.inbound import Inbound, classify
 from proxy.relay.upstreams.client import HttpRequest, UpstreamClient
 from proxy.relay.upstreams.model_list import ModelList, as_page, read_pages
 from proxy.relay.upstreams.routing import Destination
-from proxy.relay.upstreams.server_facts import LLAMA_CPP, LM_STUDIO, OLLAMA, OWN_ROUTES, ServerFacts, from_list
+from proxy.relay.upstreams.server_facts import (
+    LLAMA_CPP,
+    LM_STUDIO,
+    OLLAMA,
+    OWN_ROUTES,
+    ServerFacts,
+    from_list,
+    from_ollama_under_another_name,
+)
 from shims.dialect import VERSION_SEGMENT, Route
 from shims.jsonio import dumps
 from shims.model import Json
@@ -39,8 +47,10 @@ class Probe:
         if listed.server or not facts.server:  # else the list can only give the window that the model was trained for
             facts |= listed
         if load and not facts.window and (loading := self._loading(facts.server)):
-            await self._ask(loading, patience=None)  # the client's own limit holds
-            return await self.facts(load=False)
+            answer = await self._ask(loading, patience=None)  # the client's own limit holds
+            facts = await self.facts(load=False)
+            if facts.server == OLLAMA and answer.get("done") and not facts.window:
+                facts |= from_ollama_under_another_name(await self._get(self._from_root("/api/ps")))
         return facts
 
     async def models(self) -> ModelList:

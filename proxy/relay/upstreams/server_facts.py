@@ -106,6 +106,12 @@ def _from_ollama(doc: Json, model: str) -> ServerFacts:
     return ServerFacts(_tokens(ModelList.on(doc).find(model) or {}, "context_length"), server=OLLAMA)
 
 
+def from_ollama_under_another_name(doc: Json) -> ServerFacts:
+    """For a model that has just been loaded. Those that share weights are listed as one, by the first name."""
+    windows = {_tokens(entry, "context_length") for entry in objects_in(doc, "models")}
+    return ServerFacts(windows.pop() if len(windows) == 1 else None)
+
+
 def _from_lm_studio(doc: Json, model: str) -> ServerFacts:
     entries = [entry for entry in objects_in(doc, "models") if "loaded_instances" in entry]
     if not entries:

@@ -1,43 +1,12 @@
-"""A scripted model with a small context window, and a task that reads twice as much."""
+"""A task that reads more than a small context window holds."""
 
 import re
 
-from tests.harness import Fail, Say, Upstream, Usage, side_reply
+from tests.harness import Say, side_reply
+from tests.harness.scripted_servers import BYTES_A_TOKEN
 from tests.harness.tasks import read
 
-BYTES_A_TOKEN = 4
 SUMMARIZE = "Respond with TEXT ONLY|detailed summary|CONTEXT CHECKPOINT|component that summarizes|<template>"
-
-
-class SmallModel(Upstream):
-    """Publishes its window as llama.cpp or vLLM does, counts tokens by size, and refuses a request that is too long."""
-
-    def __init__(self, script, window, server):
-        super().__init__("chat", script)
-        self.window, self.kind = window, server
-        self.overflows = 0
-        size = {"max_model_len": window} if server == "vllm" else {"meta": {"n_ctx": window}}
-        self.publishes = {"/v1/models": {"object": "list", "data": [{"id": "small", "object": "model", **size}]}}
-
-    def choose(self, seen):
-        if seen.kind != "generate":
-            return Fail(404, "Not Found")
-        tokens = len(seen.raw) // BYTES_A_TOKEN
-        if refusal := self.too_long(tokens, seen.max_tokens or 0):
-            self.overflows += 1
-            return refusal
-        reply = super().choose(seen)
-        reply.usage = Usage(tokens, 40)
-        return reply
-
-    def too_long(self, tokens, cap):
-        if self.kind == "vllm" and tokens + cap > self.window:  # it counts the room for the reply too
-            asked = f"you requested {tokens + cap} tokens ({tokens} in the messages, {cap} in the completion)"
-            return Fail(400, f"This model's maximum context length is {self.window} tokens. However, {asked}.")
-        if tokens > self.window:
-            message = f"request ({tokens} tokens) exceeds the available context size ({self.window} tokens)"
-            return Fail(400, body={"error": {"code": 400, "message": message, "type": "exceed_context_size_error"}})
-        return None
 
 
 class LogTask:
