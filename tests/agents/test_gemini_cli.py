@@ -21,7 +21,8 @@ def gemini_run(script, prompt, folder, model="gemini-3.8-flash", env=None):
         for seen in upstream.model_calls:
             assert (seen.model, seen.sampling) == (MODEL, {"temperature": 0, "top_p": 1, "seed": 7})
         [session] = proxy.json("sessions")
-        assert (session["agent"], session["model_calls"]) == ("gemini", len(upstream.model_calls))
+        classifiers = 0 if model else 1  # which shimtap answers itself
+        assert (session["agent"], session["model_calls"]) == ("gemini", len(upstream.model_calls) + classifiers)
         assert (session["input_tokens"], session["output_tokens"]) == (upstream.usage.input, upstream.usage.output)
         yield result.stdout, upstream, Trace(proxy, session)
 

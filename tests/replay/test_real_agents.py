@@ -22,8 +22,10 @@ def record(base, agent, task_type=EditTask, model=None, dialect="chat"):
         done = user.run_agent(task.prompt, *options, model=model)
     assert (done.returncode, upstream.refusals) == (0, []), done.stderr
     user.ok("export", "original", "-o", base / "session.jsonl")
+    calls = user.json("show", "original")["calls"]
+    answered_locally = sum(call["source"] == "local" and call["purpose"] == "classifier" for call in calls)
     shutil.rmtree(user.folder)
-    return base / "session.jsonl", len(upstream.model_calls)
+    return base / "session.jsonl", len(upstream.model_calls) + answered_locally
 
 
 def elsewhere(base, agent, task_type=EditTask):
