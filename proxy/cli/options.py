@@ -26,7 +26,8 @@ AsJson = Annotated[bool, switch("--json", "Print JSON.")]
 Upstream = Annotated[
     str | None,
     option(
-        "URL|offline", "Where calls go: a base URL, a configured name or 'offline'. Default: each dialect's vendor."
+        "URL|offline",
+        "A base URL, a configured name or 'offline'. Default: the vendor, or for run the agent's own server.",
     ),
 ]
 UpstreamDialect = Annotated[str | None, option("NAME", "What it speaks: chat (default), gemini, messages, responses.")]

@@ -173,6 +173,15 @@ NOT_RECORDED = [
     ),
     ("qwen --auth-type qwen-oauth", {}, {}, "a Qwen login"),
     ("qwen", {"home/.qwen/settings.json": qwen_url("")}, {}, "Set OPENAI_BASE_URL"),
+    (
+        "qwen",
+        {
+            "home/.qwen/settings.json": {"security": {"folderTrust": {"enabled": True}}},
+            "work/.env": f"OPENAI_BASE_URL={WRONG}",
+        },
+        {},
+        "may or may not trust it",
+    ),
     ("copilot", {}, {}, "GitHub's own models"),
     ("aider", {"home/.aider.conf.yml": "model: bedrock/m"}, {}, "'bedrock/m'"),
     ("mini -m ollama_chat/m", {}, {}, "'ollama_chat/m'"),

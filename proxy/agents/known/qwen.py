@@ -84,13 +84,10 @@ def _launch(wiring: Wiring) -> Launch:
     defaults_file = Path(wiring.environ.get(_SYSTEM_DEFAULTS) or system_file.with_name("system-defaults.json"))
     user_file, project_file = _OWN_FOLDER.find(wiring.environ) / "settings.json", wiring.folder / ".qwen/settings.json"
     defaults, user, project, system = map(user_files.read_json, (defaults_file, user_file, project_file, system_file))
-    is_trusted = not user_files.lookup(
-        user_files.layered([defaults, user, system]), "security", "folderTrust", "enabled"
-    )
     saved = user_files.layered([defaults, user, project, system])
     theirs = _variables(wiring, saved)
-    if endpoint.taps and not is_trusted:
-        _check_project(wiring, project)
+    if endpoint.taps:
+        _check_project(wiring, project, user_files.layered([defaults, user, system]))
 
     command, flagged_url = option_value(wiring.command, "--openai-base-url")
     if url := flagged_url or theirs.get("OPENAI_BASE_URL") or user_files.text(saved, "security", "auth", "baseUrl"):
@@ -129,8 +126,10 @@ def _variables(wiring: Wiring, saved: Json) -> dict[str, str]:
     return variables | {name: value for name, value in wiring.environ.items() if value}
 
 
-def _check_project(wiring: Wiring, project: Json) -> None:
+def _check_project(wiring: Wiring, project: Json, settings: Json) -> None:
     """With folder trust on, only Qwen Code knows whether it would heed a project's files."""
+    if not user_files.lookup(settings, "security", "folderTrust", "enabled"):
+        return
     folders = [folder for folder in user_files.upwards(wiring.folder) if folder != wiring.home]
     texts = [user_files.read_text(folder / name) for folder in folders for name in (".qwen/.env", ".env")]
     if wiring.folder != wiring.home and re.search(r"baseUrl|_BASE_URL", "".join([json.dumps(project), *texts])):
