@@ -50,6 +50,7 @@ def test_a_small_window_is_shown_with_its_cure_and_the_agents_that_fit(tmp_path,
     code, checks = examine(tmp_path, model(4096, cuts=cuts), publishes)
     assert (code, checks["large request"]["verdict"]) == (1, "failed")
     assert re.search(cure, checks["large request"]["advice"])
+    assert checks["large request"]["advice"] not in checks["large request"]["detail"]
     fitting, _, too_small = checks["context window"]["detail"].partition("too small")
     assert fitting.startswith("4,096") and "Aider" in fitting and "Claude Code" in too_small
 

@@ -144,3 +144,13 @@ def test_a_recording_in_which_a_model_answered_the_classifier_still_plays_that_a
         post(proxy, "gemini", headers=GEMINI_CLI, **CLASSIFIER).raise_for_status()
     with Proxy("--replay", "s", "--upstream", "offline", "--model", "one", db=proxy.db) as replaying:
         assert "90" in post(replaying, "gemini", headers=GEMINI_CLI, **CLASSIFIER).text
+
+
+def test_a_call_with_a_login_keeps_its_own_model_and_so_its_classifier():
+    output = {"format": {"type": "json_schema", "schema": {"properties": {"complexity_score": {"type": "integer"}}}}}
+    flags = ("--upstream-dialect", "messages", "--model", "one", "--forward-login")
+    with Upstream("messages", ["{}"], strict=False) as gateway, Proxy("--upstream", gateway.url, *flags) as proxy:
+        login = GEMINI_CLI | {"authorization": "Bearer sk-ant-oat01-made-up"}
+        post(proxy, "messages", headers=login, output_config=output).raise_for_status()
+        [record] = recorded(proxy, "s")
+    assert (record.call.purpose, record.call.source, record.call.model) == ("classifier", "live", "m")

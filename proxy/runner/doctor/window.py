@@ -37,7 +37,9 @@ def _problem(visit: Visit, record: Record, facts: ServerFacts) -> Check | None:
     name, sent = "large request", f"a request of about {_AGENT_SIZED_TOKENS:,} tokens, like an agent's first,"
     failure = record.detail.failure
     if failure and failure.kind == "overflow":
-        return visit.check(name, "failed", f"{sent} does not fit: {failure.message}", how_to_enlarge(facts))
+        advice = how_to_enlarge(facts)
+        cause = failure.message.removesuffix(f"; {advice}")  # our own refusal ends with it
+        return visit.check(name, "failed", f"{sent} does not fit: {cause}", advice)
     if any(caution.kind == "input_lost" for caution in record.detail.warnings):
         detail = f"{sent} was cut to {record.call.input_tokens:,} with no error"
         return visit.check(name, "failed", detail, how_to_enlarge(facts))
