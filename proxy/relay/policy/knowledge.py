@@ -1,7 +1,6 @@
 """All that is known of each model. Everything here expires, and no other part of the relay keeps any of it."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,8 +8,8 @@ from cachetools import TLRUCache, TTLCache
 
 from proxy.base.errors import StoreError
 from proxy.base.inbound import Inbound
+from proxy.base.once import Warnings
 from proxy.base.records import now_ms
-from proxy.base.terminal import one_line
 from proxy.relay.policy.cache import WorkaroundCache
 from proxy.relay.upstreams.client import UpstreamClient
 from proxy.relay.upstreams.probing import LOAD_WITHOUT_A_CALL, Probe
@@ -20,8 +19,6 @@ from proxy.store.database import Database
 from proxy.store.workarounds import ModelKey, largest_answered
 from shims.errors.workarounds.changes import NativeTools, NothingHelps, PromptedTools, Scope
 from shims.errors.workarounds.learned import LearnedWorkaround, RequestKey
-
-log = logging.getLogger("shimtap")
 
 _ASK_AGAIN_AFTER_S = 300  # a server can be restarted with another window
 _LOADING_PATIENCE_S = 60  # before an agent is started without its window
@@ -43,6 +40,7 @@ class ModelKnowledge:
     def __init__(self, client: UpstreamClient, database: Database) -> None:
         self.workarounds = WorkaroundCache(database)
         self._client = client
+        self._warnings = Warnings()
         self._database = database
         self._fresh: TLRUCache[tuple[str, str], ServerFacts] = TLRUCache(_MODELS, _expiry)
         self._last: TTLCache[tuple[str, str], ServerFacts] = TTLCache(_MODELS, _KEPT_WHILE_UNLOADED_S)
@@ -125,7 +123,8 @@ class ModelKnowledge:
         wider = [widened for each in news if (widened := request.widened(each, before))]
         self.workarounds.revise(model, [*wider, *added], disproved)
         for each in (*news, *wider):
-            _log_news(model, each)
+            if not isinstance(each.changes[0], NativeTools | NothingHelps):
+                self._warnings.once(f"{model.model} at {model.upstream} {_in_words(each)}")
 
     async def has_answered(self, model: ModelKey, size: int) -> bool:
         """Whether the model has lately answered a request of at least this many bytes."""
@@ -144,14 +143,10 @@ def _expiry(key: tuple[str, str], facts: ServerFacts, now: float) -> float:
     return now + (_UNLOADED_FOR_S if is_yet_to_load else _ASK_AGAIN_AFTER_S)
 
 
-def _log_news(model: ModelKey, learned: LearnedWorkaround) -> None:
-    who, (change, *_) = _WHO[learned.scope], learned.changes
-    if isinstance(change, NativeTools | NothingHelps):
-        return
+def _in_words(learned: LearnedWorkaround) -> str:
+    who, change = _WHO[learned.scope], learned.changes[0]
     if isinstance(change, PromptedTools):
-        news = f"takes no tools ({learned.refusal}); {who} have them in the system prompt from now on"
-    elif learned.is_guess:
-        news = f"took a plainer request after an error that names no cause ({learned.refusal})"
-    else:
-        news = f"refuses {change}; {who} go without from now on"
-    log.warning("%s at %s %s", one_line(model.model), model.upstream, one_line(news, 500))
+        return f"takes no tools ({learned.refusal}); {who} have them in the system prompt from now on"
+    if learned.is_guess:
+        return f"took a plainer request after an error that names no cause ({learned.refusal})"
+    return f"refuses {change}; {who} go without from now on"
