@@ -142,6 +142,17 @@ def test_no_finding_advises_prompted_tools_once_auto_has_switched():
         assert "--tool-calls prompted" not in at.proxy.cli("show", "s").stdout + at.proxy.log
 
 
+def test_native_overrules_what_auto_has_learned():
+    with site() as at:
+        at.first.script = [Fail(400, "open does not support tools"), WRITTEN_CALL, Say(calls=[READ])]
+        at.post(tools=TOOLS).raise_for_status()
+        at.proxy.__exit__()
+        at.proxy.args += ["--tool-calls", "native"]
+        at.proxy.__enter__()
+        at.post(tools=TOOLS).raise_for_status()
+        assert at.first.model_calls[-1].tools and not at.record().detail.warnings
+
+
 def test_tools_as_text_are_not_kept_if_they_changed_nothing():
     with site() as at:
         at.first.script = lambda seen: Say("Hello.", usage=Usage(20, 5))

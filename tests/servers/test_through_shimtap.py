@@ -128,7 +128,7 @@ def test_each_sdks_tools_reach_a_model_that_takes_none_as_text(server):
             heard = sdk(proxy.url).ask("any", stream=True)
             assert heard.usage.input > 100  # without the tools it is about 30
         records = recorded(proxy, "s", 5)
-    assert "takes no tools" in proxy.log
+    assert proxy.log.count("takes no tools") == 1
     is_refused_first = type(server).__name__ == "Ollama"
     assert (len(records[0].detail.attempts), len(records[-1].detail.attempts)) == (1 + is_refused_first, 1)
     assert not any(each.kind == "tools_dropped" for record in records for each in record.detail.warnings)

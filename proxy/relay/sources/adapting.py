@@ -29,7 +29,7 @@ from shims.errors.failures import as_overflow
 from shims.errors.lost_input import surely_exceeds
 from shims.errors.mistakes import mistake_in
 from shims.errors.overflow import only_size_is_left
-from shims.errors.workarounds.changes import TrimTo
+from shims.errors.workarounds.changes import PromptedTools, TrimTo
 from shims.errors.workarounds.learned import RequestKey
 from shims.errors.workarounds.reading import is_refusal
 from shims.errors.workarounds.search import Search, SearchLimits
@@ -82,6 +82,8 @@ class Adapting:
         key = RequestKey(call.request, call.session, call.asked.doc if call.is_tap else None, now_ms())
         cache = self._knowledge.workarounds
         learned = [each for each in await cache.about(model) if key.is_covered_by(each)]
+        if policy.tool_calls != "auto":  # the user or the server has decided
+            learned = [each for each in learned if PromptedTools() not in each.changes]
         tested = None if call.is_follow_up else cache.due_for_test(model, learned, call.request)
         limits = SearchLimits(
             may_reshape=call.destination.upstream.is_named,
