@@ -36,15 +36,15 @@ class Caller:
 
     @property
     def plan_tools(self) -> frozenset[str]:
-        return self._habits.plan_tools
+        return self._quirks.plan_tools
 
     @property
     def delegating_tools(self) -> frozenset[str]:
-        return self._habits.delegating_tools
+        return self._quirks.delegating_tools
 
     @property
-    def _habits(self) -> AgentQuirks:
-        return self.agent.habits if self.agent else habits(self.name)
+    def _quirks(self) -> AgentQuirks:
+        return self.agent.quirks if self.agent else quirks_of(self.name)
 
     def session(self, headers: Mapping[str, str]) -> str | None:
         own = self.agent.session_headers if self.agent else ()
@@ -97,10 +97,10 @@ def _is_library(name: str | None) -> bool:
     return name is None or bool(conventions.LIBRARY.search(name))
 
 
-def habits(agent: str | None) -> AgentQuirks:
+def quirks_of(agent: str | None) -> AgentQuirks:
     """How to read the requests of the client that was recorded under this name."""
     if agent in AGENTS:
-        return AGENTS[agent].habits
+        return AGENTS[agent].quirks
     return _SDK if _is_library(agent) else _UNKNOWN_AGENT
 
 
@@ -114,5 +114,5 @@ def stopping(agent: str | None, message: str, code: str) -> Failure:
 
 def mcp_server(agent: str | None, tool: str) -> str | None:
     """The MCP server that a tool comes from, as its name tells."""
-    match = MCP_TOOL.match(tool) or habits(agent).mcp_tool.match(tool)
+    match = MCP_TOOL.match(tool) or quirks_of(agent).mcp_tool.match(tool)
     return match[1] if match else None

@@ -59,7 +59,7 @@ class Agent:
 
     session_headers: tuple[str, ...] = ()  # the first that is present names the session
     purpose: Callable[[Request, Mapping[str, str]], Purpose | None]  # None: a main turn, if it offers tools
-    habits: AgentQuirks
+    quirks: AgentQuirks
     choosing_a_model: tuple[Purpose, ...] = ()  # side calls whose answer decides only which model a turn asks for
 
     stop_status: int = 400  # an error that it soon gives up on

@@ -34,7 +34,7 @@ def agent_from(name: str, table: AgentTable) -> Agent:
         user_agent=re.compile(table.user_agent) if table.user_agent else None,
         own_prompt=re.compile(table.system_prompt) if table.system_prompt else None,
         purpose=_purpose,
-        habits=_habits(table),
+        quirks=_quirks(table),
         opening_tokens=0,
         own_folder=OwnFolder(""),
         headless=partial(_headless, table),
@@ -49,7 +49,7 @@ def version_of(table: AgentTable, environ: Mapping[str, str]) -> str | None:
     return found[0][:40] if found else None
 
 
-def _habits(table: AgentTable) -> AgentQuirks:
+def _quirks(table: AgentTable) -> AgentQuirks:
     return AgentQuirks(
         plan_tools=conventions.PLAN_TOOLS,
         delegating_tools=conventions.DELEGATING_TOOLS,

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from proxy.agents import conventions, habits
+from proxy.agents import conventions, quirks_of
 from proxy.agents.blocks import Block, split
 from proxy.agents.volatile import Masker, masked
 
@@ -21,11 +21,11 @@ def steady_text(agent: str | None, text: str) -> str:
 
 @lru_cache(16_384)
 def _masked_line(agent: str | None, line: str) -> str:
-    return masked([*conventions.CIRCUMSTANCES, *habits(agent).circumstances], Masker(agent).text(line))
+    return masked([*conventions.CIRCUMSTANCES, *quirks_of(agent).circumstances], Masker(agent).text(line))
 
 
 def _sorted_lists(agent: str | None, text: str) -> str:
-    known = habits(agent)
+    known = quirks_of(agent)
     text = conventions.TAGGED_LIST.sub(lambda match: match[1] + _sorted_elements(match[3]) + match[4], text)
     headings = "|".join([conventions.LIST_HEADING, *known.list_headings])
     headed_list = re.compile(_LIST_BELOW.format(headings), re.IGNORECASE | re.MULTILINE)

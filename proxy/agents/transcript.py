@@ -2,30 +2,30 @@
 
 from collections.abc import Mapping
 
-from proxy.agents import conventions, habits
+from proxy.agents import conventions, quirks_of
 from proxy.agents.blocks import split
 
 
 def split_commands(agent: str | None, text: str) -> tuple[str, list[str]]:
     """A user message's text as what was said to the model, and the commands such as /context with their output."""
-    said, commands = split(habits(agent).commands, text)
+    said, commands = split(quirks_of(agent).commands, text)
     return said.strip(), commands
 
 
 def is_summary(agent: str | None, text: str) -> bool:
     """Whether a user message's text, without its injected context, stands for a history that was compacted."""
-    opening = habits(agent).summary
+    opening = quirks_of(agent).summary
     return bool(opening and opening.match(text))
 
 
 def telling_arguments(agent: str | None) -> tuple[str, ...]:
     """The names of the arguments that best say what a tool call does, the best first."""
-    return habits(agent).telling_arguments or conventions.TELLING_ARGUMENTS
+    return quirks_of(agent).telling_arguments or conventions.TELLING_ARGUMENTS
 
 
 def failed_with(agent: str | None, result: str) -> int | None:
     """The exit code, if a tool result says that a command failed."""
-    pattern = habits(agent).exit_code
+    pattern = quirks_of(agent).exit_code
     if pattern is None:
         return None
     codes = (int(match[1]) for match in pattern.finditer(result))
@@ -34,5 +34,5 @@ def failed_with(agent: str | None, result: str) -> int | None:
 
 def allowance_used(agent: str | None, response_headers: Mapping[str, str]) -> dict[str, float]:
     """For each period of a subscription's allowance, such as "5h", the share that the vendor says is used."""
-    read = habits(agent).allowance
+    read = quirks_of(agent).allowance
     return dict(read(response_headers)) if read else {}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache, partial
 
-from proxy.agents import conventions, habits
+from proxy.agents import conventions, quirks_of
 from proxy.agents.agent import FOLDER, Mask
 from proxy.agents.blocks import split
 from shims.model import Request, Text
@@ -19,7 +19,7 @@ def folder_pattern(folder: str) -> re.Pattern[str]:
 
 def working_folder(agent: str | None, request: Request) -> str | None:
     """The folder that the agent says it is working in."""
-    pattern = habits(agent).folder
+    pattern = quirks_of(agent).folder
     if pattern is None:
         return None
     opening = [part.text for message in request.messages[:3] for part in message.parts if isinstance(part, Text)]
@@ -31,13 +31,13 @@ def working_folder(agent: str | None, request: Request) -> str | None:
 
 def split_injected(agent: str | None, text: str) -> tuple[str, list[str]]:
     """A user message's text as what the user wrote, and the context that the agent put around it."""
-    own, injected = split(habits(agent).injected, text)
+    own, injected = split(quirks_of(agent).injected, text)
     return own.strip(), injected
 
 
 def split_system(agent: str | None, text: str) -> tuple[str, list[str]]:
     """System text as the agent's own prompt, and the context that it put there."""
-    return split(habits(agent).injected_in_system, text)
+    return split(quirks_of(agent).injected_in_system, text)
 
 
 class Masker:
@@ -47,7 +47,7 @@ class Masker:
         every = [
             *((re.compile(pattern), "<masked>") for pattern in patterns),
             *((folder_pattern(folder), FOLDER) for folder in longest_first),
-            *habits(agent).volatile,
+            *quirks_of(agent).volatile,
             *conventions.VOLATILE,
         ]
         # Every request repeats the history, so each text is masked once.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from proxy.agents import habits
+from proxy.agents import quirks_of
 from proxy.agents.volatile import Masker, folder_pattern
 from proxy.base.diff import unified
 from proxy.base.records import Drift
@@ -67,7 +67,7 @@ class DriftFinder:
 
     def __init__(self, agent: str | None, masker: Masker, homes: frozenset[str]) -> None:
         self.masker = masker
-        self._inline_list = habits(agent).inline_list
+        self._inline_list = quirks_of(agent).inline_list
         self._homes = [folder_pattern(home) for home in sorted(homes, key=len, reverse=True)]
         self.drift_in = lru_cache(REMEMBERED_TEXTS)(self._drift_in)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from proxy.agents import conventions, habits
+from proxy.agents import conventions, quirks_of
 from proxy.agents.volatile import Masker, folder_pattern
 from proxy.replay.drift import TextPair
 from proxy.replay.json_strings import map_strings
@@ -65,7 +65,7 @@ class Renaming:
 
     def learn(self, agent: str | None, masker: Masker, pair: TextPair) -> None:
         for recorded_line, present_line in _counterparts(masker, pair):
-            for pattern, replacement in (*habits(agent).volatile, *conventions.VOLATILE):
+            for pattern, replacement in (*quirks_of(agent).volatile, *conventions.VOLATILE):
                 recorded = _names(pattern, replacement, recorded_line)
                 present = _names(pattern, replacement, present_line)
                 if len(recorded) == len(present):

@@ -3,7 +3,7 @@
 import re
 from difflib import get_close_matches
 
-from proxy.agents import habits
+from proxy.agents import quirks_of
 from proxy.replay.json_strings import map_strings
 from proxy.replay.replies import Match, Miss, Playback, ReplayState, ReplayTarget
 from proxy.replay.script import WORKING_FOLDER, Script, ScriptedCall
@@ -93,7 +93,7 @@ class ScriptedReplies:
         for tool in target.request.tools:
             if call := _running(command, tool):
                 return call
-        if own_way := habits(target.agent).shell_call:
+        if own_way := quirks_of(target.agent).shell_call:
             return ScriptedCall(*own_way(command))
         raise Miss(f"{self._script.place(number, 'shell')}: the agent has no shell tool; name a tool in [[turn.call]]")
 

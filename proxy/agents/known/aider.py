@@ -158,7 +158,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return "\n".join(lines)
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     injected=(Block(rf"\A(?:{'|'.join(_WHOLE_MESSAGES)})"), Block(_REMINDER)),
     injected_in_system=(Block(r"^- Platform: ", r"\n\n"),),
     summary=re.compile(r"I spoke to you previously about a number of things\."),
@@ -176,7 +176,7 @@ AGENT = Agent(
         rf"(?:.{{0,100}}\n)?(?:{_MAIN}|{_COMMIT_MESSAGE}|{_SUMMARY})"
     ),  # a line for some models first
     purpose=_purpose,
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=2_500,
     own_folder=_OWN_FOLDER,
     headless=_headless,

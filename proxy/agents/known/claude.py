@@ -246,7 +246,7 @@ def _allowance(headers: Mapping[str, str]) -> Iterator[tuple[str, float]]:
             yield period[1], used
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     allowance=_allowance,
     plan_tools=frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"}),
     delegating_tools=frozenset({"Agent", "Task"}),
@@ -279,7 +279,7 @@ AGENT = Agent(
     own_headers=("x-claude-code-session-id", "x-claude-code-agent-id"),
     session_headers=("x-claude-code-session-id",),
     purpose=_purpose,
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=_OPENING_TOKENS,
     stop_status=424,  # after a 400 it tries again with fewer beta features, and after most others with other models
     own_folder=_OWN_FOLDER,

@@ -207,7 +207,7 @@ def _period(minutes: int) -> str:
     return f"{minutes}m"
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     allowance=_allowance,
     shell_call=_in_code_mode,
     plan_tools=frozenset({"update_plan"}),
@@ -240,7 +240,7 @@ AGENT = Agent(
     own_headers=("x-codex-turn-metadata", "x-codex-window-id", "x-codex-parent-thread-id", "x-openai-subagent"),
     session_headers=("session-id", "session_id", "x-codex-parent-thread-id", "thread-id"),
     purpose=_purpose,
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=12_000,
     own_folder=_OWN_FOLDER,
     headless=_headless,

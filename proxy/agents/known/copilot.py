@@ -62,7 +62,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return shell.export(variables | _window_variables(endpoint.window))
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     plan_tools=frozenset({"update_todo", "exit_plan_mode"}),
     delegating_tools=frozenset({"task"}),
     exit_code=re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (\d{1,10})>\Z"),
@@ -85,7 +85,7 @@ AGENT = Agent(
     own_headers=("x-interaction-type",),
     own_prompt=re.compile(r"You are the GitHub Copilot CLI\b"),
     purpose=_purpose,
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=12_000,
     own_folder=_OWN_FOLDER,
     headless=_headless,

@@ -147,7 +147,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"{variables}\n# and in ~/{_SETTINGS}: {json.dumps(_settings(_KEY_LOGIN, endpoint.window))}"
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     plan_tools=frozenset({"write_todos", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"invoke_agent", "delegate_to_agent", "codebase_investigator"}),
     injected=(*tagged("session_context", "loaded_context", "hook_context"), Block(r"\AThis is the Gemini CLI\.")),
@@ -176,7 +176,7 @@ AGENT = Agent(
     own_prompt=re.compile(r"You are Gemini CLI\b"),
     purpose=_purpose,
     choosing_a_model=("classifier",),
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=12_000,
     dies_on_overflow=True,  # it cannot compact inside a tool loop
     own_folder=_OWN_FOLDER,

@@ -89,7 +89,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return "\n".join([litellm.exports(endpoint), shell.export(_ON_ANY_MODEL), command])
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     exit_code=re.compile(r'\A(?:\{\s*"returncode": |<returncode>)(-?\d{1,10})'),
     # Its instructions are in the user's message, round the task.
     injected=(Block(r"\APlease solve this issue: ", ""), Block(r"\n\nYou can execute bash commands and edit files")),
@@ -104,7 +104,7 @@ AGENT = Agent(
         r"You are a helpful assistant that can interact with a computer(?:\.(?:\n|\Z)| shell to solve)"
     ),
     purpose=lambda request, headers: "main",  # it makes no side calls
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=1_000,
     stop_status=404,  # after a 400 it tries again for minutes
     dies_on_overflow=True,  # it never compacts

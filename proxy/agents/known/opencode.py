@@ -195,7 +195,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"export {_CONFIG}={shlex.quote(dumps_text(config))}"
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     plan_tools=frozenset({"todowrite", "plan_enter", "plan_exit"}),
     delegating_tools=frozenset({"task", "subagent"}),
     exit_code=re.compile(r"(?m)^Exited with code (\d{1,10})\Z"),
@@ -222,7 +222,7 @@ AGENT = Agent(
     own_headers=("x-opencode-session-id",),
     session_headers=("x-parent-session-id", "x-opencode-session-id", "x-session-id", "x-session-affinity"),
     purpose=_purpose,
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=8_000,
     retry_bait=re.compile(r"429|50[0234]|524"),
     own_folder=_OWN_FOLDER,

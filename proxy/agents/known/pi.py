@@ -92,7 +92,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return "\n".join(lines)
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     exit_code=re.compile(r"(?m)^Command exited with code (\d{1,10})\Z"),
     injected_in_system=(Block(r"^<project_context>$", r"^</project_context>\n*"),),
     summary=re.compile(r"The conversation history before this point was compacted"),
@@ -111,7 +111,7 @@ AGENT = Agent(
     user_agent=re.compile(r"^pi/(\d[\w.-]*)"),
     own_prompt=re.compile(r"You are an? (?:expert )?coding assistant (?:running|operating) inside pi\b"),
     purpose=_purpose,
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=1_500,
     own_folder=_OWN_FOLDER,
     headless=_headless,

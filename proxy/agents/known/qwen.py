@@ -172,7 +172,7 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"{shell.export(variables)}\n# and in ~/.qwen/settings.json: {settings}"
 
 
-_HABITS = AgentQuirks(
+_QUIRKS = AgentQuirks(
     plan_tools=frozenset({"todo_write", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"agent", "task"}),
     exit_code=re.compile(r"\nExit Code: (\d{1,10})\nSignal: .*\nProcess Group PGID: .*\Z"),
@@ -200,7 +200,7 @@ AGENT = Agent(
     user_agent=re.compile(r"^QwenCode/(\d[\w.-]*)"),
     own_prompt=re.compile(r"You are Qwen Code\b"),
     purpose=_purpose,
-    habits=_HABITS,
+    quirks=_QUIRKS,
     opening_tokens=_OPENING_TOKENS,
     own_folder=_OWN_FOLDER,
     headless=_headless,

@@ -26,7 +26,7 @@ _LAST_EXPORT_S = 1.0
 
 
 class _Exporter(OTLPSpanExporter):
-    """Says once that the collector is away, where the SDK would say so on every retry."""
+    """Says once that the collector is unreachable, where the SDK would say so on every retry."""
 
     failing = False
 
