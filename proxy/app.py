@@ -53,11 +53,11 @@ log = logging.getLogger("shimtap")
 class Service:
     """A whole proxy. Once made, it is listening: connections wait in the backlog until `run` takes them."""
 
-    def __init__(self, settings: Settings, fallback_key: str | None = None) -> None:
+    def __init__(self, settings: Settings, fallback_key: str | None = None, *, for_a_run: bool = False) -> None:
         """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
         access = Access(settings)
         self.settings = settings
-        self.upstreams = Upstreams(settings, fallback_key)
+        self.upstreams = Upstreams(settings, fallback_key, for_a_run=for_a_run)
         self._listener = Listener(settings)
         self.url = self._listener.url
         self._check_not_own_upstream()

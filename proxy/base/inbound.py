@@ -36,6 +36,8 @@ class Inbound:
     route: Route
     body: bytes = b""
     own_server: OwnServer | None = None  # where the agent would have sent it
+    prefix: str = ""  # our own prefixes, as they came
+    raw_target: str = ""  # what came after them, with the query and any key in it
 
     @property
     def key(self) -> str | None:
@@ -72,6 +74,7 @@ def joined_headers(pairs: Iterable[tuple[bytes, bytes]]) -> Headers:
 
 
 def classify(method: str, raw_path: str, raw_query: str, headers: Headers, peer: str) -> Inbound:
+    whole_path = raw_path
     session = headers.get(SESSION_HEADER)
     if prefix := _SESSION_PREFIX.match(raw_path):
         session = unquote(prefix[1])
@@ -79,8 +82,8 @@ def classify(method: str, raw_path: str, raw_query: str, headers: Headers, peer:
     if prefix := _AGENT_PREFIX.match(raw_path):
         headers = headers | {AGENT_HEADER: prefix[1]}
         raw_path = raw_path[prefix.end() :]
-    own_server, path = split_own_server(unquote(raw_path))
-    path = "/" + path.strip("/")
+    own_server, raw_path = split_own_server(raw_path)
+    path = "/" + unquote(raw_path).strip("/")
     query = parse_qsl(raw_query, keep_blank_values=True)
     keys = {name: key for name in KEY_HEADERS if (key := bare_key(headers.get(name, "")))}
     keys |= {name: value for name, value in query if name in KEY_PARAMETERS and value}
@@ -89,7 +92,12 @@ def classify(method: str, raw_path: str, raw_query: str, headers: Headers, peer:
     may_be_for_a_model = method == "POST" or "upgrade" in headers
     found = _model_route(path, dict(query)) if may_be_for_a_model else None
     dialect, route = found or _shared_route(method, DialectHints(versioned_tail(path), headers, keys))
-    return Inbound(method, path, query, headers, keys, session or None, peer, dialect, route, own_server=own_server)
+    inbound = Inbound(method, path, query, headers, keys, session or None, peer, dialect, route, own_server=own_server)
+    inbound.prefix = whole_path.removesuffix(raw_path)
+    inbound.raw_target = raw_path or "/"
+    if raw_query:
+        inbound.raw_target += f"?{raw_query}"
+    return inbound
 
 
 def _model_route(path: str, query: dict[str, str]) -> tuple[Dialect, Route] | None:

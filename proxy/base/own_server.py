@@ -11,7 +11,7 @@ that lasts as long as one proxy, so that a request cannot choose a host of its o
 import hmac
 import re
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 _PREFIX = re.compile(r"/to/([0-9a-f]{32})/(https?)/([^/\s\"]+)")
 
@@ -40,11 +40,11 @@ def with_own_urls(proxy: str, text: bytes) -> bytes:
 
 
 def split_own_server(path: str) -> tuple[OwnServer | None, str]:
-    """The server that a request's path names, and the path at that server."""
+    """The server that a request's escaped path names, and the path at that server."""
     prefix = _PREFIX.match(path)
     if prefix is None:
         return None, path
-    return OwnServer(f"{prefix[2]}://{prefix[3]}", prefix[1]), path[prefix.end() :]
+    return OwnServer(f"{prefix[2]}://{unquote(prefix[3])}", prefix[1]), path[prefix.end() :]
 
 
 def _signature(key: str, origin: str) -> str:

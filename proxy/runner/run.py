@@ -61,7 +61,7 @@ def run_job(settings: Settings, job: Job) -> JobResult:
     folder = os.getcwd()
     settings = settings.model_copy(update={"host": "127.0.0.1", "port": 0, "access_token": None, "workdir": folder})
     # Unless the user says so, a named upstream never gets the agent's own key, whatever the agent sends.
-    service = Service(settings, fallback_key=None if settings.forward_login else PLACEHOLDER_KEY)
+    service = Service(settings, fallback_key=None if settings.forward_login else PLACEHOLDER_KEY, for_a_run=True)
     session, run = new_session(service, job, agent, folder)
     if service.player:
         service.player.locate(folder, str(job.home or Path.home()))

@@ -35,9 +35,8 @@ class Locations:
         their_base = unquote(asked.path).removesuffix(tail)
         if found[:2] != asked[:2] or not found.path.startswith(f"{their_base}/"):
             return None
-        session = f"/s/{quote(self.inbound.session, safe='')}" if self.inbound.session else ""
         our_base = quote(self.inbound.path.removesuffix(tail))
-        path = session + our_base + "/" + found.path.removeprefix(their_base).lstrip("/")
+        path = self.inbound.prefix + our_base + "/" + found.path.removeprefix(their_base).lstrip("/")
         return found._replace(scheme="", netloc="", path=path).geturl()
 
     def _is_the_upstream_moving(self, target: str) -> bool:

@@ -93,7 +93,7 @@ class LoginRouter:
     def _upstream_for(self, subscription: Subscription, inbound: Inbound) -> Upstream | None:
         own = self._upstreams.own_server_of(inbound)
         if own and self._named is None:
-            return LoginUpstream(own.url, own.dialect, Profile(), is_named=False, exact_path=inbound.path)
+            return LoginUpstream(own.url, own.dialect, Profile(), is_named=False, exact_target=inbound.raw_target)
         if not subscription.is_of_use_for(inbound):
             return None
         dialect = DIALECTS[subscription.dialect]

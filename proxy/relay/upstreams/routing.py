@@ -42,7 +42,7 @@ class Destination:
 class Upstreams:
     """The upstreams that the settings name, and the routes between them."""
 
-    def __init__(self, settings: Settings, fallback_key: str | None = None) -> None:
+    def __init__(self, settings: Settings, fallback_key: str | None = None, *, for_a_run: bool = False) -> None:
         """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
         self._settings = settings
         self.signing_key = secrets.token_hex()  # see `own_server`
@@ -55,6 +55,7 @@ class Upstreams:
         self.named = {name: self._build(name, tables[name]) for name in (*routed, *standing_by)}
         self.default = self.named.get(settings.upstream or "")
         self.has_routes = bool(settings.routes)
+        self._is_tap_of_a_run = for_a_run and not (self.named or settings.replay)
         self.has_fallbacks = bool(standing_by)
         self.secrets = [self._key, *(secret for upstream in self.named.values() for secret in upstream.secrets)]
 
@@ -93,6 +94,11 @@ class Upstreams:
     def own_server_of(self, inbound: Inbound) -> Upstream | None:
         """The server that the agent was set up for. It is treated as a vendor is: the agent knows its ways."""
         server = inbound.own_server
+        if server is None and self._is_tap_of_a_run and not inbound.prefix:
+            message = (
+                "shimtap cannot tell which server this request was meant for, since the path of its base URL is gone"
+            )
+            raise CallFailed(Failure(404, f"{message}; name the server with --upstream", "final"))
         if server is None:
             return None
         if not server.is_signed_with(self.signing_key):
@@ -104,7 +110,7 @@ class Upstreams:
             inbound.dialect,
             replace(profile, key_header="", messages_key_header="", translate=False),
             is_named=False,
-            exact_path="" if path_changes else inbound.path,
+            exact_target="" if path_changes else inbound.raw_target,
         )
 
     def fallbacks_of(self, first: Destination, client: Dialect) -> list[Destination]:

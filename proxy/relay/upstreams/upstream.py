@@ -48,7 +48,7 @@ class Upstream:
     key_header: str = ""  # the user's choice
     context_window: int | None = None
     fallbacks: tuple[FallbackTable, ...] = ()
-    exact_path: str = ""  # at an agent's own server, the path that the agent asked for
+    exact_target: str = ""  # at an agent's own server, the path and query as the agent sent them
 
     def for_client(self, dialect: Dialect) -> "Upstream":
         return replace(self, dialect=dialect) if dialect.name in self.also_speaks else self
@@ -85,10 +85,10 @@ class Upstream:
 
     def address(self, route: Route, query: list[tuple[str, str]]) -> str:
         """`query` is the client's, if it goes on."""
+        if self.exact_target:
+            return self._origin + self.exact_target
         escaped = Route(route.kind, quote(route.path, safe="/:@", errors="replace"), route.model, route.shape)
         path, _, own = path_of(self._parts, self.dialect, escaped).partition("?")
-        if self.exact_path:
-            path = quote(self.exact_path, safe="/:@", errors="replace")
         fixed = parse_qsl(f"{own}&{self._parts.query}")
         pairs = [*fixed, *((name, value) for name, value in query if name not in dict(fixed))]
         return self._origin + path + (f"?{urlencode(pairs)}" if pairs else "")
