@@ -29,6 +29,10 @@ def parse_json(text: str, origin: object) -> Json:
     """It may hold comments and trailing commas."""
     for pattern in (_COMMENT, _TRAILING_COMMA):
         text = pattern.sub(lambda match: match[1] or " " * len(match[0]), text)
+    return parse_strict_json(text, origin)
+
+
+def parse_strict_json(text: str, origin: object) -> Json:
     try:
         settings = loads(text.strip() or "{}")
     except Malformed as error:

@@ -103,13 +103,13 @@ def test_arguments_follow_the_subcommand_and_files_last_for_the_run(starter, tmp
     [agents.other-name]
     headless = ["toy", "chat", "{prompt}"]
     args = "--file {dir}/a/b.json"
-    files."a/b.json" = '{"window": {window}, "home": "${HOME}"}'
+    files."a/b.json" = '{"home": "${HOME}", "a": {"window": {window}}}'
     """
     user = user_with(tmp_path, config, "import sys; print(*sys.argv[1:], open(sys.argv[3]).read())")
     done = user.ok(
         "run", "--upstream", "offline", "--context-window", 9000, *starter, tmp_path / "bin/toy", "chat", "Hi."
     )
-    file = re.fullmatch(r'chat --file (\S+) Hi\. \{"window": 9000, "home": "\$\{HOME}"}\n', done.stdout)[1]
+    file = re.fullmatch(r'chat --file (\S+) Hi\. \{"home": "\$\{HOME}", "a": \{"window": 9000}}\n', done.stdout)[1]
     assert not (tmp_path / file).exists()
 
 
@@ -120,6 +120,13 @@ def test_arguments_follow_the_subcommand_and_files_last_for_the_run(starter, tmp
         ('headless = "toy \'{prompt}"', "agents.toy.headless: cannot read the command"),
         ('headles = "toy {prompt}"', "agents.toy.headles: no such setting"),
         ('env = { A = "{ulr}/v1" }', "agents.toy.env.A: {ulr} is none of {url}"),
+        ('env = { A = "${url}/v1" }', "agents.toy.env.A: write {url}, not ${url}"),
+        ('env = { A = "{{url}}/v1" }', "agents.toy.env.A: write {url}, not {{url}}"),
+        ('env = { A = "{base-url}/v1" }', "agents.toy.env.A: {base-url} is none of {url}"),
+        ('files.a = "{{ key }}"', "agents.toy.files.a: write {key}, not {{ key }}"),
+        ('files.settings.json = "{}"', "agents.toy.files.settings: must be text; quote a name that has a dot"),
+        ('files."a\\u0000" = ""', "or holds a NUL"),
+        (f'files.{"a" * 256} = ""', "is too long for a file's name"),
         ('env = { "A=B" = "x" }', "agents.toy.env.A=B: is not the name of a variable"),
         ("env = { A = 1 }", "agents.toy.env.A: Input should be a valid string"),
         ('args = ["-v", "{prompt}"]', "agents.toy.args.1: {prompt} is none of"),

@@ -104,6 +104,16 @@ FOUND = [
         {"repo/.env": f"export GOOGLE_GEMINI_BASE_URL='{RIGHT}'", "home/.env": f"GOOGLE_GEMINI_BASE_URL={WRONG}"},
         {},
     ),
+    (
+        "gemini --skip-trust",
+        {
+            "home/.gemini/settings.json": {"advanced": {"ignoreLocalEnv": True}},
+            "home/.gemini/.env": f"GOOGLE_GEMINI_BASE_URL={RIGHT}",
+            "work/.env": f"GOOGLE_GEMINI_BASE_URL={WRONG}",
+        },
+        {},
+    ),
+    ("gemini", {"home/.env": f"GOOGLE_GEMINI_BASE_URL={RIGHT}"}, {}),
     ("gemini", {}, {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_VERTEX_BASE_URL": RIGHT}),
     ("opencode -m anthropic/m", {}, {"ANTHROPIC_BASE_URL": RIGHT}),
     (
@@ -146,10 +156,11 @@ def test_our_provider_among_opencodes_recent_models_is_passed_over(told):
     assert "/https/api.x.ai/v1" in told("opencode", {"home/.local/state/opencode/model.json": state})
 
 
-def test_a_broken_settings_file_stops_only_a_tap(told):
-    files = {"work/.claude/settings.json": "{ half"}
+@pytest.mark.parametrize("text", ["{ half", '{"env": {}, }', '// mine\n{"env": {}}'])
+def test_a_settings_file_that_claude_skips_stops_only_a_tap(told, text):
+    files = {"work/.claude/settings.json": text}
     assert PROXY in told("claude", files, NAMED)
-    with pytest.raises(SettingsError, match=r"work/\.claude/settings\.json"):
+    with pytest.raises(SettingsError, match=r"work/\.claude/settings\.json.*not strict JSON"):
         told("claude", files)
 
 
@@ -164,6 +175,8 @@ NOT_RECORDED = [
     ("codex --oss", {}, {}, "--oss"),
     ("gemini", GOOGLE_LOGIN, {}, "Set GEMINI_API_KEY"),
     ("gemini", {"work/.env": f"GOOGLE_GEMINI_BASE_URL={WRONG}"}, {}, "does not trust this folder"),
+    ("gemini", {"home/.gemini/.env": f"GOOGLE_GEMINI_BASE_URL={WRONG}"}, {}, "does not trust this folder"),
+    ("gemini", {"work/.gemini/.env": "A=1", "work/.env": f"GOOGLE_GEMINI_BASE_URL={WRONG}"}, {}, "does not trust"),
     ("opencode -m amazon-bedrock/m", {}, {}, "'amazon-bedrock'"),
     (
         "opencode",

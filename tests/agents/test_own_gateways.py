@@ -228,3 +228,13 @@ def test_pi_stops_at_a_provider_that_signs_its_requests(tmp_path):
         done = user("run", "--", *agent_argv("pi", "Hi.", "amazon-bedrock/claude"), **other.variables)
     assert (done.returncode, other.asked) == (1, [])
     assert "pi's provider 'amazon-bedrock' cannot be recorded. Pass --upstream" in done.stderr
+
+
+def test_gemini_that_ignores_the_projects_dotenv_is_tapped_at_the_users_gateway(tmp_path):
+    settings = {"advanced": {"ignoreLocalEnv": True}, "security": {"auth": {"selectedType": "gemini-api-key"}}}
+    user = User(tmp_path, "gemini", settings, GEMINI_CLI_TRUST_WORKSPACE="true")
+    with Upstream("gemini", greeting("gemini"), key=KEY, strict=False) as gateway, other_hosts() as other:
+        save(user.home, {".gemini/.env": f"GOOGLE_GEMINI_BASE_URL={gateway.url}\nGEMINI_API_KEY={KEY}"})
+        save(user.folder, {".env": "DATABASE_URL=x"})
+        user.ok("run", "--", "gemini", "-m", "scripted", "-p", "Hi.", **other.variables)
+    assert ({seen.key for seen in gateway.model_calls}, other.asked) == ({KEY}, [])

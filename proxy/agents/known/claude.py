@@ -112,7 +112,7 @@ def _launch(wiring: Wiring) -> Launch:
     _check_managed_settings()
     endpoint = wiring.endpoint
     command, option = option_value(wiring.command, "--settings")
-    given = _settings_in(option or "{}", wiring.folder)
+    given = _settings_in(option or "{}", wiring)
     theirs = {**wiring.environ, **_saved_variables(wiring), **_variables_in(given)}
 
     connection = _tap(wiring, theirs) if endpoint.taps else _named_upstream(endpoint, theirs)
@@ -183,12 +183,13 @@ def _saved_variables(wiring: Wiring) -> dict[str, str]:
 
 
 def _read(wiring: Wiring, file: Path) -> Json:
-    """It skips a broken file. So do we, unless the file might name the server to tap."""
+    """It skips a file that is not strict JSON. So do we, unless the file might name the server to tap."""
     try:
-        return user_files.read_json(file)
-    except SettingsError:
+        return user_files.parse_strict_json(user_files.read_text(file), file)
+    except SettingsError as error:
         if wiring.endpoint.taps:
-            raise
+            why = f"{error}. Claude Code skips a settings file that is not strict JSON, so its server is in doubt"
+            raise CannotRecord(why, "Correct the file (no comments or trailing commas)") from None
         return {}
 
 
@@ -218,10 +219,11 @@ def _profile_file(wiring: Wiring, theirs: Mapping[str, str]) -> Path:
     return folder / "configs" / f"{name}.json"
 
 
-def _settings_in(option: str, folder: Path) -> Json:
+def _settings_in(option: str, wiring: Wiring) -> Json:
+    parse = user_files.parse_strict_json if wiring.endpoint.taps else user_files.parse_json
     if option.lstrip().startswith("{"):
-        return user_files.parse_json(option, "--settings")
-    return user_files.parse_json(read_text(folder / option), option)
+        return parse(option, "--settings")
+    return parse(read_text(wiring.folder / option), option)
 
 
 def _recipe(endpoint: Endpoint) -> str:

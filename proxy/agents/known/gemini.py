@@ -11,13 +11,24 @@ from pathlib import Path
 from proxy.agents import shell, user_files
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
-from proxy.agents.launching import CannotRecord, Endpoint, GoesRound, Launch, OwnFolder, Window, Wiring, model_option
+from proxy.agents.launching import (
+    CannotRecord,
+    Endpoint,
+    GoesRound,
+    Launch,
+    OwnFolder,
+    Window,
+    Wiring,
+    model_option,
+    options_of,
+)
 from proxy.base.records import Purpose
 from shims.model import Json, Request
 
 _SETTINGS = ".gemini/settings.json"
 _SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": r"C:\ProgramData\gemini-cli"}
 _LOGIN = ("security", "auth", "selectedType")
+_IGNORES_LOCAL_ENV = ("advanced", "ignoreLocalEnv")
 _KEY_LOGIN, _VERTEX_LOGIN = "gemini-api-key", "vertex-ai"
 _BASE_URLS = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL")
 _ASSUMED_WINDOW = 1_048_576
@@ -69,7 +80,7 @@ def _launch(wiring: Wiring) -> Launch:
     user, project, system = map(user_files.read_json, (user_file, project_file, system_file))
     is_trusted = _is_trusted(wiring, user)
     saved = user_files.layered([user, project if is_trusted else {}, system])
-    theirs = _dotenv(wiring, is_trusted) | dict(wiring.environ)
+    theirs = _dotenv(wiring, saved, is_trusted) | dict(wiring.environ)
 
     environ = {name: endpoint.through(theirs.get(name) or endpoint.base_url, name) for name in _BASE_URLS}
     environ |= wiring.unless_set(_timeouts(endpoint))
@@ -115,21 +126,30 @@ def _is_trusted(wiring: Wiring, settings: Json) -> bool:
     return nearest in ("TRUST_FOLDER", "TRUST_PARENT")
 
 
-def _dotenv(wiring: Wiring, is_trusted: bool) -> dict[str, str]:
-    """It reads only the nearest such file, and takes a base URL from it only in a folder that it trusts."""
-    home = _OWN_FOLDER.find(wiring.environ)
-    for folder in (*user_files.upwards(wiring.folder), home):
-        ignores_plain = "--ignore-env" in wiring.command and folder != home
-        for file in (folder / name for name in ((".gemini/.env",) if ignores_plain else (".gemini/.env", ".env"))):
-            if not os.path.isfile(file):
-                continue
+def _dotenv(wiring: Wiring, settings: Json, is_trusted: bool) -> dict[str, str]:
+    """The user may trust the folder during the run. It then reads other keys, which must not go to another server."""
+    now, once_trusted = (_find_dotenv(wiring, settings, trusts) for trusts in (is_trusted, True))
+    is_always_the_users = now == once_trusted == _OWN_FOLDER.find(wiring.environ) / ".env"
+    if wiring.endpoint.taps and not (is_trusted or is_always_the_users):
+        for file in filter(None, (now, once_trusted)):
             variables = user_files.read_dotenv(file)
-            names_a_server = any(variables.get(name) and name not in wiring.environ for name in _BASE_URLS)
-            if names_a_server and wiring.endpoint.taps and not (is_trusted or folder == home):
+            if any(variables.get(name) and name not in wiring.environ for name in _BASE_URLS):
                 why = f"{file} names a server, and Gemini CLI does not trust this folder yet"
                 raise CannotRecord(why, "Trust it in a plain `gemini` first")
-            return variables
-    return {}
+    return user_files.read_dotenv(now) if now else {}
+
+
+def _find_dotenv(wiring: Wiring, settings: Json, is_trusted: bool) -> Path | None:
+    """It reads only the nearest such file."""
+    home = _OWN_FOLDER.find(wiring.environ)
+    ignores_local = "--ignore-env" in options_of(wiring.command) or user_files.lookup(settings, *_IGNORES_LOCAL_ENV)
+    files = []
+    for folder in (*user_files.upwards(wiring.folder), home):
+        if is_trusted:
+            files.append(folder / ".gemini/.env")
+        if folder == home or not ignores_local:
+            files.append(folder / ".env")
+    return next(filter(os.path.exists, files), None)
 
 
 def _node_options(settings: Mapping[str, Json], theirs: str) -> str:

@@ -10,11 +10,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from proxy.base.settings.tables import listed
 from proxy.base.settings.values import Pattern
 
-PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)}")
+PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)}")
+_OTHER_SYNTAX = re.compile(r"\$\{(\w+)}|\{\{ *(\w+) *}}")
+_LONGEST_FILE_NAME = 255  # bytes
 
 
 def _with_placeholders(*known: str) -> AfterValidator:
     def check(text: str) -> str:
+        for found in _OTHER_SYNTAX.finditer(text):
+            if (name := found[1] or found[2]) in known:
+                raise ValueError(f"write {{{name}}}, not {found[0]}")
         for name in PLACEHOLDER.findall(text):
             if name not in known:
                 raise ValueError(f"{{{name}}} is none of {', '.join(f'{{{each}}}' for each in known)}")
@@ -54,7 +59,15 @@ def _inside_its_folder(name: str) -> str:
     path = PureWindowsPath(name)  # which takes both kinds of slash
     if path.anchor or ".." in path.parts or not path.parts or name.startswith("~"):
         raise ValueError("must be a path inside {dir}, such as settings/provider.json")
+    if "\0" in name or any(len(part.encode()) > _LONGEST_FILE_NAME for part in path.parts):
+        raise ValueError("is too long for a file's name, or holds a NUL")
     return name
+
+
+def _not_a_table(content: object) -> object:
+    if isinstance(content, dict):  # TOML makes one of each dot in a bare key
+        raise ValueError('must be text; quote a name that has a dot, as in files."settings.json"')
+    return content
 
 
 def _apart(files: dict[str, str]) -> dict[str, str]:
@@ -81,6 +94,8 @@ AgentName = Annotated[
 ]
 _Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not the name of a variable")]
 _Template = Annotated[str, _with_placeholders("url", "key", "model", "window", "dir")]
+_FileName = Annotated[str, AfterValidator(_inside_its_folder)]
+_FileContent = Annotated[_Template, BeforeValidator(_not_a_table)]
 _HeadlessWord = Annotated[str, _with_placeholders("prompt", "model")]
 _Sign = Annotated[Pattern, AfterValidator(_needs_text)]
 _Signs = Annotated[list[_Sign], BeforeValidator(listed)]
@@ -92,7 +107,7 @@ class AgentTable(BaseModel):
     headless: Annotated[list[_HeadlessWord], BeforeValidator(_words), AfterValidator(_takes_a_prompt)] = []
     env: dict[_Variable, _Template] = {}
     args: Annotated[list[_Template], BeforeValidator(_words)] = []
-    files: Annotated[dict[Annotated[str, AfterValidator(_inside_its_folder)], _Template], AfterValidator(_apart)] = {}
+    files: Annotated[dict[_FileName, _FileContent], AfterValidator(_apart)] = {}
     version: Annotated[list[str], BeforeValidator(_words)] = []
 
     user_agent: _Sign | None = None
