@@ -11,12 +11,12 @@ from proxy.agents import conventions, sdks
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block
 from proxy.agents.launching import CannotRecord, Launch, OwnFolder, Wiring, output_of
+from proxy.agents.wrappers import program_positions, starts_others
 from proxy.base.records import Purpose
 from proxy.base.settings.agents import PLACEHOLDER, AgentTable
+from proxy.base.settings.values import is_url
 from shims.model import Request
 
-# What may come before the agent's own name in its command, apart from options and variables.
-STARTER = re.compile(r"(?:python[\d.]*|node|bun|deno|ruby|perl|(?:ba|z)?sh|uv|pipx|run|env|npx|bunx|pnpx|uvx)$")
 _USUAL_WINDOW = 128_000
 _FILES = "shimtap-files"
 _TITLE = re.compile(r"title generator|\Agenerate\b.{0,40}\btitle", re.IGNORECASE)
@@ -67,10 +67,11 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose:
 
 def _program_and_subcommands(table: AgentTable) -> tuple[str, list[str]]:
     """Of its headless command."""
-    for position, word in enumerate(table.headless):
-        if not (STARTER.match(PurePath(word).name) or word.startswith("-") or re.search("[={]", word)):
-            return word, list(takewhile(str.isalpha, table.headless[position + 1 :]))
-    return "", []
+    position = max(program_positions(table.headless, through_interpreters=True), default=0)
+    program, *words = table.headless[position:] or [""]
+    if "{" in program or starts_others(program):  # as `sh -c` does
+        return "", []
+    return program, list(takewhile(str.isalpha, words))
 
 
 def _filled(template: str, values: Mapping[str, str]) -> str:
@@ -104,9 +105,11 @@ def _launch(name: str, table: AgentTable, wiring: Wiring) -> Launch:
 
     environ = sdks.launch(replace(wiring, endpoint=endpoint)).environ
     for variable, template in table.env.items():
-        theirs = wiring.environ.get(variable)
-        if endpoint.taps and "{url}" in template:
-            environ |= {variable: endpoint.through(theirs, variable)} if theirs else {}
+        theirs = wiring.environ.get(variable, "")
+        # With its own server in the URL, the proxy knows which server its further headers are meant for.
+        names_its_server = template.startswith("{url}") and is_url(theirs.strip())
+        if names_its_server or (endpoint.taps and "{url}" in template):
+            environ[variable] = endpoint.through(theirs, variable)
         elif not (unknown.intersection(PLACEHOLDER.findall(template)) and (theirs or not endpoint.key)):
             environ[variable] = _filled(template, values)
     for file, template in table.files.items():
@@ -125,5 +128,5 @@ def _check_tap(name: str, table: AgentTable, wiring: Wiring, unknown: set[str]) 
     if needed & {"url", *unknown}:
         raise CannotRecord(why)
     for variable, template in table.env.items():
-        if "{url}" in template and not wiring.environ.get(variable) and variable not in sdks.BASE_URLS:
+        if "{url}" in template and not wiring.environ.get(variable):
             raise CannotRecord(why, f"Set {variable}")

@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -129,10 +129,10 @@ class Wiring:
         file.write_bytes(content.encode() if isinstance(content, str) else content)
         return str(file)
 
-    def refuse(self, *names: str) -> None:
+    def refuse(self, *names: str, with_a_value: Collection[str] = ()) -> None:
         """Stop at an option or a subcommand with which the agent works somewhere else."""
         options = [word.partition("=")[0] for word in options_of(self.command) if word.startswith("-")]
-        for word in (*self.command[1:2], *options):
+        for word in (subcommand_of(self.command, with_a_value), *options):
             if word in names:
                 raise GoesRound(f"`{word}`")
 
@@ -208,6 +208,17 @@ def with_options(command: list[str], *options: str) -> list[str]:
     """The command with these after its own options."""
     end = len(options_of(command))
     return [*command[:end], *options, *command[end:]]
+
+
+def subcommand_of(command: list[str], with_a_value: Collection[str]) -> str | None:
+    """The first word that is neither an option nor the value of one of these options."""
+    words = iter(options_of(command)[1:])
+    for word in words:
+        if word in with_a_value:
+            next(words, None)
+        elif not word.startswith("-"):
+            return word
+    return None
 
 
 def options_of(command: list[str]) -> list[str]:

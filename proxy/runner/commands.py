@@ -1,20 +1,19 @@
 """Find the agent in a command line: at its start, or after a program such as npx that passes its arguments on."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import PurePath
 
-from proxy.agents import AGENTS, declared
+from proxy.agents import AGENTS
 from proxy.agents.agent import Agent
 from proxy.agents.launching import GoesRound, Launch, Wiring, option_value, option_values
+from proxy.agents.wrappers import ASSIGNMENT, program_name, program_positions
 from proxy.base.errors import SettingsError
 
-PACKAGE_RUNNERS = ("npx", "bunx", "pnpx", "uvx")
-_PASSING_ON = (*PACKAGE_RUNNERS, "env")
-_TAKING_A_VALUE = ("-p", "--package", "--from", "--with", "--python", "-u", "--unset", "-C", "--chdir", "--prefix")
 _VERSION = re.compile(r"(?<=.)(?:@|==).*")
-_EXECUTABLE = re.compile(r"\.(?:exe|cmd|bat|js)$")  # with any other ending it is a script of the user's
-_ASSIGNMENT = re.compile(r"(\w+)=(?!=)(.*)", re.DOTALL)
+_SCRIPT_WORD = re.compile(r"[\w@./-]+")
 
 
 def agent_of(command: list[str], named: str | None = None) -> Agent | None:
@@ -30,41 +29,60 @@ def agent_of(command: list[str], named: str | None = None) -> Agent | None:
     raise SettingsError(f"--agent: '{named}' is none of {', '.join(AGENTS)}; declare it as [agents.NAME] in the config")
 
 
+def agents_mentioned(command: list[str]) -> list[Agent]:
+    """Those that the command may start in a way that we cannot follow, as in `sh -c` or `xargs`."""
+    words = _SCRIPT_WORD.findall(" ".join(command))
+    return [agent for agent in AGENTS.values() if any(_is_name_of(agent, word) for word in words)]
+
+
 def position_of(agent: Agent, command: list[str]) -> int | None:
     """Which word starts the agent, so that the words after it are the agent's own."""
-    position = 0
-    while position < len(command):
-        word = command[position]
-        file = PurePath(word).name.lower()
-        program = _EXECUTABLE.sub("", file)
-        if {file, program, _VERSION.sub("", word)}.intersection(agent.names):
-            return position
-        passes_on = program in _PASSING_ON or (agent.table and declared.STARTER.match(program))
-        if word in _TAKING_A_VALUE:
-            position += 2
-        elif passes_on or word.startswith("-") or _ASSIGNMENT.match(word):
-            position += 1
-        else:
-            break
-    return None
+    positions = program_positions(command, through_interpreters=agent.table is not None)
+    return next((position for position in positions if _is_name_of(agent, command[position])), None)
+
+
+def _is_name_of(agent: Agent, word: str) -> bool:
+    return not {PurePath(word).name.lower(), program_name(word), _VERSION.sub("", word)}.isdisjoint(agent.names)
 
 
 def launch_in(agent: Agent, wiring: Wiring) -> Launch:
     """The agent's launch, behind the words that come before it."""
-    position = position_of(agent, wiring.command) or 0
-    starter, command = wiring.command[:position], wiring.command[position:]
-    if "env" not in (PurePath(word).name for word in starter):
-        launch = agent.launch(replace(wiring, command=command, starter=tuple(starter)))
-        return replace(launch, command=[*starter, *launch.command])
+    return launch_at(position_of(agent, wiring.command) or 0, agent.launch, wiring)
 
-    # What `env` sets or unsets is part of the user's setup, and would undo ours.
-    if {"-i", "-", "--ignore-environment"}.intersection(starter):
+
+def launch_at(position: int, launcher: Callable[[Wiring], Launch], wiring: Wiring) -> Launch:
+    """What the wrappers before that word set, unset or move to is part of the user's setup, and must not undo ours."""
+    starter, command = wiring.command[:position], wiring.command[position:]
+    starts = [each for each in program_positions(wiring.command, through_interpreters=True) if each < position]
+    wrappers = [starter[start:end] for start, end in pairwise([*starts, position])]
+    for words in wrappers:
+        wiring = _inside(words, wiring)
+    launch = launcher(replace(wiring, command=command, starter=tuple(starter)))
+    kept = [word for words in wrappers for word in _sparing(launch, words)]
+    return replace(launch, command=[*kept, *launch.command])
+
+
+def _inside(wrapper: list[str], wiring: Wiring) -> Wiring:
+    """With the variables and the folder that this wrapper gives its command."""
+    if program_name(wrapper[0]) != "env":
+        moved = option_value(wrapper, "--directory")[1]
+        return replace(wiring, folder=(wiring.folder / moved).resolve()) if moved else wiring
+    if {"-i", "-", "--ignore-environment"}.intersection(wrapper):
         raise GoesRound("env -i")
-    kept, unset = option_values(starter, "--unset", "-u")
+    if option_values(wrapper, "--split-string", "-S")[1]:
+        raise GoesRound("env -S")
+    kept, unset = option_values(wrapper, "--unset", "-u")
     environ = {name: value for name, value in wiring.environ.items() if name not in unset}
-    environ |= {found[1]: found[2] for word in kept if (found := _ASSIGNMENT.match(word))}
-    folder = (wiring.folder / (option_value(starter, "--chdir", "-C")[1] or "")).resolve()
-    launch = agent.launch(replace(wiring, command=command, environ=environ, folder=folder, starter=tuple(starter)))
+    environ |= {found[1]: found[2] for word in kept if (found := ASSIGNMENT.match(word))}
+    folder = (wiring.folder / (option_value(wrapper, "--chdir", "-C")[1] or "")).resolve()
+    return replace(wiring, environ=environ, folder=folder)
+
+
+def _sparing(launch: Launch, wrapper: list[str]) -> list[str]:
+    """The wrapper's words, without those that would change a variable of ours."""
+    if program_name(wrapper[0]) != "env":
+        return wrapper
+    (program, *words), unset = option_values(wrapper, "--unset", "-u")
     unsetting = [word for name in unset if name not in launch.environ for word in ("-u", name)]
-    kept = [word for word in kept[1:] if not (_ASSIGNMENT.match(word) and word.partition("=")[0] in launch.environ)]
-    return replace(launch, command=[starter[0], *unsetting, *kept, *launch.command])
+    kept = [word for word in words if not (ASSIGNMENT.match(word) and word.partition("=")[0] in launch.environ)]
+    return [program, *unsetting, *kept]

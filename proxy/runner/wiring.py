@@ -5,15 +5,17 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from proxy.agents import sdks
 from proxy.agents.agent import Agent
 from proxy.agents.launching import Endpoint, Launch, Window, Wiring
+from proxy.agents.wrappers import program_positions
 from proxy.base.own_server import with_own_urls
 from proxy.runner import stand_in
-from proxy.runner.commands import launch_in, position_of
+from proxy.runner.commands import agents_mentioned, launch_at, launch_in, position_of
 
 log = logging.getLogger("shimtap")
 _OWN_SECRETS = ("SHIMTAP_UPSTREAM_KEY", "SHIMTAP_ACCESS_TOKEN")
@@ -52,13 +54,21 @@ def _put_own_urls_back(file: Path, endpoint: Endpoint) -> None:
 
 
 def _launch(agent: Agent | None, wiring: Wiring) -> Launch:
-    if agent is None:
-        return sdks.launch(wiring)
-    if position_of(agent, wiring.command) is not None:
+    if agent and position_of(agent, wiring.command) is not None:
         return launch_in(agent, wiring)
-    # A script will start it. The variables reach it by themselves, and a stand-in adds the options.
-    bare = agent.launch(replace(wiring, command=[agent.name]))
-    stand_ins = stand_in.install(agent, wiring, bare.environ)
+    position = max(program_positions(wiring.command), default=0)
+    return launch_at(position, partial(_launch_script, agent), wiring)
+
+
+def _launch_script(agent: Agent | None, wiring: Wiring) -> Launch:
+    """The variables reach an agent that it starts by themselves, and a stand-in adds the options."""
+    if agent:
+        agents, bare = [agent], agent.launch(replace(wiring, command=[agent.name], starter=()))
+    else:
+        agents, bare = agents_mentioned(wiring.command), sdks.launch(wiring)
+    if not agents:
+        return bare
+    stand_ins = stand_in.install(agents, wiring, bare.environ)
     path = os.pathsep.join([str(stand_ins), wiring.environ.get("PATH", os.defpath)])
     return replace(bare, command=wiring.command, environ=bare.environ | {"PATH": path})
 

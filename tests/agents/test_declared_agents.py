@@ -97,6 +97,28 @@ def test_with_no_upstream_it_is_tapped_at_its_own_server_or_not_started(upstream
     assert [(session["agent"], session["model_calls"]) for session in user.json("sessions")] == [("toy", 1)]
 
 
+def test_an_sdks_variable_with_no_value_stops_the_tap_too(tmp_path):
+    user = user_with(tmp_path, TABLE.replace("TOY_URL", "OPENAI_BASE_URL"), "")
+    assert "Set OPENAI_BASE_URL to record it" in one_line_error(user("run", "toy", "Hi."))
+
+
+def test_its_gateways_header_goes_to_no_other_upstream(upstream, tmp_path):
+    user = user_with(tmp_path, TABLE, TOY.replace('"user-agent"', '"x-gateway-token": "secret", "x-team"'))
+    with other_hosts() as gateway:
+        user.ok("run", "--upstream", upstream.url, "toy", "Hi.", TOY_URL=f"{gateway.url}/llm/v1")
+    [seen] = upstream.model_calls
+    assert ("x-team" in seen.headers, "x-gateway-token" in seen.headers, gateway.asked) == (True, False, [])
+
+
+@pytest.mark.parametrize("wrapper", ["timeout 60", "uv run --with rich"])
+def test_arguments_go_to_it_and_not_to_its_wrapper(wrapper, tmp_path):
+    config = f'[agents.mine]\nheadless = "{wrapper} toy {{prompt}}"\nargs = "--ours"'
+    user = user_with(tmp_path, config, "import sys; print(*sys.argv[1:])")
+    save(tmp_path, {"bin/uv": '#!/bin/sh\nshift 3; exec "$@"'})
+    (tmp_path / "bin/uv").chmod(0o755)
+    assert user.ok("run", "--upstream", "offline", "--", *wrapper.split(), "toy", "Hi.").stdout == "--ours Hi.\n"
+
+
 @pytest.mark.parametrize("starter", [[], [sys.executable]])
 def test_arguments_follow_the_subcommand_and_files_last_for_the_run(starter, tmp_path):
     config = """

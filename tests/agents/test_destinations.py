@@ -130,6 +130,9 @@ FOUND = [
     ("aider", {"home/.aider.model.settings.yml": f"- name: m\n  extra_params: {{api_base: '{RIGHT}'}}"}, {}),
     ("mini -m openrouter/a/b", {"home/.config/mini-swe-agent/.env": f"OPENROUTER_API_BASE={RIGHT}"}, {}),
     ("any-command", {}, {"OPENAI_API_BASE": RIGHT}),
+    ("timeout 60 gemini --skip-trust", {"home/.gemini/.env": f"GOOGLE_GEMINI_BASE_URL={RIGHT}"}, {}),
+    (f"nice env ANTHROPIC_BASE_URL={WRONG} timeout 9 env ANTHROPIC_BASE_URL={RIGHT} claude", {}, {}),
+    ("uv run --directory a aider", {"work/a/.env": f"ANTHROPIC_API_BASE={RIGHT}"}, {}),
 ]
 
 
@@ -144,6 +147,20 @@ def test_the_server_that_the_agent_would_use_is_the_one_that_is_tapped(told, lin
 def test_a_key_for_a_gateway_is_not_led_to_openai_by_the_other_name_of_its_variable(told):
     assert "OPENAI_BASE_URL" not in told("any-command", OPENAI_API_BASE=RIGHT)
     assert "OPENAI_API_BASE" not in told("any-command", OPENAI_BASE_URL=RIGHT)
+
+
+@pytest.mark.parametrize(
+    "line", ["OPENAI_BASE_URL=https://api.openai.com/v1", "ANTHROPIC_BASE_URL=https://api.anthropic.com/"]
+)
+def test_a_dotenv_that_names_the_vendor_changes_nothing(told, line):
+    assert told("any-command") == told("any-command", {"work/.env": line, "repo/.env": f"OPENAI_BASE_URL={WRONG}"})
+
+
+def test_a_dotenv_must_agree_with_the_gateway_that_is_exported_under_the_other_name(told):
+    everything = told("any-command", {"work/.env": f"OPENAI_API_BASE={RIGHT}"}, OPENAI_BASE_URL=RIGHT)
+    assert f"OPENAI_API_BASE={TAP.through(RIGHT, '')}" in everything
+    with pytest.raises(CannotRecord, match="Export OPENAI_API_BASE"):
+        told("any-command", {"work/.env": "OPENAI_API_BASE=https://api.openai.com/v1"}, OPENAI_BASE_URL=RIGHT)
 
 
 def test_opencode_gains_no_provider_that_it_could_then_choose(told):
@@ -202,6 +219,7 @@ NOT_RECORDED = [
     ("opencode", {}, {}, "Give it --model"),
     ("mini --model-class portkey", {}, {}, "'portkey'"),
     ("any-command", {"work/.env": f"OPENAI_BASE_URL={WRONG}"}, {}, "Export OPENAI_BASE_URL"),
+    ("any-command", {"repo/.env": f"OPENAI_BASE_URL={WRONG}"}, {}, "Export OPENAI_BASE_URL"),
 ]
 
 
@@ -226,11 +244,29 @@ def test_what_cannot_be_tapped_stops_the_run_and_the_advice_works(told, line, fi
         "opencode --server u",
         "opencode run --attach u",
         "env -i pi",
+        "timeout 9 env -i pi",
+        "codex -c a=1 cloud exec hi",
+        "opencode --print-logs attach u",
+        "claude --model m attach 1",
     ],
 )
 def test_an_option_that_moves_the_work_elsewhere_is_refused(told, line, endpoint):
     with pytest.raises(GoesRound, match="round the proxy"):
         told(line, endpoint=endpoint)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "codex --search exec cloud",
+        "codex -p cloud",
+        "codex -- cloud",
+        "opencode --print-logs run attach",
+        "claude -p agents",
+    ],
+)
+def test_a_prompt_or_a_value_is_not_taken_for_a_subcommand(told, line):
+    assert PROXY in told(line, endpoint=NAMED)
 
 
 @pytest.mark.parametrize("url", ["https://h", "http://[::1]:8/a/b/", "https://u:p@h:1/v1?api-version=2"])
@@ -316,6 +352,28 @@ def test_what_a_script_sets_for_its_agent_counts(tmp_path):
             "run", "--agent", "aider", "sh", "-c", script, PATH=f"{tmp_path}/bin:{user.env['PATH']}", **other.variables
         )
     assert (len(gateway.model_calls), other.asked, user.json("sessions")[0]["model_calls"]) == (1, [], 1)
+
+
+@pytest.mark.parametrize("named", [[], ["--agent", "aider"]])
+def test_env_before_any_command_does_not_undo_the_wiring(named, tmp_path):
+    user, (_, *command) = User(tmp_path), post("OPENAI_BASE_URL", "/chat/completions")
+    with other_hosts() as gateway:
+        user.ok("run", "--upstream", "offline", *named, "--", "env", f"OPENAI_BASE_URL={gateway.url}/v1", *command)
+    assert (gateway.asked, user.json("sessions")[0]["model_calls"]) == ([], 1)
+
+
+@pytest.mark.parametrize("line", ["timeout 60 claude", "sh -c 'echo codex | claude -p'", "xargs claude"])
+def test_an_agent_behind_another_command_gets_its_options(line, tmp_path):
+    user = User(tmp_path)
+    save(tmp_path, {"bin/claude": '#!/bin/sh\ncat "$2"'})
+    (tmp_path / "bin/claude").chmod(0o755)
+    done = user.ok("run", "--upstream", "offline", "--", *shlex.split(line), PATH=f"{tmp_path}/bin:{user.env['PATH']}")
+    assert "/s/" in json.loads(done.stdout)["env"]["ANTHROPIC_BASE_URL"]
+
+
+def test_a_command_that_mentions_no_agent_keeps_its_path(tmp_path):
+    user = User(tmp_path)
+    assert user.ok("run", "--", "sh", "-c", "echo $PATH").stdout.strip() == user.env["PATH"]
 
 
 def test_a_run_stops_before_its_command_starts(tmp_path):

@@ -51,6 +51,12 @@ _RESULT_LIMITS = {  # the default of each, and how many of its units a token is
     "MAX_MCP_OUTPUT_TOKENS": (25_000, 1),
     "BASH_MAX_OUTPUT_LENGTH": (30_000, 4),
 }
+_WITH_A_VALUE = (  # options whose value is not a subcommand
+    *("-p", "--print", "-r", "--resume", "-n", "--name", "-w", "--worktree", "-d", "--debug"),
+    *("--model", "--fallback-model", "--effort", "--agent", "--permission-mode", "--session-id"),
+    *("--settings", "--setting-sources", "--mcp-config", "--add-dir", "--plugin-dir", "--tools"),
+    *("--system-prompt", "--append-system-prompt", "--output-format", "--input-format"),
+)
 _OWN_FOLDER = OwnFolder(
     ".claude",
     "CLAUDE_CONFIG_DIR",
@@ -108,7 +114,17 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 def _launch(wiring: Wiring) -> Launch:
     """`env` in the user's settings beats the process's environment, and only --settings beats that."""
-    wiring.refuse("--cloud", "--environment", "--bg", "--background", "attach", "agents", "respawn", "ultrareview")
+    wiring.refuse(
+        "--cloud",
+        "--environment",
+        "--bg",
+        "--background",
+        "attach",
+        "agents",
+        "respawn",
+        "ultrareview",
+        with_a_value=_WITH_A_VALUE,
+    )
     _check_managed_settings()
     endpoint = wiring.endpoint
     command, option = option_value(wiring.command, "--settings")

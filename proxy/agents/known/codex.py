@@ -35,6 +35,10 @@ _CONFIG_OPTION = re.compile(r"(?:-c|--config)$|(?:-c[^\s=]*|--config)=")
 _SYSTEM_FOLDER = Path("/etc/codex")
 _LOCAL_PORTS = {"ollama": 11434, "lmstudio": 1234}
 _CONTEXT_TAGS = ("environment_context", "user_instructions", "turn_aborted", "subagent_notification", "skill")
+_WITH_A_VALUE = (  # options whose value is not a subcommand
+    *("-c", "--config", "-m", "--model", "-p", "--profile", "-s", "--sandbox", "-a", "--ask-for-approval"),
+    *("-C", "--cd", "-i", "--image", "--add-dir", "--enable", "--disable", "--local-provider"),
+)
 _OWN_FOLDER = OwnFolder(".codex", "CODEX_HOME", "config.toml", ("analytics.enabled",), ("CODEX_SQLITE_HOME",))
 
 
@@ -77,7 +81,7 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 
 def _launch(wiring: Wiring) -> Launch:
-    wiring.refuse("--remote", "--cloud", "cloud", "queue", "agents", "remote-control")
+    wiring.refuse("--remote", "--cloud", "cloud", "queue", "agents", "remote-control", with_a_value=_WITH_A_VALUE)
     managed = _SYSTEM_FOLDER / "managed_config.toml"  # beats the command line
     if user_files.read_toml(managed).keys() & {"model_provider", "openai_base_url"}:
         raise GoesRound(f"the provider in {managed}", "Ask your administrator")

@@ -19,11 +19,16 @@ from proxy.agents.launching import (
     model_option,
     option_value,
     output_of,
+    subcommand_of,
 )
 from proxy.base.records import Purpose
 from shims.jsonio import dumps_text, merged
 from shims.model import Json, Request
 
+_WITH_A_VALUE = (  # options whose value is not a subcommand
+    *("-m", "--model", "-s", "--session", "--prompt", "--agent"),
+    *("--log-level", "--port", "--hostname", "--mdns-domain", "--cors"),
+)
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _BUILT_IN_URLS = {
     "anthropic": "https://api.anthropic.com/v1",
@@ -70,7 +75,7 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 
 def _launch(wiring: Wiring) -> Launch:
-    wiring.refuse("--server", "--attach", "attach", "service")
+    wiring.refuse("--server", "--attach", "attach", "service", with_a_value=_WITH_A_VALUE)
     endpoint = wiring.endpoint
     is_second = _is_version_2(wiring)
     theirs = user_files.parse_json(wiring.environ.get(_CONFIG, ""), _CONFIG)
@@ -88,7 +93,8 @@ def _launch(wiring: Wiring) -> Launch:
         command = wiring.command
         ours = _tapped_providers(wiring, saved, asked, is_second)
     if is_second and "--standalone" not in command:  # or it hands the work to the user's background service
-        after = 2 if command[1:2] in (["run"], ["mini"]) else 1
+        subcommand = subcommand_of(command, _WITH_A_VALUE)
+        after = command.index(subcommand) + 1 if subcommand in ("run", "mini") else 1
         command = [*command[:after], "--standalone", *command[after:]]
     return Launch(command, {_CONFIG: dumps_text(merged(theirs, ours))})
 
