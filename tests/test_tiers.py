@@ -37,9 +37,9 @@ def test_with_what_is_missing():
 @pytest.mark.parametrize(
     ("arguments", "env", "summary"),
     [
-        ([], {}, "10 passed, 4 deselected, 2 left for --all"),
-        (["--quick", "test_it.py"], {}, "10 passed, 4 deselected, 2 left for --all"),
-        (["-p", "xdist", "-n", "2"], {}, "10 passed, 2 left for --all"),
+        ([], {}, "8 passed, 6 deselected, 2 left for --all"),
+        (["--quick", "test_it.py"], {}, "8 passed, 6 deselected, 2 left for --all"),
+        (["-p", "xdist", "-n", "2"], {}, "8 passed, 2 left for --all"),
         (["--all"], {}, "15 passed, 1 skipped"),
         (["--all"], {"SHIMTAP_TEST_REQUIRE_ALL": "1"}, "1 failed, 15 passed"),
         (["test_it.py"], {}, "15 passed, 1 skipped"),

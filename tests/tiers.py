@@ -4,7 +4,7 @@ With no tests named, pytest runs the quick tier. It leaves out:
 
 - a test that asks the harness's `need` for more than Python. It stops there, whether or not that is installed.
 - a test that is marked `slow`, as one should be that takes more than a second or so. `slow(keep=2)` keeps two cases.
-- all but three cases of a test that takes a fixture, since each case then starts or calls a proxy, as a rule.
+- all but the first case of a test that takes a fixture, since each case then starts or calls a proxy, as a rule.
 
 The cases that are kept are the first, and a seeded choice of the others. Whoever names tests, by path, -k, -m or --lf,
 gets all that they named, unless they add --quick.
@@ -19,7 +19,7 @@ import pytest
 from tests.harness import environment
 
 LEFT_OUT = "left for --all"
-CASES_WITH_FIXTURES = 3
+CASES_WITH_FIXTURES = 1
 
 
 def pytest_addoption(parser):

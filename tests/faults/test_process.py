@@ -46,6 +46,7 @@ def test_kill_under_load_loses_no_answered_call(location):
             assert len(stored(location)) == len(records) + 1
 
 
+@pytest.mark.slow
 def test_sigterm_lets_calls_in_flight_finish():
     slow = Upstream("chat", lambda seen: Say("worth the wait", wait=1, gap=0.1))
     with slow, Proxy("--upstream", slow.url, fresh=True) as proxy, ThreadPoolExecutor() as pool:

@@ -105,6 +105,7 @@ def socks_proxy(vendor):
         yield f"socks5://127.0.0.1:{listener.getsockname()[1]}", targets
 
 
+@pytest.mark.slow
 def test_a_socks_proxy_is_used():
     with Upstream("chat", ["Hi"]) as vendor, socks_proxy(vendor) as (url, targets):
         answer = ask(f"http://{BEHIND_THE_PROXY}:9", ALL_PROXY=url)

@@ -275,6 +275,7 @@ class TestTaps:
         assert all(b"oracle" in seen.raw for seen in vendor.requests)
 
 
+@pytest.mark.slow
 def test_workarounds_outlast_the_process_and_doctor_shows_and_forgets_them(lab):
     def attempts(proxy, question):
         before = len(vendor.model_calls)

@@ -20,6 +20,7 @@ def first_turn(sdk, model):
 
 
 @pytest.mark.kind(3, 19, 20, 23, 24)
+@pytest.mark.slow
 def test_reasoning_state_and_ids_go_back_after_a_restart():
     with Lab() as lab:
         histories = {}

@@ -121,6 +121,7 @@ def test_the_study_is_reported_as_before(user):
             assert_reported_as_before(now, before)
 
 
+@pytest.mark.slow
 def test_the_study_goes_on_where_it_was_killed(user):
     study = ["--name", "half", "--agent", "reader=python3 agent.py {prompt}", "--model", "m", "--repeat", 2]
     with Upstream("chat", lambda seen: Say("Read 3.")) as upstream:
