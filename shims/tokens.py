@@ -3,6 +3,8 @@
 Each byte is reduced to its class, and the count is a weighted sum of the classes and of the places where one gives
 way to another, which is where a BPE tokenizer starts a new token. The weights are a least-squares fit to SmolLM2's
 tokenizer on source code, manuals and JSON. bench/estimate_error.py measures the error on recorded requests.
+
+The estimates of a text's pieces add up to about that of the whole. Cutting a result and attributing files rely on that.
 """
 
 import math

@@ -18,7 +18,7 @@ _LARGEST_RESULT = 12_500  # agents cut a tool's output at about 50 kB
 
 
 class CannotRecord(SettingsError):
-    """With no upstream named: where the agent's calls would go cannot be told, or cannot be tapped."""
+    """No upstream is named, and the agent's own server is unknown or cannot be tapped."""
 
     def __init__(self, why: str, other_way: str = "") -> None:
         super().__init__(". ".join(filter(None, (why, other_way and f"{other_way} to record it", NAME_AN_UPSTREAM))))
@@ -50,12 +50,12 @@ class Window:
 
     @property
     def compact_at(self) -> int:
-        """For an agent that sizes a request before it sends it. That is an estimate, so it gets a margin."""
+        """The threshold for an agent that estimates a request before it sends it. An estimate needs a margin."""
         return self.prompt - self.tokens // 16
 
     @property
     def compact_early_at(self) -> int:
-        """For an agent that goes by the last reply's usage, and so sends one more tool result than it knows of."""
+        """The threshold for an agent that goes by the last reply's usage, and so overlooks one tool result."""
         return self.compact_at - min(_LARGEST_RESULT, self.tokens // 4)
 
 
@@ -98,7 +98,7 @@ class Endpoint:
         return self.base_url
 
     def some_model(self, asked: str | None = None) -> str:
-        """For an agent that will not start without a name. `asked` is the one that the user gave the agent itself."""
+        """A model's name, for an agent that will not start without one. `asked` is what the user gave the agent."""
         recorded = self.recorded.model if self.recorded else None
         return self.model or recorded or asked or "default"
 
@@ -119,7 +119,7 @@ class Wiring:
         return Path(self.environ.get("HOME") or Path.home())
 
     def unless_set(self, variables: Mapping[str, object]) -> dict[str, str]:
-        """Those of these variables that the user has not set."""
+        """The variables, less any that the user has set."""
         return {name: str(value) for name, value in variables.items() if not self.environ.get(name)}
 
     def write(self, name: str, content: str | bytes) -> str:
@@ -199,7 +199,7 @@ def option_values(command: list[str], *names: str) -> tuple[list[str], list[str]
 
 
 def option_value(command: list[str], *names: str) -> tuple[list[str], str | None]:
-    """The same for an option whose last value counts."""
+    """Like `option_values`, for an option whose last value counts."""
     rest, values = option_values(command, *names)
     return rest, values[-1] if values else None
 

@@ -27,7 +27,7 @@ _MODELS = ("OPENAI_MODEL", "OPENAI_MODEL_NAME", "ANTHROPIC_MODEL", "GEMINI_MODEL
 
 
 def launch(wiring: Wiring) -> Launch:
-    """For a command of which we know nothing."""
+    """Wire a command of which we know nothing, by the SDKs' variables alone."""
     theirs = _with_dotenv(wiring) if wiring.endpoint.taps else wiring.environ
     environ = connection(wiring.endpoint, theirs)
     if model := wiring.endpoint.model:

@@ -41,7 +41,7 @@ class Hunk(NamedTuple):
 
 
 def changes_between(old: _Items, new: _Items) -> Iterator[Change]:
-    """In order. All that lies between two of them is the same."""
+    """The changes in order. Everything between two of them is equal on both sides."""
     return (gap for gap in _gaps(_same_items(old, new), len(old), len(new)) if gap.old or gap.new)
 
 
@@ -72,7 +72,7 @@ def unified(old: Sequence[str], new: Sequence[str], context: int) -> Iterator[st
 
 
 def _line_numbers(span: range) -> str:
-    """As diff(1) writes them: counted from 1, and an empty span by the line before it."""
+    """A span as diff(1) writes it: counted from 1, and an empty one by the line before it."""
     if not span:
         return f"{span.start},0"
     if len(span) == 1:

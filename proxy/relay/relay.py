@@ -45,7 +45,7 @@ class Relay:
         self._upstream_client = upstream_client
 
     async def handle(self, inbound: Inbound, client: Client, refusal: Failure | None = None) -> None:
-        """With `refusal`, answer that. Cancel this when the client hangs up."""
+        """Serve one call, or answer it with `refusal`. Cancel this when the client hangs up."""
         record = self._new_record(inbound)
         sender = ResponseSender(client, inbound.dialect, record, self._settings)
         try:

@@ -29,7 +29,7 @@ _NO_SUCH_ROUTE = (404, 405, 501)
 
 
 class SideRoutes:
-    """Each is asked of the upstream where it can answer, and otherwise answered here or refused."""
+    """A side route goes to the upstream if that can answer it, and is otherwise answered here or refused."""
 
     def __init__(
         self, settings: Settings, intake: Intake, router: LoginRouter, live: Live | None, knowledge: ModelKnowledge

@@ -142,7 +142,7 @@ class Recording:
         return working_folder(agents.recognize(self.first_main.record.detail.request_headers, request).name, request)
 
     def _request(self, call: RecordedCall) -> Request | None:
-        """With any conversation that it continues spelled out."""
+        """A recorded call's request, with any conversation that it continues spelled out."""
         request = _decoded(call)
         later = []
         position = call.number

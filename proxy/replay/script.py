@@ -1,4 +1,4 @@
-"""A script: replies that a person wrote, as TOML. docs/replay.md describes the format."""
+"""A script: replies that a person wrote, as TOML. docs/reference/replay.md describes the format."""
 
 import json
 import re
@@ -87,7 +87,7 @@ class Script:
             raise RecordingError(f"{self._path}, line {line}: {mistake}") from None
 
     def _quote_line_of(self, error: tomllib.TOMLDecodeError) -> str:
-        """With escapes, since the cause may be a character that cannot be seen."""
+        """The line that an error is about, with escapes, since the cause may be a character that cannot be seen."""
         position = re.search(r"at line (\d+)", str(error))
         if position is None:
             return ""

@@ -11,7 +11,7 @@ _XDG_FOLDERS = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE
 
 
 def moved_into(home: Path, environ: Mapping[str, str]) -> dict[str, str]:
-    """The environment for it. Of the user's settings only a refusal of telemetry comes along."""
+    """The environment for a fresh home. Of the user's settings, only a refusal of telemetry comes along."""
     folders = [agent.own_folder for agent in AGENTS.values()]
     for folder in folders:
         _copy_opt_outs(folder, environ, home)

@@ -33,7 +33,7 @@ class _Handover:
 
 
 def install(agents: list[Agent], wiring: Wiring, ours: Mapping[str, str]) -> Path:
-    """Returns the folder that holds them."""
+    """Write a stand-in for each of the agents' names. Returns the folder that holds them."""
     folder = wiring.scratch / "bin"
     folder.mkdir()
     theirs = {name: value for name, value in wiring.environ.items() if name in ours}

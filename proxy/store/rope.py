@@ -36,7 +36,7 @@ class Span(NamedTuple):
 
 
 class Rope:
-    """Never changes. `bytes(rope)` copies it out."""
+    """Immutable bytes that share their pieces with other ropes. `bytes(rope)` copies them out."""
 
     __slots__ = ("_links", "own_size")
 
@@ -62,7 +62,7 @@ class Rope:
         return b"".join(self._views(start, end))
 
     def with_middle(self, head: int, middle: bytes, tail: int) -> "Rope":
-        """Its first `head` and last `tail` bytes, with others between them."""
+        """A rope of this one's first `head` and last `tail` bytes, with others between them."""
         return Rope(Span(self, 0, head), middle, Span(self, len(self) - tail, len(self)))
 
     @property

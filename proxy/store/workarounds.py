@@ -25,7 +25,7 @@ class ModelKey(NamedTuple):
 
 
 def read_workarounds(database: Database) -> dict[ModelKey, list[LearnedWorkaround]]:
-    """Those that have not expired, the newest of each key first."""
+    """The workarounds that have not expired, with the newest of each key first."""
     now = now_ms()
     with database.reading() as connection:
         rows = connection.execute(select(tables.workarounds).where(_columns.expires_at > now)).all()

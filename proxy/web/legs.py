@@ -94,7 +94,7 @@ def _text(data: bytes) -> str:
 
 
 def _earlier_attempt(detail: records.Detail, index: int) -> str:
-    """Its title, with the reason why another followed."""
+    """The title of a failed attempt, with the reason why another followed."""
     title = f"Upstream, failed attempt {index + 1}"
     reason = detail.attempts[index + 1].reason
     return f"{title}: {reason}" if reason else title

@@ -15,7 +15,7 @@ class PromptLink:
 
 
 def prompt_links(archive: Archive, timeline: Timeline, settings: Settings) -> dict[int, PromptLink]:
-    """By call number. Only this session is read, and the one that it resumed, which has its prompt from the start."""
+    """The links to prompts by call number. Only this session is read, and the one that it resumed."""
     resumed = archive.session_named(timeline.continues) if timeline.continues else None
     catalogue = Catalogue(archive, settings, sessions=list(filter(None, [timeline.session, resumed])))
     links = {}

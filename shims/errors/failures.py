@@ -124,5 +124,5 @@ def _implied_status(labels: list[Any], names: list[str], message: str) -> int:
 
 
 def standard_status(failure: Failure) -> int:
-    """Only Anthropic's clients know 529 for an overloaded server."""
+    """The status with 503 in place of 529, which only Anthropic's clients know."""
     return 503 if failure.status == 529 else failure.status

@@ -89,7 +89,7 @@ def _sent_tokens(request: Request) -> int:
 
 
 def _without_optional_parts(request: Request) -> Request:
-    """Without what a server may rightly skip or count in its own way."""
+    """The request without reasoning and media, which a server may rightly skip or count in its own way."""
     messages = [
         replace(message, parts=[part for part in message.parts if not isinstance(part, Reasoning | Media)])
         for message in request.messages

@@ -74,7 +74,7 @@ def says_overflow(words: str) -> bool:
 
 
 def says_overflow_plainly(words: str) -> bool:
-    """For words that `says_overflow` takes: whether they could hardly be about anything else."""
+    """Whether words that `says_overflow` accepts could hardly be about anything else."""
     return any(pattern.search(words) for pattern in (_SAID_OUTRIGHT, _ABOUT_CONTEXT, _ABOUT_LENGTH))
 
 

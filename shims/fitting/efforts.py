@@ -43,7 +43,7 @@ def clamp_effort(holder: Json, key: str, profile: Profile, notes: Notes) -> None
 
 
 def clamp_effort_under(doc: Json, key: str, profile: Profile, notes: Notes) -> None:
-    """The same for an `effort` inside the object at `key`, which is copied."""
+    """Clamp the `effort` inside the object at `key`, which is copied first."""
     if profile.efforts and isinstance(doc.get(key), dict):
         doc[key] = dict(doc[key])
         clamp_effort(doc[key], "effort", profile, notes)

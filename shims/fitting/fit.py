@@ -50,7 +50,7 @@ def is_search(request: Request) -> bool:
 
 
 def _hosted_tools(request: Request, profile: Profile, notes: Notes) -> list[str]:
-    """Only a search can go on, and only to an upstream that the user has named for it."""
+    """The hosted tools that go on: only a search, and only to an upstream that the user has named for it."""
     choice = request.tool_choice
     forced = choice.names if choice and choice.mode == "required" else ()
     kept = []

@@ -41,7 +41,7 @@ def with_object_root(schema: Json) -> Json:
 
 
 def without_patterns(schema: Json, holding: tuple[str, ...] = ("",)) -> Json:
-    """Without the regular expressions that hold one of these texts."""
+    """The schema without the regular expressions that hold one of these texts."""
     spelled = dumps(schema)
     if b'"pattern' not in spelled or not any(text.encode() in spelled for text in holding):
         return schema
@@ -62,7 +62,7 @@ def without_patterns(schema: Json, holding: tuple[str, ...] = ("",)) -> Json:
 
 
 def _any_for_one(node: Json) -> Json:
-    """Without their patterns, more than one of the alternatives may fit."""
+    """Turn `oneOf` into `anyOf`, since more than one alternative may fit once the patterns are gone."""
     if "oneOf" in node and "anyOf" not in node:
         node["anyOf"] = node.pop("oneOf")
     return node
@@ -81,7 +81,7 @@ def with_properties(schema: Json) -> Json:
 
 
 def plainest(schema: Json) -> Json:
-    """Only the keywords that every server knows, with references spelled out and unions merged."""
+    """The schema in the keywords that every server knows, with references spelled out and unions merged."""
     return _Flattener(schema).plain(schema, depth=0)
 
 

@@ -12,7 +12,7 @@ _LONGEST = 64  # OpenAI's limit
 
 
 def apply(doc: Json, theirs: str, conversation: str, dialect: Dialect, profile: Profile, notes: Notes) -> None:
-    """For a translation: the client's own key, or else one for the conversation if the provider is known to want it."""
+    """Give a translation the client's own cache key, or one for the conversation if the provider wants it."""
     if dialect.vendor != "openai":
         if theirs:
             notes.add("dropped", f"field {FIELD}")

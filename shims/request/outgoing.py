@@ -63,7 +63,7 @@ class Outgoing:
 
 
 def patched(asked: ClientRequest, target: Target, steps: Sequence[RequestStep] = ()) -> Outgoing:
-    """For an upstream of the client's own dialect. With nothing to patch, the body is the client's own bytes."""
+    """The request for an upstream of the client's own dialect. With nothing to patch, it is the client's bytes."""
     notes = Notes()
     doc = dict(asked.doc)
     if steps:

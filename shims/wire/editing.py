@@ -24,7 +24,7 @@ class ResultEditor:
         return edited
 
     def within(self, turn: Json, key: str) -> Json:
-        """For a dialect whose results are parts of a turn."""
+        """Edit the results in one turn, for a dialect whose results are parts of a turn."""
         parts = turn.get(key)
         if isinstance(parts, dict):
             parts = [parts]

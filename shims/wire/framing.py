@@ -106,7 +106,7 @@ class Framer:
 
 
 def _frames_in(events: bytes) -> list[Frame]:
-    """Of events whose lines end in LF, given without the last one's blank line."""
+    """Split events whose lines end in LF, and whose last blank line has been cut off."""
     split = events.split(b"\n\n")
     gaps = len(split) - 1
     is_one_data_line_each = events.count(b"\n") == 2 * gaps == 2 * events.count(b"\n\ndata:")

@@ -1,6 +1,6 @@
 """What particular providers and models refuse beyond their dialect's rules, in their own words.
 
-Give them to an upstream as `Upstream(dialect, script, house_rules=[...])`. docs/providers.md has the sources.
+Give them to an upstream as `Upstream(dialect, script, house_rules=[...])`. docs/reference/providers.md has the sources.
 """
 
 import re

@@ -19,7 +19,7 @@ _ENDS_IN_SECRET = re.compile(
 
 @lru_cache(1024)
 def is_secret_name(name: str) -> bool:
-    """For a header, query parameter or body field, where a wrong guess costs little."""
+    """Whether a header, query parameter or body field sounds secret. A wrong guess costs little there."""
     name = name.lower()
     return bool(_SECRET.search(name)) and not _ONLY_SOUNDS_SECRET.search(name)
 
@@ -36,5 +36,5 @@ def is_plain_setting(name: str) -> bool:
 
 
 def ends_in_secret(name: str) -> bool:
-    """For a flag, variable or tag, where `author` and `key-file` are ordinary."""
+    """Whether a flag, variable or tag sounds secret. Among those, `author` and `key-file` are ordinary."""
     return bool(_ENDS_IN_SECRET.search(name.lower()))

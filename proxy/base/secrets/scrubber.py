@@ -56,7 +56,7 @@ class Scrubber:
         self._spellings = sorted(spellings, key=lambda spelling: (-len(spelling.text), spelling))
 
     def text(self, text: str) -> str:
-        """For errors, paths and headers, where any key is out of place."""
+        """Scrub an error, a path or a header, where any key is out of place."""
         for spelling in self._spellings:
             text = text.replace(spelling.text, spelling.replacement)
         return text
@@ -65,7 +65,7 @@ class Scrubber:
         return _without(body, self._spellings)
 
     def content(self, body: bytes) -> bytes:
-        """For conversations, where a dummy such as "not-needed" may well be just words."""
+        """Scrub a conversation, where a dummy key such as "not-needed" may well be just words."""
         return _without(body, [spelling for spelling in self._spellings if spelling.in_content])
 
     def detail(self, detail: Detail) -> Detail:
@@ -182,7 +182,7 @@ def _in_json(text: str) -> str:
 
 
 def _escaped(value: str) -> set[str]:
-    """As it is, in a URL, and in the JSON of several libraries."""
+    """The spellings of a value: as it is, in a URL, and in the JSON of several libraries."""
     in_json = _in_json(value)
     in_urls = {quote(value, safe=""), quote(value), quote_plus(value)}
     return {value, *in_urls, in_json, in_json.replace("/", r"\/"), in_json.replace("+", r"\u002B")}

@@ -1,4 +1,4 @@
-"""What the user can set. docs/settings.md describes each setting."""
+"""What the user can set. docs/reference/settings.md describes each setting."""
 
 from proxy.base.settings.loading import load_settings
 from proxy.base.settings.model import Settings

@@ -32,7 +32,7 @@ class Chains:
         self._ends: LRUCache[str, _Link] = LRUCache(_REMEMBERED_BYTES, lambda end: min(end.size, _REMEMBERED_BYTES))
 
     async def spelled_out(self, request: Request) -> Request:
-        """With the whole conversation before its own messages; or as it is, if the start of that is not stored."""
+        """The request with the conversation that it continues, or unchanged if the start of that is not stored."""
         end = self._ends.get(request.continues)
         if end is None:
             # Another instance may have served only the last few turns.

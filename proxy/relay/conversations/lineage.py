@@ -54,7 +54,7 @@ class Ancestry:
 
     @property
     def session(self) -> str | None:
-        """That of the conversation which the request goes on with."""
+        """The session of the conversation that the request goes on with."""
         relatives = (self.parent, self.writers.get(max(self.writers, default=0)), self.retries)
         return next((relative.session for relative in relatives if relative and relative.session), None)
 

@@ -40,7 +40,7 @@ class EarlierCall:
 
 
 class RecentCalls:
-    """Also knows which calls have been gone on from, so that no two identical conversations take the same one."""
+    """Recent calls, and which of them were continued, so that no two identical conversations take the same one."""
 
     def __init__(self) -> None:
         self._by_key: LRUCache[str, tuple[EarlierCall, ...]] = LRUCache(_REMEMBERED, getsizeof=len)

@@ -25,7 +25,7 @@ _PER_KEY = 64
 
 
 class WorkaroundCache:
-    """Only the first call waits for the store, and not for long. Without it, they last as long as the process."""
+    """Learned workarounds. Only the first call waits for the store, briefly; without a store they stay in memory."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -100,7 +100,7 @@ class WorkaroundCache:
 
 
 def _within_limit(newest_first: list[LearnedWorkaround]) -> list[LearnedWorkaround]:
-    """Those of single conversations go first, so that many conversations cannot crowd out what all of them need."""
+    """Drop the workarounds of single conversations first, so that they cannot crowd out what all calls need."""
     by_worth = sorted(newest_first, key=lambda each: each.scope is Scope.CONVERSATION)
     dropped = set(by_worth[_PER_KEY:])
     return [each for each in newest_first if each not in dropped]

@@ -16,7 +16,7 @@ _STEPS = {"gzip": 4096, "x-gzip": 4096, "deflate": 4096, "zstd": 256}
 
 
 def encodings_of(header: str) -> list[str]:
-    """Those to undo, the outermost first."""
+    """The encodings to undo, the outermost first."""
     encodings = [name for name in header.lower().replace(",", " ").split() if name != "identity"]
     for encoding in encodings:
         if encoding not in _STEPS:

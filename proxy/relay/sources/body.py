@@ -61,7 +61,7 @@ class ResponseBody:
         return await self._next()
 
     async def read_all(self, limit: int = MAX_REPLY_BYTES) -> bytes:
-        """To the end, or until the limit is passed."""
+        """Read to the end, or until the limit is passed."""
         body = bytearray()
         while len(body) < limit and (data := await self.read()):
             body += data

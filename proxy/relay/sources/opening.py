@@ -42,7 +42,7 @@ class CheckedOpening:
 
 
 def _has_a_remedy(failure: Failure, call: ModelCall) -> bool:
-    """If not, a tap's client gets the upstream's own bytes."""
+    """Whether a wrapper could act on this failure. If not, a tap's client gets the upstream's own bytes."""
     if is_refusal(failure) or failure.kind == "overflow" or mistake_in(failure, call.request):
         return call.is_on_chosen_model
     return bool(call.destination.upstream.fallbacks)

@@ -74,7 +74,7 @@ class Connection(asyncio.Protocol):
 
     @property
     def is_reusable(self) -> bool:
-        """Not if the answer came while the request was still being sent."""
+        """Whether another request may follow. None may if the answer came while this one was still being sent."""
         return self.is_open and not (self._unread > _MAX_UNREAD_BYTES or self._transport.get_write_buffer_size())
 
     @property

@@ -40,6 +40,6 @@ class Locations:
         return found._replace(scheme="", netloc="", path=path).geturl()
 
     def _is_the_upstream_moving(self, target: str) -> bool:
-        """As from http to https. Then its URL in the settings is wrong, which the user should hear."""
+        """Whether a redirect changes the scheme. The URL in the settings is then wrong, and the user should hear it."""
         asked, found = urlsplit(self.url), urlsplit(target)
         return found.hostname == asked.hostname and found.scheme != asked.scheme

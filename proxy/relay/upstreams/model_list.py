@@ -28,7 +28,7 @@ class ModelList:
         return cls(objects_in(page, "data") or objects_in(page, "models"))
 
     def find(self, model: str) -> Json | None:
-        """By its name, or else by another that servers take for it."""
+        """A model's entry, by its name or else by another that servers take for it."""
         if model in self.entries:
             return self.entries[model]
         wanted = model.removeprefix("models/").casefold()

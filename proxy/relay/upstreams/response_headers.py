@@ -24,7 +24,7 @@ def for_client(headers: Headers, *, verbatim: bool) -> Headers:
 
 
 def retry_delay(headers: Headers) -> float | None:
-    """In seconds."""
+    """The wait that the headers ask for, in seconds."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", headers.get(name, "")):
             return float(headers[name]) / per_second

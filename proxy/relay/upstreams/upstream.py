@@ -124,7 +124,7 @@ class Upstream:
         }
 
     def _with_own_headers(self, headers: Headers, conversation: str) -> Headers:
-        """Those that the provider wants, unless the client has sent them, and those that the user has set."""
+        """Add the headers that the user has set, and any that the provider wants and the client has not sent."""
         wanted = self.profile.conversation_header
         if wanted and wanted not in headers:
             headers[wanted] = conversation

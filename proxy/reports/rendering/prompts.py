@@ -84,7 +84,7 @@ def _title(version: Version) -> str:
 
 
 def _unified(rows: list[Row]) -> Iterator[Line]:
-    """Of each run of changed rows, all that was removed and then all that was added."""
+    """The rows as a unified diff: in each run of changes, all that was removed comes before all that was added."""
     for kind, group in groupby(rows, lambda row: row.kind):
         run = list(group)
         if kind == "gap":

@@ -17,7 +17,7 @@ __all__ = ["Check", "examine"]
 
 
 def examine(settings: Settings) -> Iterator[Check]:
-    """Every upstream that a call could be routed to."""
+    """Check every upstream that a call could be routed to."""
     for upstream, model in _targets(settings).items():
         if set(model) & set("*?["):
             yield from _checks_of_a_listed_model(settings, upstream, model)
@@ -42,7 +42,7 @@ def _targets(settings: Settings) -> dict[str, str]:
 
 
 def _checks_of_a_listed_model(settings: Settings, upstream: str, pattern: str) -> Iterator[Check]:
-    """The first that fits the pattern is tried, and the first check names the others."""
+    """The first listed model that fits the pattern is tried, and the first check names the others."""
     with visiting(settings, upstream, None) as visit:
         record, listing = visit.send("GET", "/v1/models")
     models, failure = ModelList.on(listing), record.detail.failure

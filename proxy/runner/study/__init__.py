@@ -1,5 +1,6 @@
-"""`shimtap study run`: every task with every agent and model, several times over.
+"""`shimtap study run`: every task with every agent, model and variant, several times over.
 
-`plan` says which runs are wanted, and the store's `Queue` which are left. The `Scheduler` claims them, and starts a
-`worker` process for each, which makes the run and stores its `verdict`. The report is made in `proxy.reports`.
+`plan` says which runs are wanted, and the store's `Queue` which are left. All that touches an agent or a task is an
+`order`, which `workers` carry out: first the `survey` of their machines and the `rehearsal`, and then an `assignment`
+for each run that the `Scheduler` claims. That ends in a `verdict` and `flags`. The report is made in `proxy.reports`.
 """

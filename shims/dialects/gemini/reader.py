@@ -136,6 +136,6 @@ class GeminiReader(Reader):
 
 
 def _enum(doc: Json, key: str) -> str:
-    """Its name or its number. Empty if it is unspecified."""
+    """The name or the number of an enum's value. Empty if the value is unspecified."""
     value = fields.json_text(doc, key)
     return "" if value == "0" or value.endswith("_UNSPECIFIED") else value

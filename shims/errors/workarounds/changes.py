@@ -24,7 +24,7 @@ class Scope(StrEnum):
 
 
 class _Change(Struct, frozen=True, tag=True, omit_defaults=True):
-    """As text, each says what the upstream refuses."""
+    """A change to a request that gets round a refusal. Its `str` says what the upstream refuses."""
 
     IS_PATCH: ClassVar[bool] = True  # it can be made in a client's own JSON; otherwise it needs a translation
 
@@ -81,7 +81,7 @@ class CapAt(_Change, frozen=True):
 
 
 class AlwaysCapAt(CapAt, frozen=True):
-    """Also where the client set no cap."""
+    """Caps the output even where the client set no cap."""
 
     IS_PATCH = False
 
@@ -141,7 +141,7 @@ class SignedCalls(_Change, frozen=True):
 
 
 class FreshReasoning(_Change, frozen=True):
-    """Only the state that was issued after so many messages goes back."""
+    """Sends back only the reasoning state that was issued after the first `after` messages."""
 
     IS_PATCH = False
 

@@ -109,12 +109,12 @@ class RequestKey:
         return replace(self._learned(workarounds, refusal, Scope.CONVERSATION), is_guess=True)
 
     def confirmed(self, learned: LearnedWorkaround) -> LearnedWorkaround:
-        """The same after a test that showed it to be needed still."""
+        """The workaround with a longer wait for its next test, after a test showed that it is still needed."""
         longer = next((calls for calls in _INTERVALS if calls > learned.retest_after), _INTERVALS[-1])
         return replace(learned, retest_after=longer)
 
     def widened(self, learned: LearnedWorkaround, earlier: Sequence[LearnedWorkaround]) -> LearnedWorkaround | None:
-        """The same for its whole scope, if enough conversations have needed it."""
+        """The workaround for its whole scope, if enough conversations have needed it."""
         scope = self._whole_scope(learned.workarounds)
         if learned.is_proven or scope in (learned.scope, Scope.CONVERSATION):
             return None

@@ -98,7 +98,7 @@ def stale_state(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
 
 
 def nearest_effort(message: str, sent: CandidateRequest) -> Iterator[Workaround]:
-    """One of those that the error lists, or else the next one along."""
+    """A reasoning effort that the error lists, or else the next one on the scale."""
     effort = sent.effort
     if effort not in efforts.SCALE:
         return

@@ -27,7 +27,7 @@ def _all(scope: Scope, *changes: Change | Feature) -> list[Workaround]:
 
 
 def _our_additions(sent: CandidateRequest) -> list[Workaround]:
-    """Without these a call loses its token counts, or its reasoning state."""
+    """Drop the fields that shimtap adds. The call then loses its token counts, or its reasoning state."""
     return _all(Scope.MODEL, *map(WithoutField, sent.refusals.additions))
 
 
@@ -36,7 +36,7 @@ def _sampling(sent: CandidateRequest) -> list[Workaround]:
 
 
 def _hints(sent: CandidateRequest) -> list[Workaround]:
-    """Without these the model sees just the same."""
+    """Drop sampling and the cache key. The model sees just the same without them."""
     return [*_sampling(sent), *_all(Scope.MODEL, WithoutField("prompt_cache_key"))]
 
 
@@ -54,7 +54,7 @@ def _plainer_reasoning(sent: CandidateRequest) -> Change | Feature:
 
 
 def _plain_options(sent: CandidateRequest) -> list[Workaround]:
-    """With these the model is asked the same, only less exactly."""
+    """Plainer options, with which the model is asked the same, only less exactly."""
     of_history = len(sent.request.messages) > 1
     return [
         *_all(Scope.SHAPE, _plainer_reasoning(sent)),
@@ -66,7 +66,7 @@ def _plain_options(sent: CandidateRequest) -> list[Workaround]:
 
 
 def _plain_demands(sent: CandidateRequest) -> list[Workaround]:
-    """These can change the answer: a demand is only made in words, or the model sees less of its own reasoning."""
+    """Workarounds that can change the answer: a demand is made only in words, or earlier reasoning is left out."""
     return [
         *_all(Scope.SHAPE, Feature.THINKING, Feature.LARGE_CAP),
         *_all(Scope.CONVERSATION, Feature.EARLIER_REASONING, Feature.REASONING_DETAILS),

@@ -83,12 +83,12 @@ def is_about_money(failure: Failure) -> bool:
 
 
 def complaint(message: str) -> str:
-    """Without the copy of the request that validation errors carry, which names every field."""
+    """An error's message without the copy of the request that validation errors carry, which names every field."""
     return _ECHO.split(message, maxsplit=1)[0][:_READ_CHARACTERS]
 
 
 def quoted(message: str) -> str:
-    """As much as is kept."""
+    """The part of a complaint that is stored."""
     return complaint(message)[:_QUOTED_CHARACTERS]
 
 

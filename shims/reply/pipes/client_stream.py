@@ -56,7 +56,7 @@ class ClientStream:
 
     @property
     def latest_parts(self) -> list[Content]:
-        """Those since `begin_follow_up`."""
+        """The parts that have been written since `begin_follow_up`."""
         return fold(self._events[self._follow_up_start :])
 
     def parts_with(self, more: list[Content]) -> list[Content]:
@@ -123,5 +123,5 @@ class ClientStream:
 
 
 def with_own_ids(events: list[Content]) -> list[Content]:
-    """For the record of a tap, whose client gets the upstream's own ids."""
+    """The events as a tap records them: its client gets the upstream's own ids."""
     return [replace(event, upstream_id=event.id) if type(event) is ToolCall else event for event in events]

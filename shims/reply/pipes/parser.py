@@ -59,7 +59,7 @@ class ReplyParser:
             return iter(())
 
     def leftover(self, broken: Failure | None) -> Iterator[ParsedFrame]:
-        """At the end of the bytes: a whole document, or a last frame that lacks only its terminator."""
+        """Parse what is left when the bytes end: a whole document, or a last frame that lacks its terminator."""
         frames = self._framer.close()
         if self._framer.shape == "whole":
             return self._read([] if broken else frames)

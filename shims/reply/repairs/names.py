@@ -19,7 +19,7 @@ def tool_meant(name: str, offered: Collection[str]) -> str | None:
 
 
 def same_but_for_spelling(name: str, known: Collection[str]) -> list[str]:
-    """Those that differ from it only in letter case and separators."""
+    """The known names that differ from this one only in letter case and separators."""
     letters = _letters(name)
     return [each for each in known if letters and _letters(each) == letters]
 

@@ -53,7 +53,7 @@ class _Bookmark:
 
 
 class Bookmarks:
-    """One for each recent conversation. What they hold is shared between requests, so nobody may change a `doc`."""
+    """A bookmark for each recent conversation. Requests share what these hold, so nobody may change a `doc`."""
 
     def __init__(self) -> None:
         self._recent: deque[_Bookmark] = deque(maxlen=_MOST_BOOKMARKS)

@@ -10,7 +10,7 @@ from shims.wire.transcript import Transcript
 
 
 def decoded(parsed: Parsed, dialect: Dialect, route: Route, notes: Notes) -> Request:
-    """The same as `dialect.decode`."""
+    """Give the result of `dialect.decode`, resuming from an earlier request where that is possible."""
     doc, field = parsed.doc, dialect.history_field
     is_long = isinstance(doc.get(field), list) and len(doc[field]) > OPEN_ITEMS
     if route.kind != "generate" or not is_long:

@@ -22,7 +22,7 @@ class _Items:
 
 
 def serialized(doc: Json, history_field: str, checkpoints: Checkpoints) -> bytes:
-    """The same as `dumps`."""
+    """Give the result of `dumps`, reusing the bytes of the history that an earlier request had."""
     history = doc.get(history_field)
     if not isinstance(history, list) or len(history) <= OPEN_ITEMS:
         return dumps(doc)

@@ -89,7 +89,7 @@ def _model_turn(turn: Message, notes: Notes) -> Message:
 
 
 def _other_turns(turns: list[Message], calls: list[ToolCall]) -> list[Message]:
-    """As text, only their order ties results to calls."""
+    """The turns between two replies, as text. Results are sorted, since only their order ties them to calls."""
     order = {call.id: position for position, call in enumerate(calls)}
     results = [result for turn in turns for result in turn.results]
     results.sort(key=lambda result: order.get(result.call_id, len(order)))

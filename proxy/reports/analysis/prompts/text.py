@@ -86,7 +86,7 @@ def prompt_text(system: list[str], in_conversation: list[str], declared: list[De
 def steady(
     agent: str | None, request: Request, exact: PromptText, folder: str | None, patterns: Sequence[str]
 ) -> PromptText:
-    """Without injected context, with volatile text masked, and with unordered blocks sorted."""
+    """The prompt without injected context, with volatile text masked, and with unordered blocks sorted."""
     folders = {each.rstrip("/") for each in (working_folder(agent, request), folder) if each} - {""}
     longest_first = sorted(folders, key=len, reverse=True)
 
