@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import pairwise
 
 from msgspec.structs import astuple, replace
@@ -18,6 +19,7 @@ _NAMED_VALUE = re.compile(
     r"""(?<![\w-])(?P<name>[\w-]++)(?P<glue>["']?=|["']?: ?| +)["']?(?:(?:Bearer|Basic|Token) +)?"""
     r"""(?=(?P<value>[^\s"'&;$<`-][^\s"'&;]{0,4000}))"""
 )
+_PRINTED_PASSWORD = re.compile(r"""(passw(?:or)?d=)(?![\w.]*passw)[^\s"'&;,()\[\]$<]++(?![,(\[)])""", re.IGNORECASE)
 _ORDINARY_NAME = re.compile(r"(?:-*|.*(?:sort|cache|primary|foreign|issue|partition|public)[_-]?)key", re.IGNORECASE)
 
 
@@ -25,29 +27,46 @@ def secrets_in_environment(environ: Mapping[str, str]) -> list[Secret]:
     return [value for name, value in environ.items() if ends_in_secret(name)]
 
 
+def secrets_in_words(words: list[str]) -> set[str]:
+    after_flags = {value for flag, value in pairwise(words) if _flag_takes_secret(flag, value)}
+    return after_flags | {match["value"] for word in words for match in _named_secrets(word)}
+
+
 def scrubbed_session(session: Session, known: Iterable[Secret] = ()) -> Session:
     """A copy that can be stored or shared."""
     run = session.run
     typed = [*run.command, run.check or ""] if run else []
-    after_flags = {value for flag, value in pairwise(typed) if _flag_takes_secret(flag, value)}
     in_tags = {value for name, value in session.tags.items() if _is_secret(name, value, is_explicit=False)}
-    within_words = [match["value"] for word in typed for match in _named_secrets(word)]
-    scrubber = Scrubber([*known, *after_flags, *in_tags, *within_words])
-
-    def clean(text: str) -> str:
-        return _without_shapes(_without_named(scrubber.text(text)))
+    secrets = [*known, *secrets_in_words(typed), *in_tags]
+    clean = partial(scrubbed_text, known=secrets)
 
     def clean_run(run: Run) -> Run:
-        later = [REMOVED if _flag_takes_secret(flag, word) else clean(word) for flag, word in pairwise(run.command)]
-        command, check = [*map(clean, run.command[:1]), *later], run.check and clean(run.check)
-        return replace(run, command=command, check=check, evidence=run.evidence and clean_evidence(run.evidence))
-
-    def clean_evidence(evidence: Evidence) -> Evidence:
-        """Values are not removed for their names here: in source code, `token=token` is no secret."""
-        return Evidence(*(_without_shapes(scrubber.text(text)) for text in astuple(evidence)))
+        evidence = run.evidence and Evidence(*(scrubbed_evidence(text, secrets) for text in astuple(run.evidence)))
+        command, check = scrubbed_command(run.command, secrets), run.check and clean(run.check)
+        return replace(run, command=command, check=check, evidence=evidence)
 
     tags = {clean(name): REMOVED if value in in_tags else clean(value) for name, value in session.tags.items()}
     return replace(session, tags=tags, run=run and clean_run(run))
+
+
+def scrubbed_command(words: list[str], known: Iterable[Secret]) -> list[str]:
+    clean = partial(scrubbed_text, known=[*known, *secrets_in_words(words)])
+    later = [REMOVED if _flag_takes_secret(flag, word) else clean(word) for flag, word in pairwise(words)]
+    return [*map(clean, words[:1]), *later]
+
+
+def scrubbed_text(text: str, known: Iterable[Secret]) -> str:
+    return without_shapes(_without_named(Scrubber(known).text(text)))
+
+
+def scrubbed_evidence(text: str, known: Iterable[Secret]) -> str:
+    """Scrub an output or a diff. Only a password goes for its name alone: in code, `token=token` is no secret."""
+    return _PRINTED_PASSWORD.sub(rf"\1{REMOVED}", without_shapes(Scrubber(known).text(text)))
+
+
+def scrubbed_tags(tags: dict[str, str], known: Iterable[Secret]) -> dict[str, str]:
+    bearer = Session(id="", name="", named_by="user", started_at=0, last_at=0, tags=tags)
+    return scrubbed_session(bearer, known).tags
 
 
 def _is_secret(name: str, value: str, *, is_explicit: bool) -> bool:
@@ -84,7 +103,7 @@ def _without_named(text: str) -> str:
     return "".join([*parts, text[position:]])
 
 
-def _without_shapes(text: str) -> str:
+def without_shapes(text: str) -> str:
     data = text.encode(errors="surrogatepass")
     marks = [(secret.start, secret.end, REMOVED.encode()) for secret in find_secrets(data)]
     return replaced(data, marks).decode(errors="surrogatepass")

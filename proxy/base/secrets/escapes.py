@@ -57,9 +57,8 @@ class Layer:
         """Where a span of this text is in the outer one, without the colours before and after it."""
         first = bisect_right(self._starts, start) - 1
         last = max(bisect_left(self._starts, end) - 1, 0)
-        return _moved(start, first, self._starts, self._outer_starts), _moved(
-            end, last, self._starts, self._outer_starts
-        )
+        starts = self._starts, self._outer_starts
+        return _moved(start, first, *starts), _moved(end, last, *starts)
 
 
 def _moved(position: int, part: int, starts: list[int], other_starts: list[int]) -> int:

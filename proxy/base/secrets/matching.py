@@ -1,7 +1,7 @@
 """Look for all the shapes of secret in one pass over plain text.
 
 Each shape is a prefix and a pattern for the rest. They are joined into one expression, which finds the next place where
-any of them matches. The few rules that begin with that character are then tried singly, to learn which one it was.
+any of them matches. The few rules that begin with that character are then tried singly, to learn which it was.
 """
 
 import re
@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from proxy.base.secrets.private_keys import find_private_keys
 from proxy.base.secrets.shapes import SHAPES
 
 _MOST_COMMON_FIRST = ' etaoinsrlcdpumfh"_,.:g/by-wvkx'
@@ -57,20 +56,21 @@ def _rules() -> tuple[re.Pattern[bytes], dict[bytes, list[_Rule]]]:
 
 
 def find_shapes(text: bytes) -> Iterator[Found]:
-    """In no order, and they may overlap."""
+    """The secrets that have a known shape. They come in no order, and may overlap."""
     any_rule, rules = _rules()
     position = 0
     while hit := any_rule.search(text, position):
-        rule, match = next((rule, m) for rule in rules[hit[0][:1]] if (m := rule.pattern.match(text, hit.start())))
-        if match.lastindex:
-            yield Found(*match.span(1), rule.kind, by_context=True)
-            position = match.start(1)  # it may have a shape too, which names it better and may reach further
-            continue
-        start, position = match.start() - rule.lead, match.end()
-        if not _is_in_blob(text, start, position):
-            yield Found(start, position, rule.kind)
-    if b"PRIVATE KEY" in text:
-        yield from (Found(start, end, "private-key") for start, end in find_private_keys(text))
+        position = hit.start() + 1  # a context may hold another secret, and its own may have a shape too
+        for rule in rules[hit[0][:1]]:
+            if not (match := rule.pattern.match(text, hit.start())):
+                continue
+            if match.lastindex:
+                yield Found(*match.span(1), rule.kind, by_context=True)
+                continue
+            start, position = match.start() - rule.lead, match.end()
+            if not _is_in_blob(text, start, position):
+                yield Found(start, position, rule.kind)
+            break
 
 
 def has_prefix_after_backslash(text: bytes) -> bool:

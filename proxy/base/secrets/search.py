@@ -10,7 +10,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from proxy.base.secrets.escapes import Layer, layers
+from proxy.base.secrets.labelled import find_labelled
 from proxy.base.secrets.matching import Found, find_shapes, has_prefix_after_backslash
+from proxy.base.secrets.private_keys import find_private_keys
 
 Mark = tuple[int, int, bytes]  # the start and end of a secret, and what stands in its place
 
@@ -27,12 +29,11 @@ class Sighting:
 
 
 def find_secrets(text: bytes, known: re.Pattern[bytes] | None = None) -> list[Sighting]:
-    """In order, and none overlaps another. `known` matches secrets that have no shape."""
+    """The secrets in the text, in order and without overlaps. `known` matches secrets that have no shape."""
     found: list[Found] = []
     peeled = layers(text)
     for layer in peeled:
-        if known or _may_hide_a_secret(layer):
-            found += _in_one_layer(layer.outer, known)
+        found += _in_one_layer(layer.outer, known) if _may_hide_a_secret(layer) else _known_in(layer.outer, known)
         found = [replace(one, start=layer.inward(one.start), end=layer.inward(one.end)) for one in found]
     plain = peeled[-1].text if peeled else text
     found += _in_one_layer(plain, known)
@@ -66,13 +67,21 @@ def _may_hide_a_secret(layer: Layer) -> bool:
 
 
 def _in_one_layer(text: bytes, known: re.Pattern[bytes] | None) -> Iterator[Found]:
+    """Every way of finding a secret, on the text as it stands."""
     yield from find_shapes(text)
+    yield from (Found(*secret, by_context=True) for secret in find_labelled(text))
+    if b"PRIVATE KEY" in text:
+        yield from (Found(start, end, "private-key") for start, end in find_private_keys(text))
+    yield from _known_in(text, known)
+
+
+def _known_in(text: bytes, known: re.Pattern[bytes] | None) -> Iterator[Found]:
     if known:
         yield from (Found(*match.span(), "secret", by_context=True) for match in known.finditer(text))
 
 
 def _merged(found: list[Found]) -> list[Found]:
-    """Those that overlap become one, named for a shape if any of them has one."""
+    """Secrets that overlap become one, named for a shape if any of them has one."""
     merged: list[Found] = []
     for one in sorted((one for one in found if one.start < one.end), key=lambda one: one.start):
         if not merged or merged[-1].end <= one.start:

@@ -1,4 +1,4 @@
-"""What a secret looks like in plain text: by its own prefix, or by the words before it.
+"""What a secret looks like in plain text: by its own prefix, or by a fixed form round it. `labelled` finds the rest.
 
 Rules for a pattern:
 - Its group is the secret, or else the prefix and the match are. A secret holds no `"` or backslash, so JSON stays JSON.
@@ -15,18 +15,12 @@ PEM_NAME = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 
 _IS = r"""["']?[ ]{0,4}(?::-|:=|=>|[=:])[ ]{0,4}["']?"""
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-# It has a long unbroken run with digits and letters, and is not a function that is being called.
-_GENERATED = (
-    rf"((?=[\w.~+/-]{{0,40}}?(?=[A-Za-z]{{0,24}}[0-9])(?=[0-9]{{0,24}}[A-Za-z])[A-Za-z0-9]{{14}}|{_UUID})"
-    r"[\w.~+/-]{20,4000}+=*+)(?![(\[])"
-)
-
-
-def _named(name: str, words: str) -> str:
-    """The prefix `name` follows one of the words, perhaps after a hyphen or underscore, and is given a value."""
-    endings = "|".join(f"(?<={word}{glue}{name})" for word in words.split() for glue in ("", "[_-]"))
-    return f"(?={_IS}[\\w+/-]{{3}})(?i:{endings}){_IS}"
-
+_PASSWORD = "password Password PASSWORD passwd PASSWD"
+# A password that a person may have chosen. With a digit, it is unlikely to be code.
+_CHOSEN = r"(?=[A-Za-z_@#%^*+/!$-]{0,40}[0-9])((?!\$)[\w@#%^*+/!$-]{8,200}+=*)(?!\.\w)"
+_CHOSEN_IN_QUOTES = r"""(?<=["'])(?![$\[{<])(?=[^\s"'}]{0,40}[0-9])([^\s"'\\}]{8,200}+)(?=["'])"""
+# What only looks like a URL's password: a mark, a gap in a format string, and a port at the end of a URL.
+_NO_PLACEHOLDER = r"(?!\[(?:masked|removed)|%[sv]@|[0-9]{1,5}[,;|)\]])"
 
 # For each kind: prefixes, and the pattern that follows them.
 SHAPES: dict[str, list[tuple[str, str]]] = {
@@ -65,16 +59,19 @@ SHAPES: dict[str, list[tuple[str, str]]] = {
         ("LS0tLS1CRUdJTiB", r"(?:QUklWQVRF|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[A-Za-z0-9+/]{60,}=*"),  # PEM in base64
     ],
     "password": [
-        ("://", r"[\w.%+-]{0,64}:([\w.%+~!$*=^&-]{3,128})(?=@[\w.-])"),
+        (
+            "://",
+            rf"""[^\s/:@"'\\}}]{{0,128}}+(?<!\[masked):{_NO_PLACEHOLDER}([^\s/?#"'\\<>}}]{{1,512}})(?=@[\w.\[-])""",
+        ),
+        ("://", rf"{_HAS_DIGIT}([\w-]{{20,512}}+)(?::[\w-]{{0,128}})?@"),  # a token in the place of the user
+        ("-u --user", rf"""(?:(?<=\s-u)|(?<=--user))[ =]["']?[\w.@+-]{{1,64}}+:{_CHOSEN}"""),
+        ("mysql", rf"""[^\n}}]{{0,120}}? -p["']?{_CHOSEN}"""),
+        (_PASSWORD, _IS + _CHOSEN_IN_QUOTES),
+        (_PASSWORD, rf"(?:=|: )(?![\w.]{{0,40}}assword|/){_CHOSEN}(?![(\[,)])"),
         ("PASSWORD=", r"""["']?(?=[A-Za-z_.@#%^*+!-]{0,40}[0-9])([\w.@#%^*+!-]{8,200}+)(?![(\[])"""),
-        ("password Password PASSWORD", _IS + _GENERATED),
     ],
     "aws-secret": [("aws_secret_access_key AWS_SECRET_ACCESS_KEY", _IS + r"([A-Za-z0-9+/]{40,})")],
     "secret": [
-        ("key Key KEY", _named("key", "api access secret account subscription license master") + _GENERATED),
-        ("token Token", _named("token", "api access auth refresh session bot private") + _GENERATED),
-        ("secret Secret SECRET TOKEN _KEY", _IS + _GENERATED),
-        ("Bearer bearer --api-key --token", "[ =]" + _GENERATED),
         ("uthorization", _IS + r"Basic ([A-Za-z0-9+/]{8,}=*)"),
         ("hooks.slack.com/services/", r"([A-Za-z0-9/]{40,})"),
     ],
