@@ -39,10 +39,10 @@ _OPENING = 300  # characters: a gateway puts its own words first, and what comes
 _MAX_CAUSE = 200
 
 
-def mistake_in(failure: Failure, request: Request, *, from_ollama: bool = False) -> Mistake | None:
+def mistake_in(failure: Failure, request: Request, *, bare_errors: bool = False) -> Mistake | None:
     """None for any other failure, such as an outage or a connection that broke."""
     mistake = mistake_told_by(failure) if request.tools else None
-    if request.tools and from_ollama and failure.status >= 500 and _FROM_OLLAMAS_PARSER.search(failure.message):
+    if request.tools and bare_errors and failure.status >= 500 and _FROM_OLLAMAS_PARSER.search(failure.message):
         mistake = _unparsed(failure.message)
     if mistake and _ALSO_OF_THE_HISTORY in failure.message and _has_a_broken_call(request):
         return None  # the model cannot put that right
@@ -50,7 +50,7 @@ def mistake_in(failure: Failure, request: Request, *, from_ollama: bool = False)
 
 
 def mistake_told_by(failure: Failure) -> Mistake | None:
-    """By the failure alone, for when the request is not at hand."""
+    """The model's mistake, as far as the failure alone shows it. Use this when the request is not at hand."""
     if failure.code == HIDDEN_ERROR:
         return _unparsed("")
     for pattern in _WITH_THE_TEXT:  # that text may hold any words at all, so the failure's kind and status say nothing

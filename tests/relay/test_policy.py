@@ -1,6 +1,7 @@
 """One policy for each destination, and one way to send again: what holds where the relay's features meet."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -310,3 +311,16 @@ def test_nothing_is_trimmed_for_a_window_that_has_been_enlarged():
         at.first.publishes = ollama(65536)
         at.post(tools=TOOLS, messages=tool_loop(8, 1000))
     assert not any("removed to fit" in result for result in at.first.model_calls[-1].results)
+
+
+def test_the_window_is_asked_for_again_only_when_a_trim_takes_more():
+    with site("--on-overflow", "trim", publishes=ollama(8192)) as at:
+        at.post()
+        trims = []
+        for turns in range(7, 14):
+            at.first.probes.clear()
+            at.post(tools=TOOLS, messages=tool_loop(turns, 1000)).raise_for_status()
+            trims.append((at.record().call.trimmed, bool(at.first.probes)))
+    counts = [count for count, _ in trims]
+    assert 1 < len(set(counts)) < len(counts)
+    assert [asked for _, asked in trims] == [now > before for before, now in pairwise([0, *counts])]

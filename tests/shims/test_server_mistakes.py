@@ -43,8 +43,8 @@ def failure(status, message, **fields):
     ids=lambda value: getattr(value, "message", "")[:30],
 )
 def test_a_parsers_error_is_a_mistake_if_the_request_has_tools(error, written):
-    assert mistake_in(error, WITH_TOOLS, from_ollama=True).written == written
-    assert mistake_in(error, Request("m"), from_ollama=True) is None
+    assert mistake_in(error, WITH_TOOLS, bare_errors=True).written == written
+    assert mistake_in(error, Request("m"), bare_errors=True) is None
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from proxy.relay.upstreams.server_facts import OTHER_SERVER, ServerKind
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -13,4 +15,4 @@ class Policy:
     tool_calls: Literal["native", "prompted", "auto"] = "native"  # auto: native, until it shows that they do not work
     repairs: bool = False
     trims: bool = False
-    server: str = ""  # its kind, if that is known
+    server: ServerKind = OTHER_SERVER

@@ -9,7 +9,7 @@ from proxy.base.settings import Settings
 from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.policy import Policy
 from proxy.relay.upstreams.routing import Destination
-from proxy.relay.upstreams.server_facts import OLLAMA, ServerFacts
+from proxy.relay.upstreams.server_facts import ServerFacts
 from shims.errors.workarounds.candidate import CandidateRequest
 from shims.errors.workarounds.changes import PromptedTools, TrimTo, Without, Workarounds, adapted, other_dialect
 from shims.fitting.fit import Untranslatable
@@ -23,7 +23,7 @@ _MARGIN = 0.9  # for a tokenizer that counts more than our estimate. Denser text
 
 
 def decide(settings: Settings, call: ModelCall, facts: ServerFacts) -> Policy:
-    """It depends on the call as it came. No change that is made to the call afterwards switches anything on."""
+    """A policy depends on the call as it came. No later change to the call switches anything on."""
     if not call.understood:
         return Policy(facts.window, facts.output_cap)
     is_chosen = call.is_on_chosen_model
@@ -56,13 +56,13 @@ def _trims(settings: Settings, call: ModelCall) -> bool:
 
 def as_sent(call: ModelCall, policy: Policy, workarounds: Workarounds) -> ModelCall:
     steps = _steps(call, policy, workarounds)
-    if not (steps or workarounds or policy.output_cap or policy.server == OLLAMA):
+    if not (steps or workarounds or policy.output_cap or policy.server.drops_references):
         return call
     return replace(call, destination=_destination(call, policy, workarounds), steps=steps)
 
 
 def as_candidate(call: ModelCall, policy: Policy, workarounds: Workarounds) -> CandidateRequest | None:
-    """The same for the search, or None if it cannot be sent so."""
+    """`as_sent` in the form that the search for a workaround reads, or None if the call cannot be sent so."""
     sent = as_sent(call, policy, workarounds)
     try:
         outgoing = sent.outgoing
@@ -129,7 +129,7 @@ def _destination(call: ModelCall, policy: Policy, workarounds: Workarounds) -> D
         upstream = replace(upstream, dialect=DIALECTS[dialect])
     if policy.output_cap and not profile.max_output_tokens:
         profile = msgspec.structs.replace(profile, max_output_tokens=policy.output_cap)
-    if policy.server == OLLAMA:  # it drops $ref from a schema
+    if policy.server.drops_references:
         profile = Without(Feature.REFERENCES).applied(profile)
     profile = adapted(profile, workarounds)
     if not call.understood or call.request.continues or call.request.provider_state:

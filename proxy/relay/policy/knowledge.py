@@ -1,7 +1,7 @@
 """All that is known of each model. Everything here expires, and no other part of the relay keeps any of it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 
 from cachetools import TLRUCache, TTLCache
@@ -12,7 +12,7 @@ from proxy.base.once import Warnings
 from proxy.base.records import now_ms
 from proxy.relay.policy.cache import WorkaroundCache
 from proxy.relay.upstreams.client import UpstreamClient
-from proxy.relay.upstreams.probing import LOAD_WITHOUT_A_CALL, Probe
+from proxy.relay.upstreams.probing import Probe
 from proxy.relay.upstreams.routing import Destination
 from proxy.relay.upstreams.server_facts import ServerFacts
 from proxy.store.database import Database
@@ -26,6 +26,7 @@ _UNLOADED_FOR_S = 1  # the first call loads the model
 _KEPT_WHILE_UNLOADED_S = 24 * 3600  # a model that was unloaded most often comes back the same
 _SIZE_IS_EVIDENCE_FOR_MS = 3600 * 1000
 _MODELS = 256
+_TRIMS = 1024
 _NOTHING = ServerFacts()
 _WHO = {
     Scope.MODEL: "calls",
@@ -44,12 +45,13 @@ class ModelKnowledge:
         self._database = database
         self._fresh: TLRUCache[tuple[str, str], ServerFacts] = TLRUCache(_MODELS, _expiry)
         self._last: TTLCache[tuple[str, str], ServerFacts] = TTLCache(_MODELS, _KEPT_WHILE_UNLOADED_S)
+        self._checked_trims: TTLCache[Hashable, bool] = TTLCache(_TRIMS, _ASK_AGAIN_AFTER_S)
         self._asking: dict[tuple[str, str, bool], asyncio.Task[ServerFacts]] = {}
 
     # What the server says. The window that the user set comes before any that it gives.
 
     def known_facts(self, destination: Destination) -> ServerFacts:
-        """Without asking."""
+        """What the server last said, without asking it again."""
         said = self._last.get(_key(destination), _NOTHING)
         if window := destination.upstream.context_window:
             return ServerFacts(window) | said
@@ -65,12 +67,20 @@ class ModelKnowledge:
         """A server that says little until the model is loaded is asked to load it, as the call would."""
         await self.facts(destination, inbound)
         said = self._fresh.get(_key(destination))
-        if said and said.server in LOAD_WITHOUT_A_CALL and not said.window:
+        if said and said.server.loads_without_a_call and not said.window:
             await self.ask_now(destination, inbound, load=True)
         return self.known_facts(destination)
 
+    async def facts_for_a_trim(self, destination: Destination, inbound: Inbound, trim: Hashable) -> ServerFacts:
+        """Ask a local server again, but only once for each `trim`, which names a session and how much it loses."""
+        key, server = (_key(destination), trim), self.known_facts(destination).server
+        if server and key not in self._checked_trims:
+            self._checked_trims[key] = True
+            await self.ask_now(destination, inbound, load=server.loads_without_a_call)
+        return self.known_facts(destination)
+
     async def ask_now(self, destination: Destination, inbound: Inbound, *, load: bool = False) -> ServerFacts:
-        """Only what the server says at this moment. Calls that come together share one round of questions."""
+        """Ask the server, whatever is cached. Calls that come together share one round of questions."""
         key = (*_key(destination), load)
         if key not in self._asking:
             self._asking[key] = asyncio.create_task(self._ask(destination, self._client, inbound, load=load))
@@ -78,7 +88,7 @@ class ModelKnowledge:
         return await asyncio.shield(self._asking[key])
 
     def facts_before_serving(self, destination: Destination, *, load: bool) -> ServerFacts:
-        """For code that has no event loop. `load` has the server load the model, if it says nothing before that."""
+        """Ask the server from code that has no event loop. With `load`, a silent server is made to load the model."""
 
         async def ask() -> None:
             client = UpstreamClient(_LOADING_PATIENCE_S)  # connections belong to the loop that made them
@@ -92,7 +102,7 @@ class ModelKnowledge:
         return self.known_facts(destination)
 
     def doubt_facts(self, destination: Destination) -> None:
-        """For a server that could not be reached: it may come back with other settings."""
+        """Let the facts of an unreachable server expire, since it may come back with other settings."""
         self._fresh.pop(_key(destination), None)
 
     def _is_due(self, destination: Destination) -> bool:

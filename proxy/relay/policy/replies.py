@@ -8,7 +8,6 @@ from proxy.relay.call.model_call import ModelCall, Progress
 from proxy.relay.call.record import CallRecord
 from proxy.relay.policy.decision import has_tools_as_text, room_for_input, trim_budget
 from proxy.relay.policy.knowledge import ModelKnowledge
-from proxy.relay.upstreams.server_facts import LLAMA_CPP, OLLAMA, VLLM, how_to_enlarge
 from proxy.store.workarounds import ModelKey
 from shims.errors.lost_input import PromptCut, ToolsDropped, lost_input
 from shims.errors.workarounds.changes import NativeTools, PromptedTools, Scope, TrimTo, Workaround
@@ -24,8 +23,6 @@ from shims.request.steps.correction import Correction
 from shims.tokens import request_tokens
 
 _MAX_CORRECTIONS = 2
-_REFUSE_A_LONG_PROMPT = (LLAMA_CPP, VLLM)  # so a reply from one of them shows that the prompt was read whole
-_PARSE_CALLS_THEMSELVES = (OLLAMA, LLAMA_CPP)
 _LEAST_TRIM_CHANGE = 0.9  # each new budget costs the server's prefix cache, so small changes are not made
 _MORE_WITH_TOOLS = 1.2
 _NATIVE_TOOLS = Workaround(NativeTools(), Scope.MODEL)
@@ -51,13 +48,17 @@ class AcceptedAttempt:
         """The source's way to read the reply, with the filters that the policy adds."""
         request, writer = self.call.request, self.call.inbound.dialect.writer
         policy, calls_are_text = self.progress.policy, has_tools_as_text(self.sent)
-        if calls_are_text or self.call.corrections or self._may_need_taking_over():
+        if calls_are_text or self.call.corrections:
             config = replace(config, verbatim=False)
+        elif self._may_need_taking_over():
+            config = replace(config, verbatim=False)
+            why = f"so that a call that {policy.server.name} breaks off can be corrected"
+            self.record.notes.add("repaired", f"the reply is written anew, {why}")
         cap = min(filter(None, (request.max_tokens, config.profile.max_output_tokens)), default=None)
         limits = Limits(cap, policy.window)
         if policy.repairs and (writer.CAN_TAKE_OVER or not config.verbatim):
             accepted = [each for correction in self.call.corrections for each in correction.reply.message.calls]
-            hides_errors = policy.server == OLLAMA and config.dialect.name != "chat"  # where its stream has a sign
+            hides_errors = policy.server.hides_parse_errors and config.dialect.name != "chat"  # chat has a sign of it
             context = RepairContext(limits, calls_are_text, writer.WANTS_INTEGERS, accepted, hides_errors)
             config = replace(config, forgiving=True, filters=repairs_for(request, context))
         elif calls_are_text and request.tools:
@@ -71,12 +72,7 @@ class AcceptedAttempt:
         policy, call = self.progress.policy, self.call
         if call.inbound.dialect.writer.CAN_TAKE_OVER or not (self.sent.is_tap and call.request.tools):
             return False
-        if not (policy.repairs and policy.server in _PARSE_CALLS_THEMSELVES):
-            return False
-        self.record.notes.add(
-            "repaired", f"the reply is written anew, so that a call that {policy.server} breaks off can be corrected"
-        )
-        return True
+        return policy.repairs and policy.server.parses_calls
 
     async def check(self, reply: Reply, can_follow_up: bool) -> ModelCall | None:
         """Learn what the reply shows, and return a follow-up if one would get the client a better reply."""
@@ -108,10 +104,9 @@ class AcceptedAttempt:
             await self.knowledge.ask_now(destination, inbound)
             facts = self.knowledge.known_facts(destination)
             self.record.detail.window = facts.window
-        window = None if facts.server in _REFUSE_A_LONG_PROMPT else facts.window
-        return lost_input(
-            self.sent.after_steps, len(inbound.body), reply, window, drops_messages=facts.server == OLLAMA
-        )
+        window = None if facts.server.refuses_long_prompts else facts.window
+        request, size = self.sent.after_steps, len(inbound.body)
+        return lost_input(request, size, reply, window, drops_messages=facts.server.drops_old_messages)
 
     def _caution_of_cut(self, cut: PromptCut) -> None:
         facts = self.knowledge.known_facts(self.call.destination)
@@ -119,7 +114,7 @@ class AcceptedAttempt:
         if not cut.is_certain:
             verdict = f"which is more than its window of {facts.window:,}, so it has probably cut the prompt"
         counts = f"the server counted {cut.counted:,} input tokens of about {cut.sent:,} sent"
-        self._caution("input_lost", f"{counts}, {verdict}: {how_to_enlarge(facts)}")
+        self._caution("input_lost", f"{counts}, {verdict}: {facts.server.how_to_enlarge}")
 
     def _after_dropped_tools(self, loss: ToolsDropped, *, can_follow_up: bool) -> ModelCall | None:
         if self._keeps_native_tools():
@@ -132,7 +127,7 @@ class AcceptedAttempt:
         return None
 
     def _judge_tools_as_text(self, before: ToolsDropped, reply: Reply) -> None:
-        """That the tools were dropped was a guess. It holds if the same request is now longer, or gets a call."""
+        """Test the guess that the server dropped the tools. It holds if the request is now longer, or gets a call."""
         counted = reply.end.usage.input_tokens if reply.end.usage else None
         if reply.message.calls or (counted or 0) > before.counted * _MORE_WITH_TOOLS:
             evidence = "the server left them out of the prompt"

@@ -22,7 +22,7 @@ from proxy.relay.policy.errors import error_for_client, reworded, without_doubtf
 from proxy.relay.policy.knowledge import ModelKnowledge
 from proxy.relay.policy.replies import AcceptedAttempt, may_correct
 from proxy.relay.sources.source import SendAgain, Source, SourceResponse
-from proxy.relay.upstreams.server_facts import OLLAMA, ServerFacts, how_to_enlarge
+from proxy.relay.upstreams.server_facts import ServerFacts
 from proxy.store.rows import storable
 from proxy.store.workarounds import ModelKey
 from shims.errors.failures import as_overflow
@@ -49,6 +49,8 @@ class Adapting:
         model = _model_key(call, record)
         progress = call.progress or await self._begin(call, model)
         sent = as_sent(call, progress.policy, progress.search.workarounds)
+        if not call.progress and await self._is_trimmed_for_an_old_window(sent, progress.policy):
+            return await self.open(call, record)  # decide anew, with the window that is known now
         record.detail.window = progress.policy.window
         await self._refuse_if_it_would_be_cut(sent, progress.policy)
         record.call.trimmed = trimmed_results(sent)
@@ -56,7 +58,7 @@ class Adapting:
             response = await self._inner.open(sent, record)
         except ErrorResponse as error:
             policy = progress.policy
-            mistake = mistake_in(error.failure, call.request, from_ollama=policy.server == OLLAMA)
+            mistake = mistake_in(error.failure, call.request, bare_errors=policy.server.hides_parse_errors)
             if mistake and policy.repairs:
                 self._after_acceptance(call, progress, model, record)  # the model ran, so the request was taken
                 raise _after_mistake(call, mistake) from None
@@ -98,25 +100,28 @@ class Adapting:
         destination = call.destination
         if call.is_with_own_vendor:
             return decide(self._settings, call, ServerFacts(destination.upstream.context_window))
-        policy = decide(self._settings, call, await self._knowledge.facts_for_a_call(destination, call.inbound))
-        if policy.server and trimmed_results(as_sent(call, policy, ())):  # its window may have been enlarged since
-            await self._knowledge.ask_now(destination, call.inbound)
-            return decide(self._settings, call, self._knowledge.known_facts(destination))
-        return policy
+        return decide(self._settings, call, await self._knowledge.facts_for_a_call(destination, call.inbound))
+
+    async def _is_trimmed_for_an_old_window(self, sent: ModelCall, policy: Policy) -> bool:
+        """A trim is a loss, so before one takes more results, a local server is asked whether its window has grown."""
+        trimmed = trimmed_results(sent)
+        if not (trimmed and policy.server):
+            return False
+        facts = await self._knowledge.facts_for_a_trim(sent.destination, sent.inbound, (sent.session, trimmed))
+        return facts.window != policy.window
 
     async def _refuse_if_it_would_be_cut(self, sent: ModelCall, policy: Policy) -> None:
-        """Ollama drops the oldest messages to fit its window and says nothing, where other servers refuse."""
-        destination = sent.destination
-        if not (policy.window and policy.server == OLLAMA):
+        destination, server = sent.destination, policy.server
+        if not (policy.window and server.drops_old_messages):
             return
         if not surely_exceeds(sent.after_steps, policy.window):
             return
         facts = await self._knowledge.ask_now(destination, sent.inbound, load=True)  # it may have a larger one by now
         if facts.window and surely_exceeds(sent.after_steps, facts.window):
             size = f"the prompt is about {request_tokens(sent.after_steps):,} tokens"
-            message = f"{size}, and {OLLAMA} would cut it to the model's context window of {facts.window:,}"
-            self._warnings.once(f"{message}: {how_to_enlarge(facts)}", (destination.model, facts.window))
-            raise CallFailed(Failure(400, f"shimtap: {message}; {how_to_enlarge(facts)}", "overflow"))
+            message = f"{size}, and {server.name} would cut it to the model's context window of {facts.window:,}"
+            self._warnings.once(f"{message}: {server.how_to_enlarge}", (destination.model, facts.window))
+            raise CallFailed(Failure(400, f"shimtap: {message}; {server.how_to_enlarge}", "overflow"))
 
     def _after_acceptance(self, call: ModelCall, progress: Progress, model: ModelKey, record: CallRecord) -> None:
         search = progress.search
@@ -148,7 +153,7 @@ class Adapting:
         return error_for_client(progress.errors, search.unexplained)
 
     async def _is_probably_too_large(self, sent: ModelCall, failure: Failure, policy: Policy, model: ModelKey) -> bool:
-        """For a refusal that no plainer request got round."""
+        """Whether size is the likely cause of a refusal that no plainer request got round."""
         if not (sent.destination.upstream.is_named and is_refusal(failure)):
             return False
         if not only_size_is_left(failure, request_tokens(sent.after_steps), policy.window):

@@ -16,14 +16,13 @@ from proxy.relay.upstreams.server_facts import (
     OLLAMA,
     OWN_ROUTES,
     ServerFacts,
+    ServerKind,
     from_list,
     from_ollama_under_another_name,
 )
 from shims.dialect import VERSION_SEGMENT, Route
 from shims.jsonio import dumps
 from shims.model import Json
-
-LOAD_WITHOUT_A_CALL = (OLLAMA, LLAMA_CPP)
 
 _PATIENCE_S = 2
 _MAX_ANSWER_BYTES = 16 * 2**20
@@ -64,7 +63,7 @@ class Probe:
             facts |= read(answer, self._model)
         return facts
 
-    def _loading(self, server: str) -> HttpRequest | None:
+    def _loading(self, server: ServerKind) -> HttpRequest | None:
         if server == LLAMA_CPP:  # its router answers this once the model is loaded
             return HttpRequest("GET", self._from_root("/props?model={model}"), self._headers)
         if server == OLLAMA and not self._model.endswith((":cloud", "-cloud")):  # with no prompt it only loads

@@ -16,11 +16,53 @@ _SMALLEST_WINDOW = 256
 
 
 @dataclass(frozen=True, slots=True)
+class ServerKind:
+    """How one of the servers that people start themselves behaves. The defaults are for any other server."""
+
+    name: str = ""
+    how_to_enlarge: str = "use a model with a larger window, or have the server load it with one"
+    loads_without_a_call: bool = False
+    refuses_long_prompts: bool = False  # so a reply shows that the prompt was read whole
+    drops_old_messages: bool = False  # to fit its window, and says nothing
+    drops_references: bool = False  # $ref, from a schema
+    parses_calls: bool = False  # and breaks off a reply whose call it cannot parse
+    hides_parse_errors: bool = False  # behind its parser's bare words, or a stream that just ends
+
+    def __bool__(self) -> bool:
+        return bool(self.name)
+
+
+OTHER_SERVER = ServerKind()
+OLLAMA = ServerKind(
+    "Ollama",
+    "give Ollama a larger window: with the context length slider in its app's settings; for its Linux service, "
+    'with Environment="OLLAMA_CONTEXT_LENGTH=65536" in `systemctl edit ollama`, and a restart; '
+    "or with that variable, if you run `ollama serve` yourself",
+    loads_without_a_call=True,
+    drops_old_messages=True,
+    drops_references=True,
+    parses_calls=True,
+    hides_parse_errors=True,
+)
+LLAMA_CPP = ServerKind(
+    "llama.cpp",
+    "load the model with a larger window, as with llama-server -c 65536",
+    loads_without_a_call=True,
+    refuses_long_prompts=True,
+    parses_calls=True,
+)
+VLLM = ServerKind(
+    "vLLM", "load the model with a larger window, as with vllm serve --max-model-len 65536", refuses_long_prompts=True
+)
+LM_STUDIO = ServerKind("LM Studio", "load the model with a larger window, as with lms load --context-length 65536")
+
+
+@dataclass(frozen=True, slots=True)
 class ServerFacts:
     window: int | None = None
     output_cap: int | None = None
     takes_tools: bool | None = None
-    server: str = ""  # its kind, if that shows
+    server: ServerKind = OTHER_SERVER
     has_one_model: bool = False  # and answers with it, whatever name is asked for
 
     def __or__(self, other: "ServerFacts") -> "ServerFacts":
@@ -33,19 +75,6 @@ class ServerFacts:
             self.has_one_model or other.has_one_model,
         )
 
-
-OLLAMA, LLAMA_CPP, VLLM, LM_STUDIO = "Ollama", "llama.cpp", "vLLM", "LM Studio"
-
-_HOW_TO_ENLARGE = {
-    OLLAMA: (
-        "give Ollama a larger window: with the context length slider in its app's settings; for its Linux service, "
-        'with Environment="OLLAMA_CONTEXT_LENGTH=65536" in `systemctl edit ollama`, and a restart; '
-        "or with that variable, if you run `ollama serve` yourself"
-    ),
-    LLAMA_CPP: "load the model with a larger window, as with llama-server -c 65536",
-    VLLM: "load the model with a larger window, as with vllm serve --max-model-len 65536",
-    LM_STUDIO: "load the model with a larger window, as with lms load --context-length 65536",
-}
 
 # Where an entry in a list of models has them. The first that is there counts.
 _WINDOW_PATHS = (
@@ -67,10 +96,6 @@ _CAP_PATHS = (
     "max_output_tokens",
     "max_completion_tokens",
 )
-
-
-def how_to_enlarge(facts: ServerFacts) -> str:
-    return _HOW_TO_ENLARGE.get(facts.server, "use a model with a larger window, or have the server load it with one")
 
 
 def from_list(models: ModelList, model: str) -> ServerFacts:
@@ -100,14 +125,14 @@ def _from_llama_cpp(doc: Json, model: str) -> ServerFacts:
 
 
 def _from_ollama(doc: Json, model: str) -> ServerFacts:
-    """It lists only the models that are loaded now."""
+    """Ollama lists only the models that are loaded now."""
     if not isinstance(doc.get("models"), list):
         return ServerFacts()
     return ServerFacts(_tokens(ModelList.on(doc).find(model) or {}, "context_length"), server=OLLAMA)
 
 
 def from_ollama_under_another_name(doc: Json) -> ServerFacts:
-    """For a model that has just been loaded. Those that share weights are listed as one, by the first name."""
+    """The window of a model that has just been loaded. Ollama lists models that share weights by one name."""
     windows = {_tokens(entry, "context_length") for entry in objects_in(doc, "models")}
     return ServerFacts(windows.pop() if len(windows) == 1 else None)
 
@@ -125,7 +150,9 @@ def _from_lm_studio(doc: Json, model: str) -> ServerFacts:
 def _from_older_lm_studio(doc: Json, model: str) -> ServerFacts:
     entry = ModelList.on(doc).find(model) or {}
     window = _tokens(entry, "loaded_context_length")
-    return ServerFacts(window, server=LM_STUDIO if window or entry.get("state") == "not-loaded" else "")
+    if window or entry.get("state") == "not-loaded":
+        return ServerFacts(window, server=LM_STUDIO)
+    return ServerFacts()
 
 
 # By the path from the server's root. What these say comes before what the list of models says.

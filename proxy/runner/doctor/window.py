@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from proxy.agents import AGENTS
 from proxy.base.records import Record
 from proxy.base.wording import duration
-from proxy.relay.upstreams.server_facts import ServerFacts, how_to_enlarge
+from proxy.relay.upstreams.server_facts import ServerFacts
 from proxy.runner.doctor.visit import PATIENCE_S, Check, Visit
 from shims.tokens import text_tokens
 
@@ -37,12 +37,12 @@ def _problem(visit: Visit, record: Record, facts: ServerFacts) -> Check | None:
     name, sent = "large request", f"a request of about {_AGENT_SIZED_TOKENS:,} tokens, like an agent's first,"
     failure = record.detail.failure
     if failure and failure.kind == "overflow":
-        advice = how_to_enlarge(facts)
+        advice = facts.server.how_to_enlarge
         cause = failure.message.removesuffix(f"; {advice}")  # our own refusal ends with it
         return visit.check(name, "failed", f"{sent} does not fit: {cause}", advice)
     if any(caution.kind == "input_lost" for caution in record.detail.warnings):
         detail = f"{sent} was cut to {record.call.input_tokens:,} with no error"
-        return visit.check(name, "failed", detail, how_to_enlarge(facts))
+        return visit.check(name, "failed", detail, facts.server.how_to_enlarge)
     if (record.call.total_ms or 0) > _SLOW_MS:
         took = f"more than {PATIENCE_S} s" if failure else duration(record.call.total_ms)
         advice = "agents will be slow to begin; use a GPU, a smaller model, or an agent with a short prompt"
@@ -66,5 +66,5 @@ def _window(visit: Visit, window: int, facts: ServerFacts) -> Check:
     fits = [f"{verdict} for {', '.join(titles)}" for verdict, titles in groups.items() if titles]
     detail = "; ".join([f"{window:,} tokens{cap}", *fits])
     if tight or too_small:
-        return visit.check("context window", "warning", detail, how_to_enlarge(facts))
+        return visit.check("context window", "warning", detail, facts.server.how_to_enlarge)
     return visit.check("context window", "ok", detail)

@@ -88,7 +88,7 @@ class CallRepairs:
     def _mistake_in(self, failure: Failure) -> Mistake | None:
         if self._hides_errors and failure.code == UNFINISHED:
             failure = replace(failure, code=HIDDEN_ERROR)
-        return mistake_in(failure, self._request, from_ollama=self._hides_errors)
+        return mistake_in(failure, self._request, bare_errors=self._hides_errors)
 
     def _readable(self, call: ToolCall) -> ToolCall | None:
         if not call.name:
