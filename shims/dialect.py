@@ -1,7 +1,7 @@
 """What a dialect must offer. Each folder beside this file builds one `Dialect`; `registry` lists them."""
 
 import re
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Container, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, Literal
@@ -11,9 +11,11 @@ from shims.fitting.tool_names import NameRule
 from shims.model import Failure, Json, Message, Request
 from shims.notes import Notes
 from shims.profile import Profile
+from shims.wire.built_in import BuiltInTools
 from shims.wire.declared import Declared
 from shims.wire.framing import Shape
 from shims.wire.reader import Reader
+from shims.wire.texts import TextChange
 from shims.wire.transcript import Transcript
 from shims.wire.writer import Writer
 
@@ -44,7 +46,7 @@ class Counting:
 
 @dataclass(frozen=True, slots=True)
 class Continuing:
-    """For a dialect whose requests may name an earlier reply instead of repeating the conversation."""
+    """What a dialect offers if its requests may name an earlier reply instead of repeating the conversation."""
 
     reply_id: Callable[[str], str]  # of a reply that we wrote, from its seed
     not_found: Callable[[str], Failure]  # from the id that was named
@@ -108,6 +110,7 @@ class Dialect:
     encode_turns: Callable[[list[Message], str, Profile, Notes], list[Json]]
     encode: Callable[[Request, list[Json], Profile, Notes], Json]  # a fitted request, around its encoded turns
     reader: type[Reader]
+    built_in: BuiltInTools
     knobs: Mapping[str, str]  # the sampling fields that it has: our name, and its own
     knob_holder: Callable[[Json], MutableMapping[str, Any]] = lambda doc: doc  # copies whatever it reaches into
     counting: Counting | None = None
@@ -119,6 +122,10 @@ class Dialect:
     # For request steps, on the same copy. Results are numbered from 0, in the order of the history.
     replace_results: Callable[[Json, Mapping[int, str]], None]
     replace_conversation: Callable[[Json, Json], None]  # with another request's system text, history, tools and stops
+    # For a variant's edits, on such a copy of a request that has been decoded.
+    change_texts: Callable[[Json, TextChange], None]
+    add_system: Callable[[Json, str], None]  # to a request that has no system prompt
+    drop_tools: Callable[[Json, Container[str]], None]  # by their names in the normalized request
 
     def is_plain_to_agents(self, failure: Failure, body: bytes) -> bool:
         """Whether an upstream's own error can go to this dialect's agents, which know an overflow by its words."""

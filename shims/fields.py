@@ -97,7 +97,9 @@ def flag(doc: Json, key: str) -> bool | None:
 def json_text(doc: Json, key: str) -> str:
     """Tool arguments as text, which some servers and clients send as an object."""
     value = doc.get(key)
-    return value if type(value) is str else "" if value is None else dumps_text(value)
+    if value is None:
+        return ""
+    return value if type(value) is str else dumps_text(value)
 
 
 def sampling(doc: Json, knobs: Mapping[str, str]) -> Sampling:

@@ -145,7 +145,9 @@ class Thinking(Struct, omit_defaults=True):
     def level(self) -> str:
         """The effort on the scale that every reasoning model has: low, medium or high. Empty if there is none."""
         if self.budget and not self.effort:
-            return "low" if self.budget <= 2048 else "medium" if self.budget <= 8192 else "high"
+            if self.budget <= 2048:
+                return "low"
+            return "medium" if self.budget <= 8192 else "high"
         return {"minimal": "low", "xhigh": "high", "max": "high"}.get(self.effort, self.effort)
 
     @property
@@ -239,6 +241,14 @@ class End(Struct, omit_defaults=True):
     model: str = ""
     response_id: str = ""
     mistake: Mistake | None = None  # the cause of `failure`, if the model could put it right
+    compaction: Usage | None = None  # of the server's own compaction, which is billed but is no part of the context
+    billed_cost: float | None = None  # in US dollars, if the provider says
+    tier: str | None = None  # the service tier, unless it is the standard one
+
+    @property
+    def spent(self) -> Usage:
+        """All the tokens that are billed."""
+        return (self.usage or Usage()) + (self.compaction or Usage())
 
     def with_mistake(self, mistake: Mistake) -> "End":
         return replace(self, stop="error", failure=mistake.failure, mistake=mistake)

@@ -11,6 +11,7 @@ NoteKind = Literal[
     "added",
     "clamped",
     "dropped",
+    "edited",  # by a variant; see `Edits.labels`
     "estimated",
     "forced",
     "injected",
@@ -20,7 +21,9 @@ NoteKind = Literal[
     "trimmed",
     "unread",
 ]
-CautionKind = Literal["input_lost", "tools_dropped", "call_as_text", "workaround"]
+CautionKind = Literal[
+    "input_lost", "tools_dropped", "call_as_text", "workaround", "tool_kept", "not_edited", "other_folder"
+]
 
 
 class Note(Struct, frozen=True):

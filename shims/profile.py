@@ -48,6 +48,8 @@ class Profile(Struct, frozen=True):
     name: str = "generic"
     hosts: str = ""
     """A pattern for the `host:port` of the URLs that choose this profile."""
+    reports_cost: bool = False
+    """Every reply says what it cost, so a limit on cost needs no price."""
     id_length: int | None = None
     """Tool-call ids must be exactly this many letters and digits."""
     name_length: int | None = None
@@ -107,7 +109,7 @@ class Profile(Struct, frozen=True):
 
 _OPENAI_SCHEMAS = frozenset({Feature.ROOT_UNIONS, Feature.UNICODE_PATTERNS})
 
-# docs/providers.md gives the evidence for each rule.
+# docs/reference/providers.md gives the evidence for each rule.
 PROFILES = {
     profile.name: profile
     for profile in (
@@ -145,7 +147,7 @@ PROFILES = {
             reasoning_required=True,
             blank_reasoning=" ",
         ),
-        Profile("openrouter", r"([a-z]+\.)?openrouter\.ai", cached_models=r"anthropic/"),
+        Profile("openrouter", r"([a-z]+\.)?openrouter\.ai", cached_models=r"anthropic/", reports_cost=True),
         Profile("groq", r"api\.groq\.com", cap_field="max_completion_tokens", reasoning_field="none", think_tags=True),
         Profile("cerebras", r"api\.cerebras\.ai", reasoning_field="reasoning", think_tags=True),
         Profile(
@@ -159,7 +161,7 @@ PROFILES = {
             translate=True,
             refused=frozenset({"stream_options"}),
         ),
-        Profile("xai", r"api\.x\.ai", wants_cache_key=True, conversation_header="x-grok-conv-id"),
+        Profile("xai", r"api\.x\.ai", wants_cache_key=True, conversation_header="x-grok-conv-id", reports_cost=True),
         Profile("opencode", r"opencode\.ai", conversation_header="x-opencode-session"),
         Profile("gemini", r"generativelanguage\.googleapis\.com", signed_calls=True, refused=frozenset({"seed"})),
         Profile(

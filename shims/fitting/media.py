@@ -18,6 +18,7 @@ _MIME_BY_SUFFIX = {
     "wav": "audio/wav",
     "mp4": "video/mp4",
 }
+ENCRYPTED_SUMMARY = "earlier conversation, compacted and encrypted by OpenAI"
 _URL_SAFE = str.maketrans("-_", "+/")
 
 
@@ -77,5 +78,13 @@ def _form_of(media: Media) -> str:
 def gap(what: str, notes: Notes, where: str = "") -> Text:
     """Tell the model that something is missing, so that it does not answer as if it had seen it."""
     notes.add("dropped", f"{what}, which the upstream cannot take")
+    return Text(gap_text(what, where))
+
+
+def gap_text(what: str, where: str = "") -> str:
     place = f": {where}" if where else ""
-    return Text(f"[shimtap: {what} left out{place}]")
+    return f"[shimtap: {what} left out{place}]"
+
+
+def is_gap(text: str) -> bool:
+    return text.startswith("[shimtap: ") and text.endswith(" left out]") and "\n" not in text

@@ -57,7 +57,7 @@ class _Example:
         if parts := self._parts(schema):
             own = {key: value for key, value in schema.items() if key not in ("$ref", "allOf", "anyOf", "oneOf")}
             return self.of(_combined([own, *parts]), depth + 1)
-        kind = schema.get("type") or ("object" if "properties" in schema else "array" if "items" in schema else None)
+        kind = schema.get("type") or _implied_type(schema)
         if isinstance(kind, list):
             kind = "null" if "null" in kind and depth > 2 else next((k for k in kind if k != "null"), "null")
         if kind == "object":
@@ -99,6 +99,12 @@ def _combined(schemas: list[Json]) -> Json:
         required = [*out.get("required", []), *schema.get("required", [])]
         out |= schema | ({"properties": properties, "required": required} if properties else {})
     return out
+
+
+def _implied_type(schema: Json) -> str | None:
+    if "properties" in schema:
+        return "object"
+    return "array" if "items" in schema else None
 
 
 def _scalar(kind: str | None, schema: Json) -> Any:

@@ -16,6 +16,7 @@ from shims.jsonio import Malformed, loads, loads_bounded
 from shims.model import Content, End, Failure, Json, Stop, ToolCall, Usage
 from shims.notes import Notes
 from shims.profile import Profile
+from shims.wire.bill import billed_dollars, service_tier
 from shims.wire.framing import DONE
 from shims.wire.open_call import OpenCall
 from shims.wire.stop_words import likely_meaning
@@ -50,6 +51,7 @@ class Reader(ABC):
         self._raw_stop = ""
         self._raw_usage: Json = {}
         self._model = ""
+        self._tier: str | None = None  # if the dialect names it outside the usage
 
     def read(self, payload: bytes, *, whole: bool = False) -> list[Content]:
         """The events in one frame's payload. Raises `Malformed` if it is not this dialect."""
@@ -96,6 +98,11 @@ class Reader(ABC):
         """Whether a tool call has begun."""
         return self._called or bool(self._calls)
 
+    @property
+    def held_calls(self) -> list[ToolCall]:
+        """The tool calls that are whole, and wait for whatever follows them."""
+        return [call.with_arguments(call.arguments) for call in self._calls if call.is_whole]
+
     def so_far(self) -> End:
         """The end of a reply that is given up now, with whatever usage has been reported."""
         end = End("error", raw_stop=self._raw_stop, model=self._model, response_id=self.response_id)
@@ -103,6 +110,11 @@ class Reader(ABC):
             end.raw_usage = self._raw_usage
             usage = self._usage(self._raw_usage)
             end.usage = None if usage == Usage() else usage
+            end.compaction = self._compaction(self._raw_usage)
+            end.tier = service_tier(self._raw_usage) or self._tier
+            billed = billed_dollars(self._raw_usage)
+            if billed or self.closing:  # until then a zero is a placeholder
+                end.billed_cost = billed
         return end
 
     @abstractmethod
@@ -113,6 +125,10 @@ class Reader(ABC):
 
     @abstractmethod
     def _usage(self, raw: Json) -> Usage: ...
+
+    def _compaction(self, raw: Json) -> Usage | None:
+        """What the server used to compact the conversation, if the usage leaves that out."""
+        return None
 
     def _stop_meant(self) -> Stop:
         stop = self._meaning(self._raw_stop)

@@ -109,5 +109,5 @@ def test_a_cap_above_the_limit_is_clamped():
 
 
 def test_every_profile_is_documented():
-    page = (ROOT / "docs/providers.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/providers.md").read_text(encoding="utf-8")
     assert [name for name in PROFILES if f"`{name}`" not in page] == []

@@ -5,9 +5,10 @@ from functools import partial
 
 from shims.dialect import Dialect, DialectMatch, Route
 from shims.dialects import openai
+from shims.dialects.chat.built_in import BUILT_IN
 from shims.dialects.chat.declared import declared
 from shims.dialects.chat.decode import ChatTranscript, decode
-from shims.dialects.chat.edit import replace_conversation, replace_results
+from shims.dialects.chat.edit import add_system, change_texts, drop_tools, replace_conversation, replace_results
 from shims.dialects.chat.encode import encode, encode_turns
 from shims.dialects.chat.patch import patch
 from shims.dialects.chat.reader import ChatReader
@@ -32,6 +33,7 @@ DIALECT = Dialect(
     history_field="messages",
     transcript=ChatTranscript,
     declared=declared,
+    built_in=BUILT_IN,
     writer=ChatWriter,
     error=openai.error,
     model_entry=openai.model_entry,
@@ -50,4 +52,7 @@ DIALECT = Dialect(
     patch=patch,
     replace_results=replace_results,
     replace_conversation=replace_conversation,
+    change_texts=change_texts,
+    add_system=add_system,
+    drop_tools=drop_tools,
 )

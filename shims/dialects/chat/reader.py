@@ -18,6 +18,7 @@ from shims.jsonio import Malformed, canonical, dumps_text
 from shims.model import Content, Json, Reasoning, Stop, Text, Usage
 from shims.notes import Notes
 from shims.profile import Profile
+from shims.wire.bill import service_tier
 from shims.wire.open_call import OpenCall
 from shims.wire.reader import Reader, UnknownEvent, details
 from shims.wire.stop_words import likely_meaning
@@ -93,6 +94,8 @@ class ChatReader(Reader):
         if doc.keys().isdisjoint(_KEYS_OF_A_CHUNK):
             raise UnknownEvent("it has no 'choices'")
         self._count(details(doc, "usage"))  # first, so that it is known even if the rest cannot be read
+        if doc.get("service_tier"):
+            self._tier = service_tier(doc)
         if not self._model:
             self._model, self.response_id = fields.string(doc, "model"), fields.json_text(doc, "id")
         choices = fields.objects(doc, "choices")

@@ -14,9 +14,10 @@ from shims.dialect import (
     unversioned,
     versioned_tail,
 )
+from shims.dialects.gemini.built_in import BUILT_IN
 from shims.dialects.gemini.declared import declared
 from shims.dialects.gemini.decode import KNOBS, GeminiTranscript, decode
-from shims.dialects.gemini.edit import replace_conversation, replace_results
+from shims.dialects.gemini.edit import add_system, change_texts, drop_tools, replace_conversation, replace_results
 from shims.dialects.gemini.encode import encode, encode_turns
 from shims.dialects.gemini.patch import generation_config, patch
 from shims.dialects.gemini.reader import GeminiReader
@@ -98,6 +99,7 @@ DIALECT = Dialect(
     history_field="contents",
     transcript=GeminiTranscript,
     declared=declared,
+    built_in=BUILT_IN,
     writer=GeminiWriter,
     error=error,
     model_entry=_model_entry,
@@ -120,4 +122,7 @@ DIALECT = Dialect(
     patch=patch,
     replace_results=replace_results,
     replace_conversation=replace_conversation,
+    change_texts=change_texts,
+    add_system=add_system,
+    drop_tools=drop_tools,
 )

@@ -142,7 +142,7 @@ def media_of(part: Json) -> Media | None:
     return None
 
 
-def _role_of(content: Json, parts: list[Json]) -> Role:
+def role_of(content: Json, parts: list[Json]) -> Role:
     role = fields.string(content, "role")
     if not role and any("functionCall" in part for part in parts):
         return "assistant"
@@ -165,7 +165,7 @@ class GeminiTranscript(Transcript):
 
     def _add_item(self, item: Json) -> None:
         parts = sections(item, "parts")
-        role = _role_of(item, parts)
+        role = role_of(item, parts)
         is_model = role == "assistant"
         if is_model and not self._was_model:
             self._unanswered = []
@@ -187,7 +187,7 @@ class GeminiTranscript(Transcript):
             self._unanswered.append(call)
             return [call]
         if spec := section(part, "functionResponse"):
-            return [_result(spec)]
+            return [result_of(spec)]
         if part.get("thought"):
             return [Reasoning(fields.string(part, "text"), seal=seal)]
         sealed: list[Part] = [Reasoning("", seal=seal)] if seal else []
@@ -216,7 +216,7 @@ class GeminiTranscript(Transcript):
         return bool(candidates)
 
 
-def _result(spec: Json) -> ToolResult:
+def result_of(spec: Json) -> ToolResult:
     response = spec.get("response")
     is_error = type(response) is dict and bool(response.get("error"))
     if type(response) is dict and len(response) == 1 and ("output" in response or "error" in response):

@@ -28,6 +28,11 @@ def camel(doc: Json) -> Json:
     return doc
 
 
+def spelt(doc: Json, key: str) -> str:
+    """The key as this object spells it."""
+    return next((own for own in doc if len(own) < 64 and _camel_key(own) == key), key)
+
+
 def section(doc: Json, key: str) -> Json:
     return camel(fields.obj(doc, key))
 

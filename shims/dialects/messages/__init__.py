@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from shims import fields
 from shims.dialect import Counting, Dialect, DialectHints, DialectMatch, Route, unversioned
+from shims.dialects.messages.built_in import BUILT_IN
 from shims.dialects.messages.declared import declared
 from shims.dialects.messages.decode import KNOBS, MessagesTranscript, decode
-from shims.dialects.messages.edit import replace_conversation, replace_results
+from shims.dialects.messages.edit import add_system, change_texts, drop_tools, replace_conversation, replace_results
 from shims.dialects.messages.encode import encode, encode_turns
 from shims.dialects.messages.patch import patch
 from shims.dialects.messages.reader import MessagesReader
@@ -63,6 +64,7 @@ DIALECT = Dialect(
     history_field="messages",
     transcript=MessagesTranscript,
     declared=declared,
+    built_in=BUILT_IN,
     writer=MessagesWriter,
     error=error,
     model_entry=_model_entry,
@@ -85,4 +87,7 @@ DIALECT = Dialect(
     patch=patch,
     replace_results=replace_results,
     replace_conversation=replace_conversation,
+    change_texts=change_texts,
+    add_system=add_system,
+    drop_tools=drop_tools,
 )

@@ -34,8 +34,8 @@ _KNOWN = {
     *("model", "system", "messages", "tools", "tool_choice", "max_tokens", "stop_sequences", "stream"),
     *("thinking", "output_config", "output_format"),
 }
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
-_BILLING_LINE = "x-anthropic-billing-header:"
+ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+BILLING_LINE = "x-anthropic-billing-header:"
 
 
 def decode(doc: Json, route: Route, notes: Notes) -> Request:
@@ -67,18 +67,18 @@ def decode(doc: Json, route: Route, notes: Notes) -> Request:
 class MessagesTranscript(Transcript):
     def _add_item(self, item: Json) -> None:
         role = fields.string(item, "role")
-        if role not in _ROLES:
+        if role not in ROLES:
             raise Malformed(f"a message has the unknown role '{role}'")
         self.notes.drop_unknown(item, ("role", "content"), "messages[].")
         parts = [part for block in fields.blocks(item, "content") for part in _parts(block, self.notes)]
-        self.request.add(_ROLES[role], parts)
+        self.request.add(ROLES[role], parts)
 
 
 def _system(doc: Json, notes: Notes) -> list[str]:
     texts = []
     for block in fields.blocks(doc, "system"):
         text = fields.string(block, "text")
-        if text.startswith(_BILLING_LINE):  # it changes between calls, and would defeat every prefix cache
+        if text.startswith(BILLING_LINE):  # it changes between calls, and would defeat every prefix cache
             notes.add("dropped", "the billing line of the system prompt, which is meant for Anthropic alone")
             text = text.partition("\n")[2]
         if text:
@@ -145,14 +145,17 @@ def _content(block: Json, notes: Notes) -> list[Text | Media]:
         case "image" | "document":
             return _source(block, "image/jpeg" if kind == "image" else "application/pdf", notes)
         case "tool_reference" | "tool_addition":
-            name = fields.string(block, "tool_name") or fields.string(fields.obj(block, "tool"), "name")
             notes.add("repaired", "tool references sent as text")
-            return [Text(f"The tool {name} is now available.")]
+            return [Text(f"The tool {referred_tool(block)} is now available.")]
         case "search_result":
             head = Text(f"{fields.string(block, 'title')} ({fields.string(block, 'source')})")
             return [head, *(part for inner in fields.blocks(block, "content") for part in _content(inner, notes))]
     notes.add("dropped", f"content of type '{kind}'")
     return []
+
+
+def referred_tool(block: Json) -> str:
+    return fields.string(block, "tool_name") or fields.string(fields.obj(block, "tool"), "name")
 
 
 def _source(block: Json, default_mime: str, notes: Notes) -> list[Text | Media]:

@@ -103,3 +103,10 @@ class MessagesReader(Reader):
         thinking = fields.count(details(raw, "output_tokens_details"), "thinking_tokens")
         for_an_hour = fields.count(details(raw, "cache_creation"), "ephemeral_1h_input_tokens")
         return Usage(total, cached, written, fields.count(raw, "output_tokens"), thinking, for_an_hour or None)
+
+    def _compaction(self, raw: Json) -> Usage | None:
+        iterations = raw.get("iterations")
+        if type(iterations) is not list:
+            return None
+        used = [self._usage(each) for each in iterations if type(each) is dict and each.get("type") == "compaction"]
+        return sum(used, Usage()) if used else None

@@ -6,9 +6,10 @@ from functools import partial
 from shims import fields
 from shims.dialect import Continuing, Counting, Dialect, DialectHints, DialectMatch, Route
 from shims.dialects import openai
+from shims.dialects.responses.built_in import BUILT_IN
 from shims.dialects.responses.declared import declared
 from shims.dialects.responses.decode import KNOBS, ResponsesTranscript, decode
-from shims.dialects.responses.edit import replace_conversation, replace_results
+from shims.dialects.responses.edit import add_system, change_texts, drop_tools, replace_conversation, replace_results
 from shims.dialects.responses.encode import encode, encode_turns
 from shims.dialects.responses.patch import patch
 from shims.dialects.responses.reader import ResponsesReader
@@ -53,6 +54,7 @@ DIALECT = Dialect(
     history_field="input",
     transcript=ResponsesTranscript,
     declared=declared,
+    built_in=BUILT_IN,
     writer=ResponsesWriter,
     error=openai.error,
     model_entry=openai.model_entry,
@@ -79,4 +81,7 @@ DIALECT = Dialect(
     patch=patch,
     replace_results=replace_results,
     replace_conversation=replace_conversation,
+    change_texts=change_texts,
+    add_system=add_system,
+    drop_tools=drop_tools,
 )

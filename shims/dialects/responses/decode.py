@@ -33,7 +33,7 @@ _KNOWN = {
     *("max_output_tokens", "stream", "previous_response_id", "store", "include", "prompt_cache_key"),
 }
 _CIPHERTEXT = re.compile(r"gAAAA[A-Za-z0-9_=-]+")  # a Fernet token
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
+ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
 
 
 def decode(doc: Json, route: Route, notes: Notes) -> Request:
@@ -85,10 +85,16 @@ def _add_tools(request: Request, specs: list[Json], notes: Notes) -> list[str]:
             request.hosted_tools.append(tool)
             continue
         names.append(tool.name)
+        _note_flattening(tool.namespace, tool.name.removeprefix(tools.flat_name(tool.namespace, "")), notes)
         if tool.name not in known:
             known.add(tool.name)
             request.tools.append(tool)
     return names
+
+
+def _note_flattening(namespace: str, name: str, notes: Notes) -> None:
+    if (flat := tools.flat_name(namespace, name)) != name:
+        notes.add("renamed", f"tool {name} of the namespace {namespace} to {flat}")
 
 
 def _tool_choice(doc: Json) -> ToolChoice | None:
@@ -122,14 +128,15 @@ def _add_item(request: Request, item: Json, notes: Notes) -> None:
     call_id = fields.string(item, "call_id")
     if kind == "message" and "role" in item:
         role = fields.string(item, "role")
-        if role not in _ROLES:
+        if role not in ROLES:
             raise Malformed(f"a message has the unknown role '{role}'")
-        request.add(_ROLES[role], [*_content(item, "content", notes)])
+        request.add(ROLES[role], [*_content(item, "content", notes)])
     elif kind == "reasoning":
         request.add("assistant", [reasoning_of(item)])
     elif kind in tools.CALL_TYPES and not tools.runs_at_provider(item):
         if not (name := tools.call_name(item)):
             raise Malformed(f"a {kind} needs 'name'")
+        _note_flattening(fields.string(item, "namespace"), fields.string(item, "name"), notes)
         request.add("assistant", [ToolCall(call_id, name, tools.call_arguments(item))])
     elif kind in ("function_call_output", "custom_tool_call_output"):
         request.add("user", [ToolResult(call_id, _content(item, "output", notes))])
@@ -139,7 +146,7 @@ def _add_item(request: Request, item: Json, notes: Notes) -> None:
             found = f"These tools are now available: {', '.join(names)}." if names else "No tools were found."
             request.add("user", [ToolResult(call_id, [Text(found)])])
     elif kind == "compaction":
-        request.add("user", [media.gap("earlier conversation, compacted and encrypted by OpenAI", notes)])
+        request.add("user", [media.gap(media.ENCRYPTED_SUMMARY, notes)])
     elif kind == "item_reference" or (kind == "message" and "id" in item):
         request.provider_state = "item_reference"
     elif kind == "message":

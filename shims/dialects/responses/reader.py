@@ -14,6 +14,7 @@ from shims.jsonio import Malformed
 from shims.model import Json, Reasoning, Stop, Text, Usage
 from shims.notes import Notes
 from shims.profile import Profile
+from shims.wire.bill import service_tier
 from shims.wire.reader import Reader, UnknownEvent, details
 
 _LAST_EVENTS = {f"response.{status}" for status in ("completed", "done", "incomplete", "failed", "cancelled")}
@@ -100,6 +101,7 @@ class ResponsesReader(Reader):
     def _response(self, response: Json, default_status: str) -> None:
         self._model, self.response_id = fields.string(response, "model"), fields.string(response, "id")
         self._count(details(response, "usage"))
+        self._tier = service_tier(response)
         output = fields.objects(response, "output")
         unfinished = self._added if len(output) <= self._finished else dict(list(enumerate(output))[self._finished :])
         for index, item in list(unfinished.items()):

@@ -37,7 +37,9 @@ class ReplyTap:
         return self._take_unsent() + self._client.keepalive_for_tap()
 
     def partial(self) -> Reply:
-        return self._reply(self._reader.so_far())
+        reply = self._reply(self._reader.so_far())
+        reply.parts = [*reply.parts, *with_own_ids([*self._reader.held_calls])]  # the client may have run them
+        return reply
 
     def close(self, broken: Failure | None) -> Reply:
         self._unsent = self._pass_all(self._parser.leftover(broken))
@@ -85,7 +87,7 @@ class ReplyTap:
         return True
 
     def _release(self, frames: int, events: int, frames_so_far: int) -> bytes:
-        """So many of the held frames, which brought so many of the held events."""
+        """Let go of the first `frames` held frames, which brought the first `events` held events."""
         data = b"".join(self._held[:frames])
         if data:
             self._client.passed(self._held_events[:events], frames_so_far, self._reader.response_id)
