@@ -20,8 +20,13 @@ AGENTS: dict[str, Agent] = {
     file.AGENT.name: file.AGENT for file in (gemini, claude, codex, opencode, qwen, pi, copilot, aider, mini)
 }
 
-_SDK = AgentQuirks(plan_tools=conventions.PLAN_TOOLS, injected=conventions.INJECTED, folder=conventions.FOLDER)
-_UNKNOWN_AGENT = replace(_SDK, delegating_tools=conventions.DELEGATING_TOOLS)
+_SDK = AgentQuirks(
+    plan_tools=conventions.PLAN_TOOLS,
+    injected=conventions.INJECTED,
+    sections=(conventions.LISTED_SKILLS,),
+    folder=conventions.FOLDER,
+)
+_UNKNOWN_AGENT = replace(_SDK, core_tools=conventions.CORE_TOOLS, delegating_tools=conventions.DELEGATING_TOOLS)
 _MARK = re.compile(r"([\w.-]{1,40})(?:@([\w.+-]{1,40}))?")
 _PRODUCT = re.compile(r"([\w.@-]{1,40})(?:/[A-Za-z]+)?[/ ]v?(\d[\w.-]{0,30})")
 
@@ -67,7 +72,7 @@ def declare(tables: Mapping[str, AgentTable]) -> None:
 
 
 def recognize(headers: Mapping[str, str], request: Request | None = None) -> Caller:
-    """By the User-Agent; or, where that is an SDK's or a gateway's, by a header or a prompt of the agent's own."""
+    """Tell the agent by its User-Agent, or by a header or prompt of its own where that is an SDK's or a gateway's."""
     user_agent = headers.get("user-agent", "")
     if marked := _MARK.fullmatch(headers.get(AGENT_HEADER, "")):
         return Caller(marked[1], marked[2], AGENTS.get(marked[1]))
@@ -113,6 +118,6 @@ def stopping(agent: str | None, message: str, code: str) -> Failure:
 
 
 def mcp_server(agent: str | None, tool: str) -> str | None:
-    """The MCP server that a tool comes from, as its name tells."""
+    """The MCP server that a tool comes from, as its name alone tells. `mcp.py` knows better within a session."""
     match = MCP_TOOL.match(tool) or quirks_of(agent).mcp_tool.match(tool)
     return match[1] if match else None

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from proxy.agents.blocks import Block
 from proxy.agents.launching import Endpoint, Launch, OwnFolder, Wiring
+from proxy.agents.sections import Section
 from proxy.base.records import Purpose
 from proxy.base.settings.agents import AgentTable
 from shims.model import Json, Request
@@ -20,6 +21,7 @@ Mask = tuple[re.Pattern[str], str]  # volatile text, and what stands in for it
 class AgentQuirks:
     """How to read one client's requests. These come on top of the conventions in `conventions.py`."""
 
+    core_tools: frozenset[str] = frozenset()  # those that read, search, edit, run commands and load other tools
     plan_tools: frozenset[str] = frozenset()
     delegating_tools: frozenset[str] = frozenset()
     mcp_tool: re.Pattern[str] = MCP_TOOL  # its group is the server that the tool comes from
@@ -33,11 +35,14 @@ class AgentQuirks:
     injected_in_system: tuple[Block, ...] = ()  # the user's own files and state, inside its system prompt
     commands: tuple[Block, ...] = ()  # in a user message: a command such as /context, and its output
     summary: re.Pattern[str] | None = None  # opens a user-role text that stands for a compacted history
+    sections: tuple[Section, ...] = ()  # in system text and injected context: text whose source it names
+    sections_in_results: tuple[Section, ...] = ()  # such text that it adds to a tool's result
+    deferred_tools: tuple[Section, ...] = ()  # where it only names a tool, which the model can then load
 
     folder: re.Pattern[str] | None = None  # its group is the working folder
     volatile: tuple[Mask, ...] = ()  # what differs between two runs of one task
     # Replay must not ignore these, since they can change what an agent does, but they make no new prompt version.
-    circumstances: tuple[Mask, ...] = ()
+    environment_details: tuple[Mask, ...] = ()
     list_headings: tuple[str, ...] = ()  # words in the line above a list whose order means nothing
     inline_list: re.Pattern[str] | None = None  # such a list within a line, with commas
 
@@ -49,6 +54,7 @@ class Agent:
     name: str  # also its command
     title: str
     package: str  # as npx or uvx takes it
+    is_on_npm: bool = True  # if not, a package of that name there is a stranger's
     other_names: tuple[str, ...] = ()  # more commands or packages that start it
     table: AgentTable | None = None  # if the config declares it
 
@@ -73,6 +79,7 @@ class Agent:
     launch: Callable[[Wiring], Launch]
     recipe: Callable[[Endpoint], str] | None  # shell lines that point it at a running proxy
     login_recipe: Callable[[Endpoint], str] | None = None  # the same, for a user with a subscription
+    own_edits: Mapping[str, str] = field(default_factory=dict)  # for such a user: its setting for a variant's key
 
     @property
     def names(self) -> tuple[str, ...]:

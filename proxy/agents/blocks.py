@@ -7,16 +7,25 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+_FENCE = re.compile(r"^ *```", re.MULTILINE)
+_MORE_WORDS = re.compile(r"[,:?]? [a-z]")
+
 
 @dataclass(frozen=True, slots=True)
 class Block:
     opening: str  # both are regular expressions
     closing: str = r"\Z"
+    is_tag: bool = False
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def spans(self, text: str, *, keep_quoted: bool = False) -> Iterator[tuple[int, int]]:
         opening = re.compile(self.opening, re.MULTILINE)
-        position = 0
+        position = fences = 0
         while start := opening.search(text, position):
+            if keep_quoted and self.is_tag:
+                fences += len(_FENCE.findall(text, position, start.start()))
+                if fences % 2 or _is_in_sentence(start):
+                    position = start.end()
+                    continue
             end = re.compile(self.closing, re.MULTILINE).search(text, start.end())
             if end is None or end.end() == start.start():
                 return
@@ -24,17 +33,36 @@ class Block:
             yield start.start(), position
 
 
+def _is_in_sentence(tag: re.Match[str]) -> bool:
+    """An agent's tag begins or ends a line, or follows another tag."""
+    before = tag.string[max(tag.start() - 100, 0) : tag.start()].rstrip(" \t")[-1:]
+    if before == ">" or tag.string.startswith(("\r", "\n"), tag.end()):
+        return False
+    return before not in ("", "\n") or bool(_MORE_WORDS.match(tag.string, tag.end()))
+
+
 def tagged(*tags: str) -> tuple[Block, ...]:
-    return tuple(Block(f"<{tag}>", f"</{tag}>") for tag in tags)
+    return tuple(Block(f"<{tag}>", f"</{tag}>", is_tag=True) for tag in tags)
 
 
-def split(blocks: Iterable[Block], text: str) -> tuple[str, list[str]]:
-    """The text without these blocks, and the blocks in their order. One inside another stays there."""
+def outer_spans(blocks: Iterable[Block], text: str, *, keep_quoted: bool = False) -> Iterator[tuple[int, int]]:
+    """Where these blocks lie, in their order. One inside another is a part of that."""
+    position = 0
+    for start, end in sorted(span for block in blocks for span in block.spans(text, keep_quoted=keep_quoted)):
+        if start >= position:
+            yield start, end
+            position = end
+
+
+def split(blocks: Iterable[Block], text: str, *, keep_quoted: bool = False) -> tuple[str, list[str]]:
+    """The text without these blocks, and the blocks in their order. One inside another stays there.
+
+    With `keep_quoted`, a tag in a sentence or in fenced code opens no block: someone is writing about it.
+    """
     rest, found = [], []
     position = 0
-    for start, end in sorted(span for block in blocks for span in block.spans(text)):
-        if start >= position:
-            rest.append(text[position:start])
-            found.append(text[start:end])
-            position = end
+    for start, end in outer_spans(blocks, text, keep_quoted=keep_quoted):
+        rest.append(text[position:start])
+        found.append(text[start:end])
+        position = end
     return "".join(rest) + text[position:], found

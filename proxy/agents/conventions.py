@@ -6,7 +6,8 @@ What only one agent does belongs in that agent's file.
 import re
 
 from proxy.agents.agent import masks
-from proxy.agents.blocks import tagged
+from proxy.agents.blocks import Block, tagged
+from proxy.agents.sections import Section
 from shims.model import Request
 
 # In a User-Agent: the name of an SDK, an HTTP client or a gateway, which says nothing of the program behind it.
@@ -19,9 +20,19 @@ LIBRARY = re.compile(
 SESSION_HEADERS = ("session-id", "session_id", "thread-id", "x-parent-session-id", "x-session-id", "x-session-affinity")
 
 # For a client that we do not know. An agent that we know lists its own tools.
+CORE_TOOLS = frozenset(
+    {"read", "read_file", "write", "write_file", "edit", "edit_file", "glob", "grep", "bash", "shell"}
+)
 PLAN_TOOLS = frozenset({"todowrite", "TodoWrite", "todo_write", "write_todos"})
 DELEGATING_TOOLS = frozenset({"task", "Task"})
 INJECTED = tagged("system-reminder")
+# As the Agent Skills standard lists a skill.
+LISTED_SKILLS = Section(
+    "skill",
+    r"<skill>\s*<(?:id|name)>([^<]{1,200})<",
+    "</skill>",
+    within=Block("^<available_skills>$", "^</available_skills>"),
+)
 FOLDER = re.compile(r"[Ww]orking directory: (.+)")
 TELLING_ARGUMENTS = ("command", "pattern", "query", "url", "file_path", "path", "description", "prompt")
 
@@ -40,7 +51,7 @@ VOLATILE_IN_RESULTS = masks(
     (r"(?i)\b(pid[:= ] ?)\d+", r"\1<pid>"),
 )
 
-CIRCUMSTANCES = masks(
+ENVIRONMENT_DETAILS = masks(
     (r"(?m)^x-anthropic-billing-header:.*\n?", ""),  # addressed to Anthropic's API, not to the model
     (r"(?i)\b((?:working|current|project|workspace) (?:directory|folder)(?: is)?:? |cwd: ?)[/~]\S*", r"\1<cwd>"),
     (r"(?i)\b(current (?:month|year) is )(?:[a-z]+ )?\d{4}", r"\1<date>"),
@@ -50,6 +61,17 @@ CIRCUMSTANCES = masks(
 )
 TAGGED_LIST = re.compile(r"(<(available_\w+)>[ \t]*\n)((?:(?!<available_\w+>[ \t]*\n)[\s\S])*?)(</\2>)")
 LIST_HEADING = "available (?:skills|agent types|agents|tools)"
+
+
+def context_files(within: Block) -> tuple[Section, ...]:
+    """Files and their imports, as Gemini CLI and the agents that descend from it mark them."""
+    path = r"[^<>\n]+"  # it stops at the next mark, so a long line of unclosed ones is read only once
+    return (
+        Section("file", r"^--- Context from: (.+) ---$", r"^--- End of Context from: .+", within),
+        Section(
+            "file", f"<!-- Imported from: ({path}) -->", f"<!-- End of import from: {path} -->", within, nests=True
+        ),
+    )
 
 
 def asks_for_a_title(request: Request) -> bool:

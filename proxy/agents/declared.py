@@ -29,6 +29,7 @@ def agent_from(name: str, table: AgentTable) -> Agent:
         name=name,
         title=name,
         package=name,
+        is_on_npm=False,
         other_names=(PurePath(program).name.lower(),) if program else (),
         table=table,
         user_agent=re.compile(table.user_agent) if table.user_agent else None,
@@ -51,10 +52,12 @@ def version_of(table: AgentTable, environ: Mapping[str, str]) -> str | None:
 
 def _quirks(table: AgentTable) -> AgentQuirks:
     return AgentQuirks(
+        core_tools=conventions.CORE_TOOLS,
         plan_tools=conventions.PLAN_TOOLS,
         delegating_tools=conventions.DELEGATING_TOOLS,
         injected=(*conventions.INJECTED, *(Block(pattern, "") for pattern in table.injected)),
         injected_in_system=tuple(Block(pattern, "") for pattern in table.injected_in_system),
+        sections=(conventions.LISTED_SKILLS,),
         folder=re.compile(table.folder) if table.folder else conventions.FOLDER,
         volatile=masks(config_folder(_FILES), *((pattern, "<masked>") for pattern in table.volatile)),
     )
@@ -66,7 +69,7 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose:
 
 
 def _program_and_subcommands(table: AgentTable) -> tuple[str, list[str]]:
-    """Of its headless command."""
+    """The program and the subcommands of the table's headless command."""
     position = max(program_positions(table.headless, through_interpreters=True), default=0)
     program, *words = table.headless[position:] or [""]
     if "{" in program or starts_others(program):  # as `sh -c` does
@@ -83,7 +86,7 @@ def _headless(table: AgentTable, prompt: str, model: str | None) -> Launch:
 
 
 def _launch(name: str, table: AgentTable, wiring: Wiring) -> Launch:
-    """Its base URL holds its name and version, so that its calls are known whatever they look like."""
+    """The base URL holds the agent's name and version, so that its calls are known whatever they look like."""
     version = version_of(table, wiring.environ)
     marked = f"{wiring.endpoint.base_url}/as/{name}" + (f"@{version}" if version else "")
     endpoint = replace(wiring.endpoint, base_url=marked)
@@ -122,7 +125,7 @@ def _launch(name: str, table: AgentTable, wiring: Wiring) -> Launch:
 
 
 def _check_tap(name: str, table: AgentTable, wiring: Wiring, unknown: set[str]) -> None:
-    """Only a variable shows where the agent would have gone: the user's own value of it."""
+    """Refuse a tap unless the user's value of a variable shows where the agent would have gone."""
     why = f"where {name} would send its calls cannot be told"
     needed = {each for template in (*table.args, *table.files.values()) for each in PLACEHOLDER.findall(template)}
     if needed & {"url", *unknown}:

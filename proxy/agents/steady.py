@@ -14,14 +14,15 @@ _LIST_BELOW = r"^(?=.*(?:{}))(?P<heading>.*\n\n?)(?P<entries>(?:[^<#\n].*\n?)+)"
 # Masking is slow, and one run's prompt differs from the last in a few lines. So texts and lines are both remembered.
 @lru_cache(1024)
 def steady_text(agent: str | None, text: str) -> str:
-    """With volatile text and the run's circumstances masked, and with unordered lists sorted."""
+    """The text with what is volatile or of the environment masked, and with unordered lists sorted."""
     lines = [_masked_line(agent, line) for line in text.splitlines(keepends=True)]
     return _sorted_lists(agent, "".join(lines)).strip()
 
 
 @lru_cache(16_384)
 def _masked_line(agent: str | None, line: str) -> str:
-    return masked([*conventions.CIRCUMSTANCES, *quirks_of(agent).circumstances], Masker(agent).text(line))
+    details = [*conventions.ENVIRONMENT_DETAILS, *quirks_of(agent).environment_details]
+    return masked(details, Masker(agent).text(line))
 
 
 def _sorted_lists(agent: str | None, text: str) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import dotenv
-import yaml
 
 from proxy.base import text_files
 from proxy.base.errors import SettingsError
@@ -26,7 +25,7 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(text: str, origin: object) -> Json:
-    """It may hold comments and trailing commas."""
+    """Parse JSON that may hold comments and trailing commas."""
     for pattern in (_COMMENT, _TRAILING_COMMA):
         text = pattern.sub(lambda match: match[1] or " " * len(match[0]), text)
     return parse_strict_json(text, origin)
@@ -54,6 +53,8 @@ def read_toml(path: Path) -> Json:
 
 
 def read_yaml(path: Path) -> object:
+    import yaml  # few agents need it, and every command imports this module
+
     try:
         return yaml.safe_load(read_text(path))
     except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may hold a key
@@ -104,7 +105,7 @@ def nested(keys: Iterable[str], value: object) -> Json:
 
 
 def expanded(value: str, environ: Mapping[str, str]) -> str:
-    """With `$NAME` and `${NAME}` filled in."""
+    """The value with `$NAME` and `${NAME}` filled in."""
     return _VARIABLE.sub(lambda found: environ.get(found[1] or found[2], found[0]), value)
 
 

@@ -19,6 +19,7 @@ from proxy.agents.launching import (
     option_values,
     with_options,
 )
+from proxy.agents.sections import Section
 from proxy.base.records import Purpose
 from shims.jsonio import dumps, merged
 from shims.model import Json, Request
@@ -67,7 +68,7 @@ def _headless(prompt: str, model: str | None) -> Launch:
 
 
 def _launch(wiring: Wiring) -> Launch:
-    """Its .env files beat the environment, so our variables go into one more, which it reads last."""
+    """Aider's .env files beat the environment, so our variables go into one more, which it reads last."""
     endpoint, config = wiring.endpoint, _config(wiring)
     command, env_file = option_value(wiring.command, "--env-file")
     env_file = env_file or wiring.environ.get("AIDER_ENV_FILE") or user_files.text(config, "env-file")
@@ -127,7 +128,7 @@ def _pairs(assignments: object) -> Iterator[tuple[str, str]]:
 
 
 def _default_model(theirs: Mapping[str, str], endpoint: Endpoint) -> str | None:
-    """With no model named it goes by the keys that are set, and that of OpenRouter comes before ours."""
+    """With no model named, Aider goes by the keys that are set, and OpenRouter's comes before ours."""
     return litellm.model_name(endpoint.some_model()) if endpoint.key and theirs.get("OPENROUTER_API_KEY") else None
 
 
@@ -158,9 +159,11 @@ def _recipe(endpoint: Endpoint) -> str:
     return "\n".join(lines)
 
 
+_WHOLE_FILES = Block(r"\A(?:I have \*added these files to the chat\*|Here are some READ ONLY files)")
 _QUIRKS = AgentQuirks(
     injected=(Block(rf"\A(?:{'|'.join(_WHOLE_MESSAGES)})"), Block(_REMINDER)),
     injected_in_system=(Block(r"^- Platform: ", r"\n\n"),),
+    sections=(Section("file", r"^(\S.*)\n(`{3,4})\n(?s:.*?)^\2$", within=_WHOLE_FILES),),
     summary=re.compile(r"I spoke to you previously about a number of things\."),
     volatile=masks(
         (r"(?m)^(- (?:Platform|Shell): ).*", r"\1<machine>"),
@@ -172,6 +175,7 @@ AGENT = Agent(
     name="aider",
     title="Aider",
     package="aider-chat",
+    is_on_npm=False,
     own_prompt=re.compile(
         rf"(?:.{{0,100}}\n)?(?:{_MAIN}|{_COMMIT_MESSAGE}|{_SUMMARY})"
     ),  # a line for some models first

@@ -20,6 +20,7 @@ from proxy.agents.launching import (
     option_value,
     options_of,
 )
+from proxy.agents.sections import Section
 from proxy.base.errors import SettingsError
 from proxy.base.inbound import TOKEN_HEADER
 from proxy.base.records import Purpose
@@ -40,7 +41,7 @@ _SWITCHES = (*_UNRECORDED, _FOUNDRY)
 _ADDRESSES = (_BASE_URL, _FOUNDRY_URL, _FOUNDRY_RESOURCE)
 _MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
 _OWN_MODEL = re.compile(r"claude-|^(?:default|best|opus|opusplan|sonnet|haiku)(?:\[1m])?$")
-# It compacts this far below the window that it is told, which in a small one leaves no room to work.
+# Claude Code compacts this far below the window that it is told, which in a small one leaves no room to work.
 _MOST_FOR_A_SUMMARY = 20_000
 _BUFFER = 13_000
 _SMALLEST_OWN_WINDOW = 100_000
@@ -77,7 +78,7 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
 
 
 def _result_limits(window: Window) -> dict[str, object]:
-    """It gives up if it has to compact again and again within three turns, so three tool results must fit."""
+    """Claude Code gives up if it must compact again and again within three turns, so three tool results must fit."""
     tokens = max((window.compact_at - _OPENING_TOKENS) // 3, _SMALLEST_RESULT)
     limits: dict[str, object] = {}
     for name, (default, per_token) in _RESULT_LIMITS.items():
@@ -174,7 +175,7 @@ def _variables_in(settings: Json) -> dict[str, str]:
 
 
 def _saved_variables(wiring: Wiring) -> dict[str, str]:
-    """Those under `env` in the settings of the user and of the project."""
+    """The variables under `env` in the settings of the user and of the project."""
     own_folder = _OWN_FOLDER.find(wiring.environ)
     state = _read(wiring, Path(wiring.environ.get("CLAUDE_CONFIG_DIR") or wiring.home, ".claude.json"))
     local = ".claude/settings.local.json"
@@ -199,7 +200,7 @@ def _saved_variables(wiring: Wiring) -> dict[str, str]:
 
 
 def _read(wiring: Wiring, file: Path) -> Json:
-    """It skips a file that is not strict JSON. So do we, unless the file might name the server to tap."""
+    """Claude Code skips a file that is not strict JSON. So do we, unless the file might name the server to tap."""
     try:
         return user_files.parse_strict_json(user_files.read_text(file), file)
     except SettingsError as error:
@@ -228,7 +229,7 @@ def _check_managed_settings() -> None:
 
 
 def _profile_file(wiring: Wiring, theirs: Mapping[str, str]) -> Path:
-    """Of the login that Anthropic's own command line saves."""
+    """The file of the login that Anthropic's own command line saves."""
     configs = Path(theirs.get("XDG_CONFIG_HOME") or wiring.home / ".config")
     folder = Path(theirs.get("ANTHROPIC_CONFIG_DIR") or configs / "anthropic")
     name = theirs.get("ANTHROPIC_PROFILE") or user_files.read_text(folder / "active_config").strip() or "default"
@@ -264,22 +265,53 @@ def _allowance(headers: Mapping[str, str]) -> Iterator[tuple[str, float]]:
             yield period[1], used
 
 
+_SKILL_TEXT = r"\ABase directory for this skill: "
+_SKILL_LIST = r"^The following skills are available[^\n]*\n\n"
+# In a system message its reminders have no tags, and one ends where the next begins.
+_NEXT_REMINDER = (
+    r"(?=</system-reminder>|^(?:The following (?:skills|deferred tools|MCP servers have disconnected)"
+    r"|Available agent types|While \w+ (?:permissions )?mode is active|Today's date is|<total_tokens>)|\Z)"
+)
+_DEFERRED_TOOLS = Block("^The following deferred tools", r"\n\n|\Z")
+_FILES = Section(
+    "file",
+    r"^Contents of ((?:[/~]|[A-Za-z]:\\).*?)(?: \([^()\n]*\))?:\n\n",
+    within=Block(r"^<system-reminder>$", r"(?=</system-reminder>|^# (?:currentDate|userEmail|gitStatus)$)"),
+)
+_SECTIONS = (
+    _FILES,
+    Section("skill", r"^- (\S+?)(?:: |$)", within=Block(_SKILL_LIST, r"(?=\n\n|</system-reminder>|\Z)")),
+    Section("skill", rf"{_SKILL_TEXT}.*[/\\](.+)"),
+    Section("server", r"^mcp__(\S+?)__\S+", r"\n|\Z", within=_DEFERRED_TOOLS),
+    Section("server", r"^## (.+)", within=Block("^# MCP Server Instructions$", _NEXT_REMINDER), shares_its_mark=True),
+)
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset({"Read", "Write", "Edit", "Glob", "Grep", "Bash", "PowerShell", "ToolSearch"}),
     allowance=_allowance,
     plan_tools=frozenset({"TodoWrite", "TaskCreate", "TaskUpdate", "EnterPlanMode", "ExitPlanMode"}),
     delegating_tools=frozenset({"Agent", "Task"}),
-    injected=(*tagged("system-reminder", "local-command-caveat"), Block(r"\[Request interrupted by user", r"\]")),
+    injected=(
+        *tagged("system-reminder", "local-command-caveat"),
+        Block(r"\[Request interrupted by user", r"\]"),
+        Block(_SKILL_TEXT),
+    ),
+    deferred_tools=(Section("tool", r"^([\w.:-]+)$", r"\n|\Z", _DEFERRED_TOOLS),),
+    sections=_SECTIONS,
+    sections_in_results=(_FILES,),
     injected_in_system=(Block("^gitStatus: "),),
     folder=re.compile(r"(?:Primary working|Working) directory: (.+)"),
     volatile=masks(
         config_folder(".claude"),
         (r"(\.claude/projects|/claude-\d+)/[^\s/`'\"]+", r"\1/<project>"),
+        (r"(/tool-results/)[\w-]+", r"\1<id>"),  # a large result, saved to a file
         (r"OS Version: .*", "OS Version: <os>"),
         (r"<total_tokens>\d+", "<total_tokens><n>"),
-        (r"\b(agentId: |to: '|duration_ms: )\w+", r"\1<id>"),
+        (r"\b(agentId: |to: '|duration_ms: |background with ID: |task-id>)\w+", r"\1<id>"),
+        (r"(/tasks/)\w+(\.output\b)", r"\1<id>\2"),
+        (r"<duration_ms>\d+", "<duration_ms><n>"),
         (r"(?m)^[0-9a-f]{7,12}(?= \S)", "<commit>"),
     ),
-    circumstances=masks((r"(Is (?:directory )?a git repo(?:sitory)?: )\w+", r"\1<either>")),
+    environment_details=masks((r"(Is (?:directory )?a git repo(?:sitory)?: )\w+", r"\1<either>")),
     list_headings=("skills are available", "deferred tool"),
     exit_code=re.compile(r"\AExit code (\d{1,10})$", re.MULTILINE),
     commands=(
@@ -305,4 +337,10 @@ AGENT = Agent(
     launch=_launch,
     recipe=_recipe,
     login_recipe=_login_recipe,
+    own_edits={
+        "drop_tools": "--disallowedTools",
+        "system_prompt": "--system-prompt-file",
+        "append_system": "--append-system-prompt",
+        "max_result_tokens": "BASH_MAX_OUTPUT_LENGTH and MAX_MCP_OUTPUT_TOKENS",
+    },
 )

@@ -22,6 +22,7 @@ from proxy.agents.launching import (
     option_values,
     options_of,
 )
+from proxy.agents.sections import Section
 from proxy.base.inbound import TOKEN_HEADER
 from proxy.base.records import Purpose
 from shims.jsonio import dumps_text
@@ -49,7 +50,7 @@ def _purpose(request: Request, headers: Mapping[str, str]) -> Purpose | None:
 
 
 def _talks_to_openai(endpoint: Endpoint) -> bool:
-    """If so it offers one more tool, and leaves compaction to the server. No other server can do that."""
+    """Whether Codex's server is OpenAI. Only then may it offer one more tool, and leave compaction to the server."""
     if endpoint.recorded:
         return _ONLY_FOR_OPENAI in endpoint.recorded.body
     return "responses" in endpoint.vendor_dialects
@@ -113,7 +114,7 @@ def _launch(wiring: Wiring) -> Launch:
 
 
 def _config(wiring: Wiring) -> Json:
-    """Its settings, from files and options. It takes no provider from a project's own file."""
+    """Codex's settings, from files and options. It takes no provider from a project's own file."""
     folder = _OWN_FOLDER.find(wiring.environ)
     files = [_SYSTEM_FOLDER / "config.toml"]
     if "--ignore-user-config" not in wiring.command:
@@ -168,7 +169,7 @@ def _in_place_of_openai(wiring: Wiring, config: Json, key: str | None) -> dict[s
 
 
 def _key_of_user(wiring: Wiring) -> str | None:
-    """As in a plain run, a saved login comes before OPENAI_API_KEY."""
+    """The key that a plain run would use. A saved login comes before OPENAI_API_KEY."""
     if key := wiring.environ.get(_KEY):
         return key
     if (_OWN_FOLDER.find(wiring.environ) / "auth.json").exists():
@@ -211,12 +212,29 @@ def _period(minutes: int) -> str:
     return f"{minutes}m"
 
 
+# Codex joins the personal file and the project's into one text, and gives only the working folder.
+_PROJECT_DOC = r"\n--- project-doc ---\n"
+_PERSONAL_FILE = "~/.codex/AGENTS.md"
+_DEFERRED_NAMESPACES = Block("^Deferred tool namespaces:$", "^</tools>")  # a line is "- NAME" or "- NAME: ..."
+_SECTIONS = (
+    Section("file", r"\A# AGENTS\.md instructions for (.+)", name=r"\1/AGENTS.md"),
+    Section("file", r"\A# AGENTS\.md instructions$", name=_PERSONAL_FILE),
+    Section("file", "^<INSTRUCTIONS>$", _PROJECT_DOC, Block(r"\A# AGENTS\.md instructions"), name=_PERSONAL_FILE),
+    Section("skill", r"^- (\S+): ", within=Block("^### Available skills$", r"(?=^#|^</skills_instructions>|\Z)")),
+    Section("skill", r"\A<skill>\n<name>(.+)</name>"),
+    Section("server", r"^- mcp__([^\s:]+).*", r"\n", within=_DEFERRED_NAMESPACES),
+)
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset(
+        {"exec", "wait", "exec_command", "write_stdin", "shell", "shell_command", "apply_patch", "tool_search"}
+    ),
     allowance=_allowance,
     shell_call=_in_code_mode,
     plan_tools=frozenset({"update_plan"}),
     delegating_tools=frozenset({"spawn_agent", "multi_agent_v1__spawn_agent", "collaboration__spawn_agent"}),
     injected=(*tagged(*_CONTEXT_TAGS), Block(r"# AGENTS\.md instructions", "</INSTRUCTIONS>")),
+    sections=_SECTIONS,
+    deferred_tools=(Section("tool", r"^- ([^\s:]+).*", r"\n", _DEFERRED_NAMESPACES, name=r"\1__*"),),
     folder=re.compile(r"<cwd>([^<\n]+)</cwd>"),
     volatile=masks(
         config_folder(".codex"),
@@ -251,4 +269,10 @@ AGENT = Agent(
     launch=_launch,
     recipe=_recipe,
     login_recipe=_login_recipe,
+    own_edits={
+        "drop_tools": "-c mcp_servers.NAME.disabled_tools=[...]",
+        "system_prompt": "-c model_instructions_file=FILE",
+        "append_system": "-c developer_instructions=TEXT",
+        "max_result_tokens": "-c tool_output_token_limit=N",
+    },
 )

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from proxy.agents import shell
+from proxy.agents import conventions, shell
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import CannotRecord, Endpoint, Launch, OwnFolder, Window, Wiring, model_option
+from proxy.agents.sections import Section
 from proxy.base.records import Purpose
 from shims.model import Request
 
@@ -63,19 +64,28 @@ def _recipe(endpoint: Endpoint) -> str:
 
 
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset({"view", "create", "edit", "apply_patch", "glob", "grep", "bash", "read_bash"}),
     plan_tools=frozenset({"update_todo", "exit_plan_mode"}),
     delegating_tools=frozenset({"task"}),
     exit_code=re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (\d{1,10})>\Z"),
     injected=tagged("current_datetime", "reminder", "system_reminder", "system_notification"),
     injected_in_system=(Block(r"^<custom_instruction>$", r"^</custom_instruction>\n"),),
+    sections=(  # it gives a path only for an import
+        Section(
+            "file", r'^<imported_custom_instruction source="(.+)">$', "^</imported_custom_instruction>", nests=True
+        ),
+        conventions.LISTED_SKILLS,
+    ),
+    mcp_tool=re.compile(r"(.+)-\w+$"),  # its own tools have no hyphen
     summary=re.compile(r"Some of the conversation history has been summarized"),
     folder=re.compile(r"Current working directory: (.+)"),
     volatile=masks(
         config_folder(".copilot"),
         (r"Git repository root: .*", "Git repository root: <dir>"),
+        (r"\b\d{13}-copilot-tool-output-[\w-]+", "<id>"),  # a large result, saved to a file
         (r"<shellId: \d+", "<shellId: <n>"),
     ),
-    circumstances=masks((r"(?m)^(\* (?:Operating System|Available tools): ).*", r"\1<machine>")),
+    environment_details=masks((r"(?m)^(\* (?:Operating System|Available tools): ).*", r"\1<machine>")),
 )
 
 AGENT = Agent(

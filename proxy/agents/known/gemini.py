@@ -8,7 +8,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from pathlib import Path
 
-from proxy.agents import shell, user_files
+from proxy.agents import conventions, shell, user_files
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import (
@@ -22,6 +22,7 @@ from proxy.agents.launching import (
     model_option,
     options_of,
 )
+from proxy.agents.sections import ANYWHERE, Section
 from proxy.base.records import Purpose
 from shims.model import Json, Request
 
@@ -34,7 +35,7 @@ _BASE_URLS = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL")
 _ASSUMED_WINDOW = 1_048_576
 _COMPACT_AT = 0.6  # of the window: it can compact only between the user's turns, so a whole turn must still fit
 
-# Its side calls ask for JSON, and each has a property that no other has.
+# Gemini CLI's side calls ask for JSON, and each has a property that no other has.
 _PURPOSE_BY_PROPERTY: dict[str, Purpose] = {
     "complexity_score": "classifier",
     "model_choice": "classifier",
@@ -64,7 +65,7 @@ def _settings(login: str | None, window: Window | None) -> Json:
 
 
 def _timeouts(endpoint: Endpoint) -> dict[str, object]:
-    """Or it sends a side call again after a minute, while a slow model is still at work on it."""
+    """Without this, Gemini CLI sends a side call again after a minute, while a slow model is still at work on it."""
     return {"GEMINI_API_HEADERS_TIMEOUT_MS": endpoint.patience_ms} if endpoint.patience_ms else {}
 
 
@@ -140,7 +141,7 @@ def _dotenv(wiring: Wiring, settings: Json, is_trusted: bool) -> dict[str, str]:
 
 
 def _find_dotenv(wiring: Wiring, settings: Json, is_trusted: bool) -> Path | None:
-    """It reads only the nearest such file."""
+    """Gemini CLI reads only the nearest .env file."""
     home = _OWN_FOLDER.find(wiring.environ)
     ignores_local = "--ignore-env" in options_of(wiring.command) or user_files.lookup(settings, *_IGNORES_LOCAL_ENV)
     files = []
@@ -153,7 +154,7 @@ def _find_dotenv(wiring: Wiring, settings: Json, is_trusted: bool) -> Path | Non
 
 
 def _node_options(settings: Mapping[str, Json], theirs: str) -> str:
-    """These make Node load gemini.mjs first. It goes as a URL, so that no file has to outlast a cleaning of /tmp."""
+    """Have Node load gemini.mjs first. The script goes as a URL, so that no file must outlast a cleaning of /tmp."""
     constants = f"const OURS = {json.dumps(settings)}, THEIR_NODE_OPTIONS = {json.dumps(theirs)};\n"
     script = constants.encode() + Path(__file__).with_suffix(".mjs").read_bytes()
     return f"{theirs} --import=data:text/javascript;base64,{b64encode(script).decode()}".strip()
@@ -168,10 +169,25 @@ def _recipe(endpoint: Endpoint) -> str:
 
 
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset(
+        {"read_file", "write_file", "replace", "list_directory", "glob", "grep_search", "run_shell_command"}
+    ),
     plan_tools=frozenset({"write_todos", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"invoke_agent", "delegate_to_agent", "codebase_investigator"}),
-    injected=(*tagged("session_context", "loaded_context", "hook_context"), Block(r"\AThis is the Gemini CLI\.")),
+    injected=(
+        *tagged("session_context", "loaded_context", "hook_context"),
+        Block(r"\A(?:This is the Gemini CLI|System: Potential loop detected)\."),
+    ),
     injected_in_system=(Block(r"^(?:---\n\n)?(?:# Contextual Instructions |<loaded_context>$)", "</loaded_context>"),),
+    sections=(
+        *conventions.context_files(ANYWHERE),
+        conventions.LISTED_SKILLS,
+        Section("server", r"^The following .* by the tool server '(.+)':$", r"^---\[end of server instructions]---"),
+    ),
+    sections_in_results=(
+        *conventions.context_files(Block("^--- Newly Discovered Project Context ---$")),
+        Section("skill", r'\A<activated_skill name="(.+)">', "^</activated_skill>"),
+    ),
     mcp_tool=re.compile(r"mcp_([^_]+)_"),
     folder=re.compile(r"(?:\*\*Workspace Directories:\*\*\n\s*- |working in the directory: )(.+)"),
     volatile=masks(
@@ -191,7 +207,7 @@ AGENT = Agent(
     name="gemini",
     title="Gemini CLI",
     package="@google/gemini-cli",
-    user_agent=re.compile(r"GeminiCLI[\w-]*/v?(\d[\w.-]*)"),
+    user_agent=re.compile(r"GeminiCLI[\w-]{0,100}/v?(\d[\w.-]*)"),
     own_headers=("x-gemini-api-privileged-user-id",),
     own_prompt=re.compile(r"You are Gemini CLI\b"),
     purpose=_purpose,

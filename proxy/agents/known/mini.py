@@ -90,8 +90,9 @@ def _recipe(endpoint: Endpoint) -> str:
 
 
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset({"bash"}),
     exit_code=re.compile(r'\A(?:\{\s*"returncode": |<returncode>)(-?\d{1,10})'),
-    # Its instructions are in the user's message, round the task.
+    # The agent's instructions are in the user's message, round the task.
     injected=(Block(r"\APlease solve this issue: ", ""), Block(r"\n\nYou can execute bash commands and edit files")),
     volatile=masks((r"(?<=<system_information>\n).*", "<machine>")),
 )
@@ -100,6 +101,7 @@ AGENT = Agent(
     name="mini",
     title="mini-swe-agent",
     package="mini-swe-agent",
+    is_on_npm=False,
     own_prompt=re.compile(
         r"You are a helpful assistant that can interact with a computer(?:\.(?:\n|\Z)| shell to solve)"
     ),

@@ -21,6 +21,7 @@ from proxy.agents.launching import (
     output_of,
     subcommand_of,
 )
+from proxy.agents.sections import Section
 from proxy.base.records import Purpose
 from shims.jsonio import dumps_text, merged
 from shims.model import Json, Request
@@ -100,7 +101,7 @@ def _launch(wiring: Wiring) -> Launch:
 
 
 def _is_version_2(wiring: Wiring) -> bool:
-    """Both have one command, and each refuses what the other needs. Asking version 1 takes a second."""
+    """Both versions share a command, and each refuses what the other needs. Asking version 1 takes a second."""
     program = None if wiring.starter else shutil.which(wiring.command[0], path=wiring.environ.get("PATH"))
     package = user_files.read_json(Path(program).resolve().parent.parent / "package.json") if program else {}
     if package.get("name") in ("opencode-ai", "@opencode/cli"):
@@ -186,7 +187,7 @@ def _urls_in(provider: Json) -> dict[tuple[str, ...], str]:
 
 
 def _named_providers(wiring: Wiring, saved: Json, asked: str | None) -> list[str]:
-    """Those of the models that the user has chosen. That of the main model comes first."""
+    """The providers of the models that the user has chosen, with the main model's first."""
     agent = option_value(wiring.command, "--agent")[1] or user_files.text(saved, "default_agent") or "build"
     state = Path(wiring.environ.get("XDG_STATE_HOME") or wiring.home / ".local/state", "opencode/model.json")
     models = [asked, *(user_files.lookup(saved, key, agent, "model") for key in ("agents", "agent"))]
@@ -201,12 +202,36 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"export {_CONFIG}={shlex.quote(dumps_text(config))}"
 
 
+_FILE = r"^Instructions from: (.+)"
+_AFTER_FILES = r"(?=^<mcp_instructions>$|^Skills provide specialized|^Today's date: |\Z)"
+_LOADED_SKILL = Section("skill", r'\A<skill_content name="(.+)">', "^</skill_content>")
+_SECTIONS = (
+    Section("file", _FILE, within=Block("^Instructions from: ", _AFTER_FILES)),
+    conventions.LISTED_SKILLS,
+    _LOADED_SKILL,
+    Section(
+        "server", r'^ *<server name="(.+)">$', "^ *</server>", Block("^<mcp_instructions>$", "^</mcp_instructions>")
+    ),
+    Section(
+        "server", r"^ *- tools\.(?!opencode\.)(\w+)\.\w+\(", r"\): Promise.*"
+    ),  # version 2 lists their tools as code
+)
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset({"read", "write", "edit", "apply_patch", "glob", "grep", "bash", "shell"}),
     plan_tools=frozenset({"todowrite", "plan_enter", "plan_exit"}),
     delegating_tools=frozenset({"task", "subagent"}),
     exit_code=re.compile(r"(?m)^Exited with code (\d{1,10})\Z"),
     summary=re.compile("<conversation-checkpoint>"),
-    injected=(*tagged("system-reminder"), Block(r"\A(?:What did we do so far\?\Z|Continue if you have next steps)")),
+    injected=(
+        *tagged("system-reminder", "system-update"),
+        Block(r"\A(?:What did we do so far\?\Z|Continue if you have next steps)"),
+        Block(r"\A(?:Instructions from: /|<skill_content name=)"),
+    ),
+    sections=_SECTIONS,
+    sections_in_results=(
+        Section("file", _FILE, within=Block("^<system-reminder>$", "(?=</system-reminder>)")),
+        _LOADED_SKILL,
+    ),
     injected_in_system=(Block("^Instructions from: ", r"(?=^Skills provide specialized|^Today's date: )|\Z"),),
     mcp_tool=re.compile(r"(?!apply_patch$|plan_e(?:nter|xit)$)([^_]+)_"),  # its own tools have no other underscore
     folder=re.compile(r"Working directory: (.+)"),
@@ -214,8 +239,9 @@ _QUIRKS = AgentQuirks(
         config_folder("opencode"),
         (r"Workspace root folder: .*", "Workspace root folder: <dir>"),
         (r"\b(?:ses|sh)_\w{20,}", "<id>"),
+        (r"(/tool-output/tool_)\w+", r"\1<id>"),  # a large result, saved to a file
     ),
-    circumstances=masks((r"(Is directory a git repo: )\w+", r"\1<either>")),
+    environment_details=masks((r"(Is directory a git repo: )\w+", r"\1<either>")),
     telling_arguments=("command", "pattern", "query", "url", "filePath", "path", "description", "prompt"),
 )
 

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from proxy.agents import conventions
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block
 from proxy.agents.launching import (
@@ -18,6 +19,7 @@ from proxy.agents.launching import (
     model_option,
     option_value,
 )
+from proxy.agents.sections import Section
 from proxy.base.records import Purpose
 from shims.model import Json, Request
 
@@ -51,7 +53,7 @@ def _own_provider(endpoint: Endpoint, key: str, model: str) -> Json:
 
 
 def _compaction(window: Window) -> Json:
-    """Its own margins are meant for a large window: together they are more than a small one holds."""
+    """pi's own margins are meant for a large window: together they are more than a small one holds."""
     keep = min(_MOST_TO_KEEP, window.tokens // 4)
     return {"reserveTokens": window.tokens - window.compact_at, "keepRecentTokens": keep}
 
@@ -93,14 +95,20 @@ def _recipe(endpoint: Endpoint) -> str:
 
 
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset({"read", "write", "edit", "ls", "find", "grep", "bash"}),
     exit_code=re.compile(r"(?m)^Command exited with code (\d{1,10})\Z"),
     injected_in_system=(Block(r"^<project_context>$", r"^</project_context>\n*"),),
+    sections=(
+        Section("file", r'^<project_instructions path="(.+)">$', "^</project_instructions>"),
+        conventions.LISTED_SKILLS,
+    ),
     summary=re.compile(r"The conversation history before this point was compacted"),
     folder=re.compile(r"(?:<cwd>\n|Current working directory: )(.+)"),
     volatile=masks(
         config_folder(".pi"),
         config_folder("pi-coding-agent"),
         (config_folder("shimtap-view")[0], "<home>/.pi/agent"),  # its folder in older recordings
+        (r"\bpi-[a-z]+-[0-9a-f]{16}\b", "<id>"),  # a large result, saved to a file
     ),
 )
 

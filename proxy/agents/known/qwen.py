@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from proxy.agents import sdks, shell, user_files
+from proxy.agents import conventions, sdks, shell, user_files
 from proxy.agents.agent import Agent, AgentQuirks, config_folder, masks
 from proxy.agents.blocks import Block, tagged
 from proxy.agents.launching import (
@@ -21,6 +21,7 @@ from proxy.agents.launching import (
     option_value,
     with_options,
 )
+from proxy.agents.sections import ANYWHERE, Section
 from proxy.base.records import Purpose
 from shims.jsonio import dumps, merged
 from shims.model import Json, Request
@@ -68,7 +69,7 @@ def _window_variables(window: Window) -> dict[str, object]:
 
 
 def _timeouts(endpoint: Endpoint) -> dict[str, object]:
-    """Or it gives up after two minutes, while a slow model is still reading its prompt."""
+    """Without these, Qwen Code gives up after two minutes, while a slow model is still reading its prompt."""
     names = ("QWEN_CODE_API_TIMEOUT_MS", "QWEN_STREAM_IDLE_TIMEOUT_MS")
     return dict.fromkeys(names, endpoint.patience_ms) if endpoint.patience_ms else {}
 
@@ -172,7 +173,11 @@ def _recipe(endpoint: Endpoint) -> str:
     return f"{shell.export(variables)}\n# and in ~/.qwen/settings.json: {settings}"
 
 
+_SERVER_INSTRUCTIONS = Block("^The text below was supplied by the MCP server", "(?=</system-reminder>)")
+_FILE_TOOLS = ("read_file", "write_file", "edit", "list_directory", "glob", "grep_search")
+_MCP_TOOLS = Block("^### MCP servers$", r"(?=^### |</system-reminder>)")
 _QUIRKS = AgentQuirks(
+    core_tools=frozenset({*_FILE_TOOLS, "run_shell_command", "tool_search", "tool_call"}),
     plan_tools=frozenset({"todo_write", "enter_plan_mode", "exit_plan_mode"}),
     delegating_tools=frozenset({"agent", "task"}),
     exit_code=re.compile(r"\nExit Code: (\d{1,10})\nSignal: .*\nProcess Group PGID: .*\Z"),
@@ -182,6 +187,13 @@ _QUIRKS = AgentQuirks(
         Block(r"^Git snapshot at conversation start\.", r"^```\n+(?:---\n+)?"),
         Block(r"^## \S+/MEMORY\.md$"),
     ),
+    sections=(
+        *conventions.context_files(ANYWHERE),
+        conventions.LISTED_SKILLS,
+        Section("server", r"^#### (.+)", within=_MCP_TOOLS),
+        Section("server", r"^### (.+)", within=_SERVER_INSTRUCTIONS, shares_its_mark=True),
+    ),
+    deferred_tools=(Section("tool", r'^- "([^"\n]+)".*', r"\n", _MCP_TOOLS),),
     summary=re.compile(r"<state_snapshot>"),
     folder=re.compile(r"working in the directory: (.+)"),
     volatile=masks(
@@ -189,6 +201,7 @@ _QUIRKS = AgentQuirks(
         (r"(\.qwen/(?:projects|tmp))/[^\s/`'\"]+", r"\1/<project>"),
         (r"(Context from: )\S*\.qwen/", r"\1<home>/.qwen/"),
         (r"(?m)^git: [0-9a-f]{7,12}(?= )", "git: <commit>"),
+        (r"(?<=_)[0-9a-f]{12}\.output\b", "<id>"),  # a large result, saved to a file
         (r"PGID: \d+", "PGID: <pid>"),
     ),
 )
