@@ -1,10 +1,12 @@
 """Find the agent in a command line: at its start, or after a program such as npx that passes its arguments on."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from proxy.agents import AGENTS
 from proxy.agents.agent import Agent
@@ -14,6 +16,8 @@ from proxy.base.errors import SettingsError
 
 _VERSION = re.compile(r"(?<=.)(?:@|==).*")
 _SCRIPT_WORD = re.compile(r"[\w@./-]+")
+_FOR_A_SHELL = re.compile(r"#!.*sh\b")
+_LONGEST_SCRIPT = 100_000
 
 
 def agent_of(command: list[str], named: str | None = None) -> Agent | None:
@@ -30,9 +34,28 @@ def agent_of(command: list[str], named: str | None = None) -> Agent | None:
 
 
 def agents_mentioned(command: list[str]) -> list[Agent]:
-    """Those that the command may start in a way that we cannot follow, as in `sh -c` or `xargs`."""
-    words = _SCRIPT_WORD.findall(" ".join(command))
+    """The agents that the command may start indirectly, as through `sh -c`, `xargs` or a shell script."""
+    words = set(_SCRIPT_WORD.findall(" ".join([*command, *_shell_scripts_in(command)])))
     return [agent for agent in AGENTS.values() if any(_is_name_of(agent, word) for word in words)]
+
+
+def files_named(command: Iterable[str]) -> list[Path]:
+    """The files that a command names by absolute paths, such as the script that an interpreter is to run."""
+    return [Path(word) for word in command if os.path.isabs(word) and os.path.isfile(word)]
+
+
+def is_script(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b"\0" not in file.read(64)
+    return True
+
+
+def _shell_scripts_in(command: list[str]) -> Iterator[str]:
+    for file in files_named(map(os.path.abspath, command)):
+        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as opened:
+            text = opened.read(_LONGEST_SCRIPT)
+            if file.suffix == ".sh" or _FOR_A_SHELL.match(text):
+                yield text
 
 
 def position_of(agent: Agent, command: list[str]) -> int | None:
@@ -63,7 +86,7 @@ def launch_at(position: int, launcher: Callable[[Wiring], Launch], wiring: Wirin
 
 
 def _inside(wrapper: list[str], wiring: Wiring) -> Wiring:
-    """With the variables and the folder that this wrapper gives its command."""
+    """The wiring with the variables and the folder that this wrapper gives its command."""
     if program_name(wrapper[0]) != "env":
         moved = option_value(wrapper, "--directory")[1]
         return replace(wiring, folder=(wiring.folder / moved).resolve()) if moved else wiring
