@@ -11,7 +11,9 @@ from proxy.agents.launching import Window
 from proxy.base.errors import SettingsError
 from proxy.base.inbound import Inbound
 from proxy.base.records import Record, Session
+from proxy.base.secrets.variant import secrets_in_variant
 from proxy.base.settings import Settings
+from proxy.relay.call.confinement import Confinement
 from proxy.relay.call.record import CallRecord, Observer
 from proxy.relay.conversations.chains import Chains
 from proxy.relay.conversations.lineage import Lineage
@@ -38,6 +40,7 @@ from proxy.relay.sources.opening import CheckedOpening
 from proxy.relay.sources.replay import Replay
 from proxy.relay.sources.retrying import Retrying
 from proxy.relay.sources.source import Source
+from proxy.relay.sources.walled import Walled
 from proxy.relay.upstreams.client import UpstreamClient
 from proxy.relay.upstreams.logins import LoginRouter
 from proxy.relay.upstreams.routing import Upstreams
@@ -53,13 +56,22 @@ log = logging.getLogger("shimtap")
 class Service:
     """A whole proxy. Once made, it is listening: connections wait in the backlog until `run` takes them."""
 
-    def __init__(self, settings: Settings, fallback_key: str | None = None, *, for_a_run: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        fallback_key: str | None = None,
+        *,
+        for_a_run: bool = False,
+        confinement: Confinement | None = None,
+    ) -> None:
         """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
-        access = Access(settings)
+        access = Access(settings, confinement)
+        self._confinement = confinement
         self.settings = settings
         self.upstreams = Upstreams(settings, fallback_key, for_a_run=for_a_run)
+        self.secrets = [*self.upstreams.secrets, *secrets_in_variant(settings.variant)]
         self._listener = Listener(settings)
-        self.url = self._listener.url
+        self.url, self.port = self._listener.url, self._listener.port
         self._check_not_own_upstream()
 
         self.database = Database(settings.db, create=True)
@@ -104,6 +116,8 @@ class Service:
         """From the inside out: a call meets the last of these first. docs/architecture.md says why in this order."""
         source: Source = CheckedOpening(self._live)
         source = Adapting(self.settings, self._knowledge, source)
+        if self._confinement and not self._confinement.allows_network:
+            source = Walled(source)
         source = MissingModel(self._client, source)
         source = Offline(otherwise=source)
         if self.upstreams.has_fallbacks:
@@ -138,13 +152,14 @@ class Service:
         return Relay(settings, handlers, router, intake, self._new_record, self._client)
 
     def _build_viewer(self) -> ASGIApp:
+        from proxy.export.batch import as_download
         from proxy.web import create_viewer  # FastAPI and the templates cost nothing until someone looks
 
-        return create_viewer(self.database, self.settings)
+        return create_viewer(self.database, self.settings, as_download)
 
     def _new_record(self, inbound: Inbound) -> CallRecord:
         token = self.settings.access_token
-        secrets = [token.get_secret_value() if token else None, *self.upstreams.secrets]
+        secrets = [token.get_secret_value() if token else None, *self.secrets]
         return CallRecord(inbound, self.recorder, secrets, self._tell_observers)
 
     def _tell_observers(self, record: Record, session: Session) -> None:

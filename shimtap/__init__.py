@@ -1,5 +1,5 @@
-"""The types of the `shimtap` fixture for pytest, which docs/pytest.md describes. No other Python name is public."""
+"""The types of the `shimtap` fixture for pytest: see docs/reference/pytest.md. No other Python name is public."""
 
-from shimtap._fixture import Call, Drift, Shimtap
+from shimtap._fixture import Call, Drift, Shimtap, ShimtapWarning
 
-__all__ = ["Call", "Drift", "Shimtap"]
+__all__ = ["Call", "Drift", "Shimtap", "ShimtapWarning"]

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from shimtap._host import Host
+
+
+class ShimtapWarning(UserWarning):
+    """A test has passed on less than its author may think, as when its replay drifted or has no token counts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,14 +57,23 @@ class Shimtap:
 
     @property
     def calls(self) -> list[Call]:
-        """So far, in the order in which they began."""
+        """The calls so far, in the order in which they began."""
         found = self._host.ask("calls")
         return [Call(**call | {"tool_calls": list(map(tuple, call["tool_calls"]))}) for call in found]
 
     @property
     def total_tokens(self) -> int:
         """Input and output of all calls so far. A replayed call has the counts that were recorded."""
-        return sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in self.calls)
+        calls = self.calls
+        answered = [call for call in calls if call.outcome == "ok"]
+        if uncounted := sum(not (call.input_tokens or call.output_tokens) for call in answered):
+            warnings.warn(
+                f"shimtap: total_tokens counts 0 for {uncounted} of {len(answered)} answered calls, so a budget "
+                "on it may never fail. A script's turns have no token counts; a recording of a real model has.",
+                ShimtapWarning,
+                stacklevel=2,
+            )
+        return sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls)
 
     @property
     def drift(self) -> list[Drift]:

@@ -7,14 +7,11 @@ They have one of their own so that the tests' process imports nothing of theirs:
 import json
 import os
 import subprocess
-import sys
 from contextlib import suppress
 from typing import Any
 
-from shimtap._location import PRIVATE_PACKAGES
+from shimtap._location import command_for
 
-# Our own folder comes before every other, whatever the working folder and PYTHONPATH hold.
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from proxy.cli.plugin_host import main; main()"
 _LAST_CALLS_S = 10
 
 
@@ -27,7 +24,7 @@ class Host:
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, PRIVATE_PACKAGES],
+            command_for("proxy.cli.plugin_host"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for pytest, which then closes our input

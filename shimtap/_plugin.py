@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 import zlib
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from shimtap._fixture import Shimtap
+from shimtap._fixture import Shimtap, ShimtapWarning
 from shimtap._host import Host, HostError
 
 _RECORD = (
@@ -92,8 +93,13 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     error = outcome.excinfo[1] if outcome.excinfo else None
     try:
         failure = host.ask("failure")
-        if plan.records and not (failure or error):
-            host.ask("save", file=plan.file)
+        was_saved = plan.records and not (failure or error) and host.ask("save", file=plan.file)
+        if not (failure or was_saved) and (drift := host.ask("warning")):
+            _warn(item, drift)
+        for text in host.ask("variant_warnings"):
+            _warn(item, text)
+    except ShimtapWarning as warning:  # the user's filters have made it an error
+        failure = str(warning)
     except HostError as problem:
         failure = f"shimtap: {problem}"
     if error and failure:
@@ -102,6 +108,12 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
         outcome.force_exception(pytest.fail.Exception(failure, pytrace=False))
     elif error and plan.records:
         error.add_note(f"shimtap: {plan.file.name} was not written, since the test did not pass")
+
+
+def _warn(item: pytest.Item, text: str) -> None:
+    """Warn at the test's own line, so that pytest lists the warning there."""
+    line = item.reportinfo()[1] or 0
+    warnings.warn_explicit(text, ShimtapWarning, str(item.path), line + 1)
 
 
 def _host(config: pytest.Config) -> Host:
@@ -123,6 +135,8 @@ def _marked(item: pytest.Item) -> tuple[Path | None, dict[str, Any]]:
         named = own.pop("file", marker.args[0] if marker.args else None)
         if named and not file:
             file = item.path.parent / named
+        if own.get("variant"):
+            own["variant"] = item.path.parent / own["variant"]
         settings = own | settings
     return file, settings
 

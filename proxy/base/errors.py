@@ -27,3 +27,7 @@ class NotFound(ShimtapError):
 
 class RecordingError(ShimtapError):
     """An exported file is damaged, or is not ours."""
+
+
+class NothingToExport(ShimtapError):
+    """A session has nothing that the format could hold."""

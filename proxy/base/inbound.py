@@ -18,7 +18,10 @@ AGENT_HEADER = "x-shimtap-agent"  # NAME or NAME@VERSION, of an agent that the c
 
 _SESSION_PREFIX = re.compile(r"/s/([^/]+)(?=/|$)")
 _AGENT_PREFIX = re.compile(r"/as/([\w.@+-]+)(?=/|$)")
-_OWN_PAGES = re.compile(r"(/api)?/(sessions|calls|prompts|static)/")  # a name after these may look like a version
+# How the viewer's addresses begin. A name after one of these may look like a provider's path, as `v1/models` does.
+# A test holds that no route of the viewer is missing.
+_SECTIONS = "sessions|calls|prompts|compare|studies|usage|whatif|export|static|pulse|openapi"
+_OWN_PAGE = re.compile(rf"(/api)?/({_SECTIONS})(/|\.\w+$|$)")
 
 
 @dataclass(slots=True)
@@ -50,9 +53,9 @@ class Inbound:
     @property
     def is_api_call(self) -> bool:
         """Whether this is meant for a provider at all, rather than for one of our own pages."""
-        if self.route.kind != "other" or self.session:
-            return True
-        return bool(VERSION_SEGMENT.search(self.path)) and not _OWN_PAGES.match(self.path)
+        if self.method in ("GET", "HEAD") and not self.prefix and _OWN_PAGE.match(self.path):
+            return False
+        return self.route.kind != "other" or bool(self.session or VERSION_SEGMENT.search(self.path))
 
     @property
     def is_base_url(self) -> bool:

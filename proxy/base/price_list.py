@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from shims.model import Usage
 
+_NAMES_OF_A_TIER = ("service_tier", "speed", "processing")  # providers differ
 _WORD = re.compile(r"[a-z]{2,}|^o(?=\d)")
 _VERSION = re.compile(r"(?<![\d.])(\d{1,2})(?:[.-](\d{1,2}))?(?![\db])")  # not a date, and not a size such as 8b
 
@@ -19,18 +20,35 @@ class Listing:
     provider: str
     model: str
 
-    def cost(self, usage: Usage, for_an_hour: int, when: datetime) -> float:
-        import genai_prices
-
-        counts = genai_prices.Usage(
+    def cost(self, usage: Usage, for_an_hour: int, when: datetime, tier: str | None = None) -> float:
+        return _listed_cost(
+            self,
+            when,
+            tier,
             input_tokens=usage.input_tokens,
             cache_read_tokens=usage.cached_tokens,
             cache_write_tokens=usage.cache_write_tokens,
             cache_write_1h_tokens=for_an_hour,
             output_tokens=usage.output_tokens,
         )
-        price = genai_prices.calc_price(counts, self.model, provider_id=self.provider, genai_request_timestamp=when)
-        return float(price.total_price)
+
+    def has_tier(self, tier: str, when: datetime) -> bool:
+        some = Usage(1000, 0, 0, 1000)
+        return self.cost(some, 0, when, tier) != self.cost(some, 0, when)
+
+
+@lru_cache(4096)  # a report prices each call several times, and that is most of its work
+def _listed_cost(listing: Listing, when: datetime, tier: str | None, **counts: int | None) -> float:
+    import genai_prices
+
+    price = genai_prices.calc_price(
+        genai_prices.Usage(**counts),
+        listing.model,
+        provider_id=listing.provider,
+        genai_request_timestamp=when,
+        price_context=dict.fromkeys(_NAMES_OF_A_TIER, tier) if tier else None,
+    )
+    return float(price.total_price)
 
 
 @lru_cache(1024)

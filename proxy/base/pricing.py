@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -36,6 +35,12 @@ class Price:
         """The model whose price stands in, if this is an estimate."""
         return self.rates.model if self.basis == "estimated" and isinstance(self.rates, Listing) else None
 
+    def lacks_tier_of(self, call: Call) -> bool:
+        """Whether the standard rates stand in for those of the call's service tier."""
+        if not call.tier or self.basis == "local":
+            return False
+        return not (isinstance(self.rates, Listing) and self.rates.has_tier(call.tier, _moment(call)))
+
     def cost(self, call: Call, usage: Usage | None = None) -> float:
         """`usage` stands in for the call's own."""
         usage = usage or call.usage
@@ -46,8 +51,7 @@ class Price:
         output = usage.output_tokens or 0
         rates = self.rates
         if isinstance(rates, Listing):
-            when = datetime.fromtimestamp(call.started_at / 1000, UTC)
-            return rates.cost(Usage(total, cached, written, output), for_an_hour, when)
+            return rates.cost(Usage(total, cached, written, output), for_an_hour, _moment(call), call.tier)
         write_rate = _first_given(rates.cache_write, rates.input)
         return (
             (total - cached - written) * rates.input
@@ -56,6 +60,10 @@ class Price:
             + for_an_hour * _first_given(rates.cache_write_1h, write_rate)
             + output * rates.output
         ) / 1e6
+
+
+def _moment(call: Call) -> datetime:
+    return datetime.fromtimestamp(call.started_at / 1000, UTC)
 
 
 def _first_given(rate: float | None, otherwise: float) -> float:
@@ -82,10 +90,17 @@ def call_price(call: Call, settings: Settings, price_as: str | None = None) -> P
     return price_of(call.model or "", call.upstream, settings)
 
 
+def is_billed(call: Call, price_as: str | None = None) -> bool:
+    """Whether the provider's own figure is the call's cost. It comes before any price."""
+    return call.billed_cost is not None and call.source == "live" and not price_as
+
+
 def call_cost(call: Call, settings: Settings, price_as: str | None = None, *, estimate: bool = False) -> float | None:
     """None if it is unknown. A caller that asks for an `estimate` must mark it as one."""
     if call.kind != "generate" or call.source != "live":
         return 0
+    if is_billed(call, price_as):
+        return call.billed_cost
     if call.input_tokens is None and call.output_tokens is None:
         return None if call.outcome == "ok" else 0
     price = call_price(call, settings, price_as)
@@ -94,12 +109,8 @@ def call_cost(call: Call, settings: Settings, price_as: str | None = None, *, es
     return price.cost(call)
 
 
-def session_cost(calls: Iterable[Call], settings: Settings, price_as: str | None = None) -> float | None:
-    """None if any call's cost is unknown, since a part of the cost would pass for the whole."""
-    return total_cost([call_cost(call, settings, price_as) for call in calls])
-
-
 def total_cost(costs: list[float | None]) -> float | None:
+    """None if any call's cost is unknown, since a part of the cost would pass for the whole."""
     return None if None in costs else round(sum(filter(None, costs)), 8)
 
 

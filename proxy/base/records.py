@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Container
 from typing import Literal
 
 from msgspec import Struct, field
@@ -31,7 +32,9 @@ Headers = dict[str, str]
 Chunks = list[tuple[float, int]]  # for each read or write: milliseconds since the call began, and its size
 
 CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL = "client_request", "client_response", "detail"
+EDITED_REQUEST = "edited_request"  # the client's request with a variant's edits, if any were made
 DAMAGED = "damaged"  # the kind of `Caution` that stands for bytes which the store cannot give back
+LIMIT_REACHED = "session_budget"  # the code of the `Failure` with which the breaker refuses a call
 
 _LARGEST_CLOCK_STEP_MS = 26 * 3600 * 1000  # as from one time zone to any other
 
@@ -46,6 +49,11 @@ def upstream_response(attempt: int) -> str:
     return f"upstream_response.{attempt}"
 
 
+def request_slot(slots: Container[str]) -> str:
+    """Of a call's bodies, the one that says what its model was asked."""
+    return EDITED_REQUEST if EDITED_REQUEST in slots else CLIENT_REQUEST
+
+
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
@@ -58,7 +66,7 @@ def new_id() -> str:
 
 
 def keep_ids_after(earlier_id: str) -> None:
-    """For an id of another process, whose clock may have been ahead. One far in the future is just wrong."""
+    """Make new ids sort after one of another process, whose clock may be ahead. One far in the future is ignored."""
     global _latest_id_time
     if first_id_at(now_ms()) < earlier_id < first_id_at(now_ms() + _LARGEST_CLOCK_STEP_MS):
         _latest_id_time = max(int(earlier_id[:14], 16), _latest_id_time)
@@ -87,6 +95,7 @@ class Run(Struct, omit_defaults=True):
     peak_memory_bytes: int | None = None
     check: str | None = None
     check_passed: bool | None = None
+    verdict: str | None = None  # a study's, which also weighs a crash and the limits: a `State` of its trial
     interrupted_check: bool = False  # a signal ended the check, so it has no verdict
     timed_out_s: float | None = None  # the time limit, if that ended the command
     # What the agent was told of its model. A replay must tell it the same.
@@ -94,6 +103,13 @@ class Run(Struct, omit_defaults=True):
     window: int | None = None
     output_cap: int | None = None
     evidence: Evidence | None = None
+
+
+class RecordedVariant(Struct):
+    name: str
+    digest: str
+    text: str  # of its file, without credentials
+    edits: list[str]  # their labels, by which the notes of calls name them
 
 
 class Session(Struct, kw_only=True):
@@ -107,6 +123,7 @@ class Session(Struct, kw_only=True):
     parent: str | None = None  # the session that this one replays or forks
     tags: dict[str, str] = {}
     run: Run | None = None
+    variant: RecordedVariant | None = None  # the latest that it ran with
 
 
 class Call(Struct, kw_only=True):
@@ -134,6 +151,8 @@ class Call(Struct, kw_only=True):
     cache_write_1h_tokens: int | None = None  # those of them that were written for an hour, which costs more
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
+    billed_cost: float | None = None  # in US dollars, as the provider itself said
+    tier: str | None = None  # the service tier that answered, if it has prices of its own
     request_bytes: int = 0
     response_bytes: int = 0
     ttfb_ms: float | None = None

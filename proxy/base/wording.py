@@ -44,6 +44,10 @@ def percent(share: float | None) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
+def p_value(chance: float) -> str:
+    return "p < 0.001" if chance < 0.001 else f"p = {chance:.2g}"
+
+
 def size(count: float | None) -> str:
     if count is None:
         return UNKNOWN
@@ -58,7 +62,7 @@ def exact(value: float | None) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a capital, and the rest as it is. A name such as num_ctx or shimtap keeps its spelling."""
+    """The text with a capital first letter. A name such as num_ctx or shimtap keeps its spelling."""
     first = text.partition(" ")[0].rstrip(",;:")
     is_word = first.isalpha() and first.islower() and first != "shimtap"
     return text[0].upper() + text[1:] if is_word else text
@@ -67,6 +71,11 @@ def sentence(text: str) -> str:
 def some_of(names: Sequence[object], limit: int = 5) -> str:
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(map(str, names[:limit])) + rest
+
+
+def listed(items: Sequence[str]) -> str:
+    *rest, last = items
+    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def agent_name(agent: str | None, version: str | None) -> str:

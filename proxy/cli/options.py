@@ -1,13 +1,24 @@
 """Options that several commands share. None means "not given", so that the environment and the file get their say."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from proxy.cli.completion import session_names
+from proxy.cli.progress import with_progress
+
 if TYPE_CHECKING:
     from proxy.base.settings import Settings
     from proxy.store.archive import Archive
+
+
+class TableFormat(StrEnum):
+    table = "table"
+    csv = "csv"
+    markdown = "markdown"
+    json = "json"
 
 
 def option(metavar: str, about: str, *names: str) -> Any:
@@ -18,10 +29,16 @@ def switch(name: str, about: str) -> Any:
     return typer.Option(name, help=about, show_default=False)
 
 
-SessionArgument = Annotated[str, typer.Argument(metavar="SESSION", help="A name, a unique prefix of one, or 'last'.")]
+def session_argument(metavar: str, about: str) -> Any:
+    return typer.Argument(metavar=metavar, help=about, show_default=False, autocompletion=session_names)
+
+
+SessionArgument = Annotated[str, session_argument("SESSION", "A name, a unique prefix of one, or 'last'.")]
 Db = Annotated[str | None, option("PATH|URL", "The store. Default: traces.db in your data folder.")]
 Config = Annotated[Path | None, option("FILE", "A TOML file of settings. Default: the one in your config folder.")]
 AsJson = Annotated[bool, switch("--json", "Print JSON.")]
+Format = Annotated[TableFormat, option("table|csv|markdown", "Default: table.", "--format")]
+PriceAs = Annotated[str | None, option("MODEL", "Price every call as if this model had served it.")]
 
 Upstream = Annotated[
     str | None,
@@ -35,6 +52,9 @@ Profile = Annotated[str | None, option("NAME", "Its provider's rules, if the URL
 Model = Annotated[str | None, option("NAME", "Send every call to this model, side calls included.")]
 ForwardLogin = Annotated[
     bool | None, switch("--forward-login", "Let a subscription login go to the upstream, such as a company's gateway.")
+]
+VariantFile = Annotated[
+    list[str] | None, option("FILE", "A TOML file of changes to the agent: its tools, prompt and more.")
 ]
 Decoding = Annotated[str | None, option("greedy|off", "greedy (default) forces temperature=0, top_p=1 and seed=7.")]
 SessionName = Annotated[str | None, option("NAME", "Record calls under this session name.")]
@@ -81,6 +101,10 @@ def settings_from(context: typer.Context) -> "Settings":
     from proxy.base.settings import Settings, load_settings
 
     given = {name: value for name, value in context.params.items() if name in Settings.model_fields and value != ()}
+    if files := given.get("variant"):
+        given["variant"], *more = files
+        if more:
+            raise typer.BadParameter("only a study takes several; put the changes in one file.", param_hint="--variant")
     config = context.params.get("config")
     settings = load_settings(Path(config) if config else None, **given)
     if settings.agents:
@@ -96,4 +120,4 @@ def open_archive(context: typer.Context, *, create: bool = False) -> "Archive":
 
     database = Database(settings_from(context).db, create=create)
     context.call_on_close(database.close)
-    return Archive(database)
+    return Archive(database, lambda sessions: with_progress("Reading sessions", sessions))

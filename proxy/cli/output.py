@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
-from proxy.base.terminal import one_line, printable
+from proxy.base.terminal import WHOLE_LINE, one_line, printable
 
 if TYPE_CHECKING:
     from proxy.reports.rendering.shapes import Table
@@ -26,6 +26,19 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, le
 
 def print_report_table(table: "Table") -> None:
     _print_columns(table.headings, (row.cells for row in table.rows), table.figures)
+
+
+def print_tables(tables: Sequence["Table"], notes: Iterable[str], *, as_markdown: bool) -> None:
+    if as_markdown:
+        from proxy.reports.rendering.markup import markdown_inline, markdown_table
+
+        print("\n\n".join([*map(markdown_table, tables), *map(markdown_inline, notes)]))
+        return
+    for position, table in enumerate(tables):
+        if position:
+            print()
+        print_report_table(table)
+    print_notes(notes)
 
 
 def _print_columns(headings: Sequence[str], rows: Iterable[Sequence[str]], figures: range) -> None:
@@ -63,6 +76,15 @@ def print_lines(lines: Iterable[tuple[str, str]]) -> None:
             print(printable(line))
 
 
+def print_line(text: str, style: str = "") -> None:
+    print_lines([(style, one_line(text, WHOLE_LINE))])
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Under a table."""
+    print_lines(("dim", one_line(note, WHOLE_LINE)) for note in notes)
+
+
 def print_exactly(data: bytes) -> None:
     """A pipe or a file gets the very bytes, and a terminal gets them made harmless."""
     if sys.stdout.isatty():
@@ -74,3 +96,13 @@ def print_exactly(data: bytes) -> None:
 def say(text: str) -> None:
     """A remark for the user, kept out of whatever is being piped."""
     print(text, file=sys.stderr, flush=True)
+
+
+def say_line(text: str) -> None:
+    """Like `say`, for a remark that holds recorded or typed text."""
+    say(one_line(text, WHOLE_LINE))
+
+
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        say_line(f"warning: {warning}")

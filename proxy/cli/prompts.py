@@ -7,7 +7,15 @@ from typer.core import TyperGroup
 from proxy.base.errors import NoStore, ShimtapError
 from proxy.base.terminal import one_line
 from proxy.cli import options
-from proxy.cli.output import print_exactly, print_json, print_lines, print_report_table, say
+from proxy.cli.output import (
+    print_exactly,
+    print_json,
+    print_lines,
+    print_report_table,
+    say,
+    say_line,
+    warn,
+)
 
 if TYPE_CHECKING:
     from proxy.reports.analysis.prompts.catalogue import Catalogue
@@ -15,6 +23,7 @@ if TYPE_CHECKING:
 _NAMING = "An id, AGENT, AGENT@VERSION or a session. Add :N for its Nth variant."
 _RAW = "Print only the system prompt, exactly as it was sent."
 _UNMASKED = "Compare the texts as they were sent: with dates, folders and order."
+_LATEST = "Only the latest of each purpose, as AGENT/PURPOSE.md, so that a new release shows in git as a diff."
 _NONE_YET = "No prompts. Capture one with: shimtap run --upstream offline -- gemini --skip-trust -p hi"
 
 
@@ -33,7 +42,7 @@ def _catalogue(context: typer.Context, agent: str | None = None) -> "Catalogue":
 
     catalogue = Catalogue(options.open_archive(context), options.settings_from(context), agent)
     if catalogue.damaged:
-        say(f"warning: {one_line(damage_warning(catalogue.damaged), 1000)}")
+        warn(damage_warning(catalogue.damaged))
     return catalogue
 
 
@@ -65,8 +74,8 @@ def list_versions(
 def show(
     context: typer.Context,
     reference: Annotated[str, typer.Argument(metavar="PROMPT", help=_NAMING)] = "last",
-    variant: Annotated[
-        int | None, options.option("N", "Which of the version's texts, from 1. Default: the latest.")
+    number: Annotated[
+        int | None, options.option("N", "Which of the version's texts, from 1. Default: the latest.", "--variant")
     ] = None,
     raw: Annotated[bool, options.switch("--raw", _RAW)] = False,
     as_json: options.AsJson = False,
@@ -78,7 +87,7 @@ def show(
     from proxy.reports.rendering.prompts import prompt_lines
 
     catalogue = _catalogue(context)
-    prompt = prompt_at(catalogue, find(catalogue, reference, variant))
+    prompt = prompt_at(catalogue, find(catalogue, reference, number))
     if as_json:
         print_json(prompt)
     elif raw:
@@ -104,7 +113,7 @@ def diff(
     try:
         found = prompt_diff(_catalogue(context), old, new, unmasked=unmasked)
     except ShimtapError as error:
-        say(f"shimtap: {one_line(str(error), 1000)}")
+        say_line(f"shimtap: {error}")
         raise typer.Exit(2) from None
     if as_json:
         print_json(found)
@@ -120,6 +129,7 @@ def export(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Gets a folder for each agent.")],
     agent: Annotated[str | None, options.option("NAME", "Only this agent's.")] = None,
+    latest: Annotated[bool, options.switch("--latest", _LATEST)] = False,
     as_json: options.AsJson = False,
     config: options.Config = None,
     db: options.Db = None,
@@ -128,7 +138,7 @@ def export(
     from proxy.reports.rendering.prompt_files import export_prompts
     from proxy.store.recording.masking import mask_text
 
-    paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder, mask_text)]
+    paths = [str(path) for path in export_prompts(_catalogue(context, agent), folder, mask_text, latest=latest)]
     if as_json:
         print_json(paths)
     elif paths:

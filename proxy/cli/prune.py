@@ -1,12 +1,15 @@
 import re
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from proxy.base.errors import NotFound, SettingsError
 from proxy.cli import options
 from proxy.cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from proxy.store.pruning import Share
 
 _MILLISECONDS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "kib": 2**10, "mib": 2**20, "gib": 2**30}
@@ -25,8 +28,10 @@ def prune(
     """Delete sessions and free their space. Safe while serving."""
     age = _quantity("--older-than", older_than, _MILLISECONDS, "90m, 12h, 30d or 8w")
     max_bytes = _quantity("--max-size", max_size, _BYTES, "500MB or 2GB")
-    if age is None and max_bytes is None and not names:
-        raise SettingsError("say what to delete: --older-than AGE, --max-size SIZE or --session NAME")
+    if age is None and max_bytes is None and not (names or dry_run):
+        raise SettingsError(
+            "say what to delete: --older-than AGE, --max-size SIZE or --session NAME. `shimtap size` only measures"
+        )
 
     from rich.filesize import decimal
 
@@ -43,17 +48,27 @@ def prune(
 
     deleted, calls = result.deleted, sum(share.calls for share in result.deleted)
     if as_json:
-        sessions = [{"session": share.session.name, "calls": share.calls, "bytes": share.bytes} for share in deleted]
+        sessions = list(map(share_fields, deleted))
         sizes = {"bytes_before": result.bytes_before, "bytes_after": result.bytes_after}
         print_json({"dry_run": dry_run, "sessions": sessions, "calls": calls, **sizes})
         return
-    if deleted:
-        rows = ((s.session.name, _day(s.session.last_at), s.calls, decimal(s.bytes)) for s in deleted)
-        print_table(("session", "last call", "calls", "size"), rows, left=2)
+    print_shares(deleted)
     print(
         f"{'Would delete' if dry_run else 'Deleted'} {len(deleted):,} session{'s' * (len(deleted) != 1)}: "
         f"{decimal(result.bytes_before)} before, {'about ' * dry_run}{decimal(result.bytes_after)} after."
     )
+
+
+def share_fields(share: "Share") -> dict[str, object]:
+    return {"session": share.session.name, "calls": share.calls, "bytes": share.bytes}
+
+
+def print_shares(shares: "list[Share]") -> None:
+    from rich.filesize import decimal
+
+    if shares:
+        rows = ((s.session.name, _day(s.session.last_at), s.calls, decimal(s.bytes)) for s in shares)
+        print_table(("session", "last call", "calls", "size"), rows, left=2)
 
 
 def _quantity(flag: str, text: str | None, units: dict[str, int], examples: str) -> int | None:

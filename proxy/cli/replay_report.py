@@ -18,6 +18,6 @@ def report_verdict(settings: "Settings", report: "ReplayReport | None", check_pa
     from proxy.replay.report_text import report_lines
 
     failed = failed_on(criteria_of(settings), report, check_passed)
-    for line in report_lines(settings, report, failed):
+    for line in report_lines(settings, report, failed, has_flags=True):
         say(textwrap.indent(line, "  "))
     return not failed

@@ -8,6 +8,7 @@ from proxy.base.terminal import one_line
 from proxy.cli import options
 from proxy.cli.output import say
 from proxy.cli.replay_report import REPLAY_FAILED, report_verdict
+from proxy.cli.sandbox import AllowNetwork, AllowRead, Sandbox, walls_from
 
 CONTEXT = {"allow_interspersed_args": False}  # from the command's name on, options are the command's
 
@@ -20,6 +21,7 @@ def run(
     upstream_dialect: options.UpstreamDialect = None,
     profile: options.Profile = None,
     model: options.Model = None,
+    variant: options.VariantFile = None,
     forward_login: options.ForwardLogin = None,
     decoding: options.Decoding = None,
     context_window: options.ContextWindow = None,
@@ -30,6 +32,9 @@ def run(
     tag: Annotated[list[str] | None, options.option("NAME=VALUE", "Label the session. Repeatable.")] = None,
     check: Annotated[str | None, options.option("COMMAND", "A shell command that tells if the task was done.")] = None,
     timeout: Annotated[float | None, options.option("SECONDS", "End the command and all it started by then.")] = None,
+    sandbox: Sandbox = None,
+    allow_network: AllowNetwork = False,
+    allow_read: AllowRead = None,
     replay: options.Replay = None,
     on_miss: options.OnMiss = None,
     until: options.Until = None,
@@ -54,13 +59,19 @@ def run(
     from proxy.cli.run_summary import summarize
     from proxy.relay.server.call_log import log_to_stderr
     from proxy.runner.run import Job, run_job
+    from proxy.runner.variant import keys_left_out
+    from proxy.runner.walled_run import run_walled
 
     settings = options.settings_from(context)
     if timeout is not None and not 0 < timeout < math.inf:
         raise SettingsError("--timeout: must be a number of seconds above 0")
+    for warning in keys_left_out(settings.variant, starts_agent=True):
+        say(f"shimtap: {warning}")
     log_to_stderr(logging.WARNING)
     tune_for_serving()
-    result = run_job(settings, Job(command, agent, tags_of(tag or []), check, timeout))
+    job = Job(command, agent, tags=tags_of(tag or []), check=check, timeout_s=timeout)
+    walls = walls_from(sandbox, allow_network, allow_read, config)
+    result = run_walled(settings, job, walls) if walls else run_job(settings, job)
     say("")
     try:
         summarize(result, settings, names_store=db is not None)
@@ -76,7 +87,7 @@ def run(
     raise typer.Exit(result.run.exit_code or (0 if passed else REPLAY_FAILED))
 
 
-def tags_of(pairs: list[str]) -> dict[str, str]:
+def tags_of(pairs: list[str], where: str = "--tag") -> dict[str, str]:
     if malformed := [pair for pair in pairs if "=" not in pair[1:]]:
-        raise SettingsError(f"--tag: '{malformed[0]}' must be NAME=VALUE")
+        raise SettingsError(f"{where}: '{malformed[0]}' must be NAME=VALUE")
     return dict(pair.split("=", 1) for pair in pairs)

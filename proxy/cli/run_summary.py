@@ -5,10 +5,9 @@ from urllib.parse import quote
 
 from proxy.base.records import Call, Run
 from proxy.base.settings import Settings
-from proxy.base.terminal import one_line
+from proxy.base.terminal import WHOLE_LINE, one_line
 from proxy.base.wording import counted, duration
 from proxy.cli.output import cell, say
-from proxy.reports.analysis.session.cost import cost_of
 from proxy.reports.analysis.session.findings import findings
 from proxy.reports.analysis.session.summary import Summary, summaries
 from proxy.reports.rendering.costs import explained
@@ -18,20 +17,19 @@ from proxy.runner.commands import agent_of
 from proxy.runner.run import JobResult
 from proxy.store.archive import Archive
 
-_WHOLE_LINE = 1000
-
 
 def summarize(result: JobResult, settings: Settings, *, names_store: bool) -> None:
-    """With `names_store`, the commands that it suggests carry --db."""
+    """Print how a run went. With `names_store`, the commands that are suggested carry --db."""
     archive = Archive(result.database)
     session = archive.session(result.session.name)
     calls = archive.calls(session)
-    [total] = summaries(archive, [session])
+    [total] = summaries(archive, [session], settings)
     facts = _work(total)
-    cost = cost_of(calls, settings)
-    if cost.dollars:
-        facts.append(explained(cost))
-    say(one_line(f"shimtap: {session.name}: {', '.join([*facts, *_ending(result.run)])}", _WHOLE_LINE))
+    if total.variant:
+        facts.insert(0, f"variant {total.variant}")
+    if total.pricing.dollars:
+        facts.append(explained(total.pricing))
+    say(one_line(f"shimtap: {session.name}: {', '.join([*facts, *_ending(result.run)])}", WHOLE_LINE))
 
     _say_last_failure(archive, calls)
     own_calls = [call for call in calls if call.started_at >= result.session.started_at]  # a name can be used again
@@ -46,8 +44,8 @@ def summarize(result: JobResult, settings: Settings, *, names_store: bool) -> No
         say(f"  {finding_line(finding)}")
     store = f" --db {shlex.quote(result.database.name)}" if names_store else ""
     page = f"http://127.0.0.1:{settings.port}/sessions/{quote(session.id)}"
-    say(f"  read it:  {one_line(f'shimtap show {shlex.quote(session.name)}{store}', _WHOLE_LINE)}")
-    say(f"  view it:  {one_line(f'shimtap serve{store}', _WHOLE_LINE)}, then open {page}")
+    say(f"  read it:  {one_line(f'shimtap show {shlex.quote(session.name)}{store}', WHOLE_LINE)}")
+    say(f"  view it:  {one_line(f'shimtap view {shlex.quote(session.name)}{store}', WHOLE_LINE)}  # with serve: {page}")
 
 
 def _work(total: Summary) -> list[str]:

@@ -14,6 +14,7 @@ def serve(
     upstream_dialect: options.UpstreamDialect = None,
     profile: options.Profile = None,
     model: options.Model = None,
+    variant: options.VariantFile = None,
     forward_login: options.ForwardLogin = None,
     decoding: options.Decoding = None,
     context_window: options.ContextWindow = None,
@@ -48,14 +49,19 @@ def serve(
     from proxy.agents.recipes import ACCESS_TOKEN, connection_lines
     from proxy.app import Service
     from proxy.cli.process import allow_many_connections, tune_for_serving
+    from proxy.relay.monitoring.unmatched import UnmatchedEdits
     from proxy.relay.server.call_log import log_call, log_to_stderr
     from proxy.runner.endpoint import endpoint_of, takes_logins
+    from proxy.runner.variant import edits_in_doubt, keys_left_out
 
     settings = options.settings_from(context)
     log_to_stderr(logging.INFO)
     allow_many_connections()
     service = Service(settings)
     service.observers.append(log_call)
+    unmatched = UnmatchedEdits(settings.variant) if settings.variant else None
+    if unmatched:
+        service.observers.append(unmatched.observe)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: service.stop())
     endpoint = endpoint_of(service, service.url, ACCESS_TOKEN if settings.access_token else None)
@@ -67,11 +73,15 @@ def serve(
         for title, lines in connection_lines(endpoint, logins=takes_logins(service)):
             say(f"{title}\n{textwrap.indent(lines, '  ')}")
         say("")
+        for warning in (*keys_left_out(settings.variant, starts_agent=False), *edits_in_doubt(service)):
+            say(f"shimtap: {warning}")
         say(f"Answers come from {source}, and are recorded in {service.database.name}")
         say(f"shimtap is listening on {service.url} (open it to see the traces)")
 
     tune_for_serving()
     service.run(announce)
     service.database.close()
+    if unmatched:
+        unmatched.close()
     if not report_verdict(settings, service.player.report() if service.player else None):
         raise typer.Exit(REPLAY_FAILED)

@@ -1,51 +1,35 @@
-"""Write a stored session to a draft, masked and then searched again, so that nothing leaves before all is checked."""
+"""Write one session to a draft, masked and then searched again, so that nothing leaves before all is checked."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import IO
 
 from proxy.base.errors import ShimtapError
-from proxy.base.records import DAMAGED, Call, Session
+from proxy.base.records import DAMAGED, Session
 from proxy.base.settings import Settings
+from proxy.base.wording import counted
 from proxy.export.formats import ExportFormat
-from proxy.store.archive import Archive
+from proxy.store.archive import Archive, Progress
 from proxy.store.recording.masking import Masking
 from proxy.store.rope import RopeRecord
-
-Progress = Callable[[Sequence[Call]], Iterable[Call]]  # gives the calls back, and sees how far the export has come
-
-
-@dataclass(frozen=True, slots=True)
-class Exported:
-    masked: int | None  # distinct secrets; None if masking was off
-    damage: list[str]  # what was left out
 
 
 class Exporter:
     def __init__(self, archive: Archive, session: Session, settings: Settings, progress: Progress = iter) -> None:
+        self.session = session
+        self.left_out: list[str] = []
         self._archive = archive
-        self._session = session
         self._settings = settings
         self._progress = progress
         self._calls = archive.calls(session)
-        self._damage: list[str] = []
 
-    def exact(self, form: ExportFormat, draft: IO[bytes]) -> Exported:
-        draft.writelines(form.pieces(self._session, self._records(), self._settings))
-        return Exported(None, self._damage)
-
-    def masked(self, form: ExportFormat, draft: IO[bytes]) -> Exported:
-        masking = Masking()
-        draft.writelines(self._masked_pieces(form, masking))
-        if masking.shapeless:  # such a secret may also stand without its context, even in an earlier call
-            masking = Masking(also=masking.shapeless)
-            draft.seek(0)
-            draft.truncate()
+    def write(self, form: ExportFormat, draft: IO[bytes], masking: Masking | None) -> None:
+        if masking is None:
+            draft.writelines(form.pieces(self.session, self._records(form), self._settings))
+        else:
             draft.writelines(self._masked_pieces(form, masking))
-        return Exported(masking.count, self._damage)
 
     def _masked_pieces(self, form: ExportFormat, masking: Masking) -> Iterator[bytes]:
-        session, records = masking.session(self._session), map(masking.record, self._records())
+        session, records = masking.session(self.session), map(masking.record, self._records(form))
         for number, piece in enumerate(form.pieces(session, records, self._settings), 1):
             if not form.has_checksums:
                 yield masking.data(piece)
@@ -57,8 +41,12 @@ class Exporter:
             else:
                 yield piece
 
-    def _records(self) -> Iterator[RopeRecord]:
-        self._damage = []
-        for _, record in zip(self._progress(self._calls), self._archive.records(self._calls), strict=True):
-            self._damage += [warning.text for warning in record.detail.warnings if warning.kind == DAMAGED]
+    def _records(self, form: ExportFormat) -> Iterator[RopeRecord]:
+        """A call that is still running has no result yet, and whoever read the file would take it for a failure."""
+        calls = [call for call in self._calls if form.shows_running or call.outcome != "pending"]
+        self.left_out = []
+        if running := len(self._calls) - len(calls):
+            self.left_out.append(f"{counted(running, 'call')} of session '{self.session.name}', still running")
+        for _, record in zip(self._progress(calls), self._archive.records(calls), strict=True):
+            self.left_out += [warning.text for warning in record.detail.warnings if warning.kind == DAMAGED]
             yield record

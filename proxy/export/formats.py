@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from proxy.base.errors import ShimtapError
+from proxy.base.errors import NothingToExport, ShimtapError
 from proxy.base.records import Session
 from proxy.base.settings import Settings
-from proxy.export import atif
+from proxy.export import atif, messages
 from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.importing import import_session
@@ -21,7 +21,10 @@ from proxy.store.rope import RopeRecord
 @dataclass(frozen=True, slots=True)
 class ExportFormat:
     pieces: Callable[[Session, Iterable[RopeRecord], Settings], Iterator[bytes]]
+    suffix: str
     has_checksums: bool = False  # so the finished text cannot be changed
+    holds_many: bool = False  # sessions in one file
+    shows_running: bool = False  # so it keeps a call that has not ended
 
 
 def _recording(session: Session, records: Iterable[RopeRecord], settings: Settings) -> Iterator[bytes]:
@@ -29,9 +32,9 @@ def _recording(session: Session, records: Iterable[RopeRecord], settings: Settin
 
 
 def _trajectory(session: Session, records: Iterable[RopeRecord], settings: Settings) -> Iterator[bytes]:
-    doc = atif.trajectory(session, records)
+    doc = atif.trajectory(session, records, settings)
     if doc is None:
-        raise ShimtapError(f"{session.name} has no answered turn, and a trajectory needs one")
+        raise NothingToExport(f"{session.name} has no answered turn, and a trajectory needs one")
     yield json.dumps(doc, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
@@ -41,7 +44,7 @@ def _page(session: Session, records: Iterable[RopeRecord], settings: Settings) -
 
     with tempfile.TemporaryDirectory() as folder, closing(Database(f"{folder}/export.db", create=True)) as database:
         archive = Archive(database)
-        name = import_session(archive, session, records).session
+        name = import_session(archive, session, records, keep_running=True).session
         yield render(archive, archive.session(name), settings).encode(errors="replace")
 
 
@@ -51,11 +54,16 @@ def _script(session: Session, records: Iterable[RopeRecord], settings: Settings)
     return script_of(session, records)
 
 
+def _conversations(session: Session, records: Iterable[RopeRecord], settings: Settings) -> Iterator[bytes]:
+    return messages.conversation_lines(session, records)
+
+
 FORMATS = {
-    "jsonl": ExportFormat(_recording, has_checksums=True),
-    "atif": ExportFormat(_trajectory),
-    "html": ExportFormat(_page),
-    "script": ExportFormat(_script),
+    "jsonl": ExportFormat(_recording, ".jsonl", has_checksums=True),
+    "atif": ExportFormat(_trajectory, ".json"),
+    "html": ExportFormat(_page, ".html", shows_running=True),
+    "script": ExportFormat(_script, ".toml"),
+    "messages": ExportFormat(_conversations, ".jsonl", holds_many=True),
 }
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".toml": "script"}
 

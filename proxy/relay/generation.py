@@ -17,7 +17,7 @@ from proxy.relay.sender import ResponseSender
 from proxy.relay.sources.retrying import has_attempts_left
 from proxy.relay.sources.source import Source, SourceResponse
 from shims.fitting.fit import Untranslatable
-from shims.model import Reply, Usage
+from shims.model import Reply
 from shims.reply.pipes import ClientStream, Ending, ReplyPipe
 
 
@@ -32,7 +32,7 @@ class Generation:
     async def serve(self, inbound: Inbound, record: CallRecord, sender: ResponseSender) -> None:
         call = await self._intake.model_call(inbound, record)
 
-        as_sent = replace(call.request, continues=call.continues)
+        as_sent = replace(call.unedited, continues=call.continues)
         client = ClientStream(inbound.dialect, as_sent, call.shape, call.identity, record.notes)
         sender.expect(client, tap=call.is_tap)
 
@@ -83,7 +83,7 @@ class Generation:
             return
         reply = known or ending.reply
         if known:
-            record.call.set_usage(known.end.usage or Usage())
+            record.call.set_usage(known.end.spent)
         record.replied(reply)
 
         # These lead a later request back to this reply.
@@ -95,4 +95,4 @@ class Generation:
             reply_id = ending.reply.end.response_id if ending.verbatim else continuing.reply_id(row.id)
             row.reply_id = reply_id or None
             if reply_id and call.continues:
-                self._chains.extend(call.continues, call.request, row.request_bytes, reply_id, reply.message)
+                self._chains.extend(call.continues, call.unedited, row.request_bytes, reply_id, reply.message)

@@ -1,18 +1,21 @@
 """From a client's bytes to a `ModelCall`."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from proxy import agents
 from proxy.base.call_errors import CallFailed
 from proxy.base.errors import StoreError
 from proxy.base.inbound import Inbound
 from proxy.base.records import NamedBy, Session, new_id
+from proxy.base.secrets.variant import recorded_variant
 from proxy.base.settings import Settings
 from proxy.relay.call.model_call import ModelCall, can_tap
 from proxy.relay.call.record import CallRecord
 from proxy.relay.conversations import sessions
 from proxy.relay.conversations.chains import Chains
 from proxy.relay.conversations.lineage import Ancestry, Lineage
+from proxy.relay.editing import Editing
 from proxy.relay.upstreams.logins import LoginRouter
 from proxy.store.database import Database
 from proxy.store.rows import session_name
@@ -46,6 +49,8 @@ class Intake:
         self._chains = chains
         self._replayed_session = replayed_session
         self._forced = settings.forced_sampling
+        self._variant = recorded_variant(settings.variant)
+        self._editing = Editing(settings)
         self._bookmarks = Bookmarks()
 
     async def model_call(self, inbound: Inbound, record: CallRecord) -> ModelCall:
@@ -62,22 +67,24 @@ class Intake:
         tap = can_tap(destination, inbound.dialect, continues)
         if unreadable and not tap:
             raise unreadable
+        unedited = await self._spelled_out(request, tap=tap)
+        asked = ClientRequest(inbound.route, inbound.body, doc, unedited, losses, checkpoints=checkpoints)
         if unreadable:
             record.notes.add("unread", f"the request was passed on but not understood: {unreadable}")
             ancestry = Ancestry()
             session = await self.join_session(inbound, record)
         else:
-            request = await self._spelled_out(request, tap=tap)
-            ancestry = await self._trace(inbound, request, checkpoints, record)
-            session = await self.join_session(inbound, record, request, ancestry.session)
-        if request.continues and inbound.dialect.continuing and not tap:
+            asked = self._editing.edited(asked, request, inbound.dialect, destination, record)
+            ancestry = await self._trace(inbound, asked.request, checkpoints, record)
+            session = await self.join_session(inbound, record, asked.request, ancestry.session)
+        if unedited.continues and inbound.dialect.continuing and not tap:
             raise CallFailed(inbound.dialect.continuing.not_found(continues))
 
-        asked = ClientRequest(inbound.route, inbound.body, doc, request, losses, ancestry.replies, checkpoints)
         return ModelCall(
             inbound=inbound,
             caller=record.caller,
-            asked=asked,
+            asked=replace(asked, earlier=ancestry.replies),
+            unedited=unedited,
             understood=not unreadable,
             continues=continues,
             session=session,
@@ -105,6 +112,7 @@ class Intake:
             agent=call.agent,
             agent_version=call.agent_version,
             parent=self._replayed_session,
+            variant=self._variant,
         )
         record.open(session)
         return name

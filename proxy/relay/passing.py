@@ -26,11 +26,11 @@ async def pass_on(
             broken = await _pump(body, pipe, client, record, sender)
         except asyncio.CancelledError:
             partial = pipe.partial()
-            record.spent(partial.end.usage)
+            record.spent(partial.end)
             record.replied(partial)
             raise
     reply = pipe.close(broken)
-    record.spent(reply.end.usage)
+    record.spent(reply.end)
     return pipe, reply
 
 

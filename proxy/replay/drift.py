@@ -15,7 +15,7 @@ from proxy.agents.volatile import Masker, folder_pattern
 from proxy.base.diff import unified
 from proxy.base.records import Drift
 from proxy.replay.keys import REMEMBERED_TEXTS, MatchKeys, TextLocation
-from proxy.store.recording.masking import mask_text
+from proxy.store.recording.masking import as_if_exported
 
 _SHORT_DIFF_LINES = 40
 _SHORT_DIFF_WIDTH = 400
@@ -86,13 +86,13 @@ class DriftFinder:
         if text is None:
             return None
         mask = self.masker.result if place.kind == "results" else self.masker.text
-        masked = mask(mask_text(text))
+        masked = mask(as_if_exported(text))
         for home in self._homes:
             masked = home.sub("<home>", masked)
         return masked
 
     def _unordered(self, text: str | None) -> list[str]:
-        """Its lines, sorted. In JSON, which item of a list lacks the comma depends on the order too."""
+        """The text's lines, sorted and without commas at their ends, since in JSON those depend on the order too."""
         text = text or ""
         if self._inline_list:
             text = self._inline_list.sub(lambda items: ", ".join(sorted(items[0].split(", "))), text)

@@ -19,7 +19,7 @@ from proxy.base.records import Purpose
 from proxy.base.settings.replay import DriftKind
 from proxy.replay.interruptions import Interruptions
 from proxy.replay.json_strings import map_strings
-from proxy.store.recording.masking import mask_text
+from proxy.store.recording.masking import as_if_exported
 from shims.ids import digest
 from shims.jsonio import parse_object
 from shims.model import Media, Message, Request, Text, ToolResult
@@ -108,7 +108,7 @@ class KeyMaker:
 
     def _masked(self, text: str) -> str:
         # An export masks secrets, and the agent will send the real ones again.
-        return self._masker.text(mask_text(text))
+        return self._masker.text(as_if_exported(text))
 
 
 class _Context:

@@ -7,7 +7,7 @@ from pathlib import Path
 from proxy.agents import stopping
 from proxy.agents.volatile import working_folder
 from proxy.base.call_errors import CallFailed
-from proxy.base.records import CLIENT_REQUEST, Drift, Run
+from proxy.base.records import CLIENT_REQUEST, Drift, RecordedVariant, Run
 from proxy.base.settings import Settings
 from proxy.replay.drift import Difference
 from proxy.replay.recorded_replies import RecordedReplies
@@ -35,6 +35,7 @@ class Player:
 
         # These show how the agent was set up then. A script has none of them.
         self.recorded_session: str | None = None
+        self.recorded_variant: RecordedVariant | None = None
         self.recorded_run: Run | None = None
         self.recorded_model: str | None = None
         self.recorded_body = b""
@@ -98,6 +99,7 @@ class Player:
         recording = Recording(reference, database, self._settings.masks)
         self.recorded_session = recording.session.name
         self.recorded_run = recording.session.run
+        self.recorded_variant = recording.session.variant
         self.recorded_model = recording.first_main.record.call.requested_model
         self.recorded_body = bytes(recording.first_main.record.bodies[CLIENT_REQUEST])
         return RecordedReplies(recording, self._settings)

@@ -7,6 +7,7 @@ rest is learned by comparing the lines of the recorded request with those of the
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,6 +26,12 @@ _UNMISTAKABLE_ID = re.compile(r"(?=.*\d)(?=.*\D)[\w-]{7,}|[\w-]{12,}")
 _FOLDER = re.compile(r"/.+|[A-Za-z]:[\\/].+")
 # A number could be anything, so it is taken for an id only after a word that says so.
 _NUMBER_AS_ID = re.compile(r"""((?:(?:\b|_)(?i:p?g?id)|Id|\bkill(?: -\w+)?)[\\"':= -]{1,6})(\d+)\b""")
+
+
+class _Name(NamedTuple):
+    alone: str
+    in_context: str  # with the words round it that its mask matches
+    stands_alone: bool  # it could be nothing else, wherever it occurs
 
 
 class Names:
@@ -69,7 +76,8 @@ class Renaming:
                 recorded = _names(pattern, replacement, recorded_line)
                 present = _names(pattern, replacement, present_line)
                 if len(recorded) == len(present):
-                    self._learned |= {old: new for old, new in zip(recorded, present, strict=True) if old != new}
+                    pairs = map(_old_and_new, recorded, present)
+                    self._learned |= {old: new for old, new in pairs if old != new}
 
     def apply(self, reply: Reply, folders: Mapping[str, str], notes: Notes) -> Reply:
         """The reply with the present names in its tool calls. `folders` are the present ones, by the recorded."""
@@ -126,7 +134,14 @@ def _by_masked_form(masker: Masker, lines: list[str], but: set[str]) -> defaultd
     return by_form
 
 
-def _names(pattern: re.Pattern[str], replacement: str, line: str) -> list[str]:
+def _old_and_new(old: _Name, new: _Name) -> tuple[str, str]:
+    """Two names in the same form, though by chance only one of two random ids may look like an id."""
+    if old.stands_alone and new.stands_alone:
+        return old.alone, new.alone
+    return old.in_context, new.in_context
+
+
+def _names(pattern: re.Pattern[str], replacement: str, line: str) -> list[_Name]:
     """What this mask hides in the line, if it hides names."""
     placeholder = _NAME_PLACEHOLDER.search(replacement)
     if placeholder is None:
@@ -141,5 +156,5 @@ def _names(pattern: re.Pattern[str], replacement: str, line: str) -> list[str]:
             stands_alone = False
         else:
             stands_alone = name.isdigit() or bool(_UNMISTAKABLE_ID.fullmatch(name))
-        found.append(name if stands_alone else match[0].lstrip("/"))
+        found.append(_Name(name, match[0].lstrip("/"), stands_alone))
     return found

@@ -5,7 +5,7 @@ from typing import get_args
 
 from proxy.base.settings import Settings
 from proxy.base.settings.replay import DriftKind
-from proxy.base.terminal import one_line, printable
+from proxy.base.terminal import WHOLE_LINE, one_line, printable
 from proxy.base.wording import counted
 from proxy.replay.drift import Difference
 from proxy.replay.report import ReplayReport, criteria_of, drift_of
@@ -24,12 +24,15 @@ _REASONS = {
 }
 
 
-def report_lines(settings: Settings, report: ReplayReport | None, failed: list[str]) -> list[str]:
-    """`failed` is what `failed_on` gave."""
-    lines = [_verdict(settings, report, failed)] if failed else []
+def report_lines(
+    settings: Settings, report: ReplayReport | None, failed: list[str], *, has_flags: bool = False
+) -> list[str]:
+    """`failed` is what `failed_on` gave. A setting is named by its flag, or else as pytest's marker takes it."""
+    strict, diffs = ("--strict", "--diffs") if has_flags else ("strict=True", "diffs=True in the marker")
+    lines = [_verdict(settings, report, failed, strict)] if failed else []
     if report is None:
         return lines
-    lines += [f"miss: {one_line(miss, 1000)}" for miss in report.misses]
+    lines += [f"miss: {one_line(miss, WHOLE_LINE)}" for miss in report.misses]
 
     detailed = set(failed)
     if settings.diffs:
@@ -40,13 +43,13 @@ def report_lines(settings: Settings, report: ReplayReport | None, failed: list[s
     sections["unused"] = _unused_lines(report)
     for name in sorted(sections, key=lambda name: name not in failed):
         lines += sections[name]
-    return [*lines, _totals(report, settings)]
+    return [*lines, _totals(report, settings, diffs)]
 
 
-def _verdict(settings: Settings, report: ReplayReport | None, failed: list[str]) -> str:
+def _verdict(settings: Settings, report: ReplayReport | None, failed: list[str], strict: str) -> str:
     what = "replay" if report else "run"
     would_fail_anyway = any(name in ("miss", *settings.fail_on) for name in failed)
-    because = "" if would_fail_anyway else " because of --strict"
+    because = "" if would_fail_anyway else f" because of {strict}"
     return f"the {what} failed{because}: {', '.join(_REASONS[name] for name in failed)}"
 
 
@@ -77,12 +80,12 @@ def _unused_lines(report: ReplayReport) -> list[str]:
     return [f"unused {_replies(report)}: {_first_of(list(map(str, report.unused)), _UNUSED_NAMED)}"]
 
 
-def _totals(report: ReplayReport, settings: Settings) -> str:
+def _totals(report: ReplayReport, settings: Settings, diffs: str) -> str:
     facts = [f"{report.played} of {report.recorded} {_replies(report)}"]
     if report.live:
         facts.append(f"{report.live} live")
     if report.drift:
-        hint = "" if settings.diffs else " (--diffs shows all of it)"
+        hint = "" if settings.diffs else f" ({diffs} shows all of it)"
         facts.append(f"drift in {counted(len(report.drift), 'place')}{hint}")
     elif not report.is_of_script:
         facts.append("no drift")

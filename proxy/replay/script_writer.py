@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import tomli_w
 
 from proxy.agents.volatile import working_folder
-from proxy.base.errors import ShimtapError
+from proxy.base.errors import NothingToExport
 from proxy.base.records import CLIENT_REQUEST, Session
 from proxy.replay.renaming import Names
 from proxy.replay.script import WORKING_FOLDER
@@ -27,7 +27,7 @@ def script_of(session: Session, records: Iterable[RopeRecord]) -> Iterator[bytes
         names = names or _folder_as_placeholder(session, record)
         yield (gap + _turn(reply.message, names, subagent=call.purpose == "subagent")).encode(errors="replace")
     if names is None:
-        raise ShimtapError(f"{session.name} has no answered turn, and a script needs one")
+        raise NothingToExport(f"{session.name} has no answered turn, and a script needs one")
 
 
 def _folder_as_placeholder(session: Session, first: RopeRecord) -> Names:

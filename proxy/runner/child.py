@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from proxy.agents.launching import Launch
 from proxy.base.errors import ShimtapError
 from proxy.base.records import new_id
 from proxy.runner.process_tree import MARK, ProcessTree
@@ -30,6 +31,11 @@ class Finished:
     wall_ms: float
     peak_memory_bytes: int | None
     timed_out: bool
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether the time limit or a signal ended the command."""
+        return self.timed_out or self.exit_code > 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +73,18 @@ def run_child(command: list[str], environ: Mapping[str, str], timeout_s: float |
     return Finished(exit_code, wall_ms, tree.peak_memory_bytes or None, timed_out)
 
 
-def run_check(check: str, folder: str, environ: Mapping[str, str]) -> Checked:
-    """A signal ends the check with all that it started. Its output goes to standard error, apart from the agent's."""
+def run_check(check: Launch) -> Checked:
+    """A signal ends the check with all that it started. Its output goes to standard error, apart from the agent's.
+
+    A command of one word is a line for the system's shell.
+    """
     mark = new_id()
     received: list[signal.Signals] = []
     with _on_signals(_ENDING, received.append):
-        shell = subprocess.Popen(
-            check, shell=True, cwd=folder, env={**environ, MARK: mark}, stdin=subprocess.DEVNULL, stdout=2
-        )
+        is_a_line = len(check.command) == 1
+        command = check.command[0] if is_a_line else check.command
+        environ = {**check.environ, MARK: mark}
+        shell = subprocess.Popen(command, shell=is_a_line, env=environ, stdin=subprocess.DEVNULL, stdout=2)
         tree = ProcessTree(shell.pid, mark)
         while shell.poll() is None and not received:
             time.sleep(0.02)

@@ -61,7 +61,7 @@ class ProcessTree:
                 if process not in living and process.is_running():
                     living |= {process, *process.children(recursive=True)}
         self._members = living
-        return set(filter(_is_alive, living))
+        return set(filter(is_alive, living))
 
     def _marked(self) -> set[psutil.Process]:
         marked = set()
@@ -73,7 +73,7 @@ class ProcessTree:
         return marked
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

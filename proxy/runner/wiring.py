@@ -23,10 +23,15 @@ _OWN_SECRETS = ("SHIMTAP_UPSTREAM_KEY", "SHIMTAP_ACCESS_TOKEN")
 
 @contextmanager
 def wired(
-    agent: Agent | None, endpoint: Endpoint, command: list[str], environ: Mapping[str, str], folder: Path | None = None
+    agent: Agent | None,
+    endpoint: Endpoint,
+    command: list[str],
+    environ: Mapping[str, str],
+    folder: Path | None = None,
+    temp: Path | None = None,
 ) -> Iterator[Launch]:
-    """The command to run, with its whole environment. What they need lasts as long as this context."""
-    with TemporaryDirectory(prefix="shimtap-", ignore_cleanup_errors=True) as scratch:
+    """The command to run, with its whole environment. What they need lasts as long as this context, in `temp`."""
+    with TemporaryDirectory(prefix="shimtap-", dir=temp, ignore_cleanup_errors=True) as scratch:
         launch = _launch(agent, Wiring(endpoint, command, environ, Path(scratch), folder or Path.cwd()))
         if launch.warning:
             log.warning("%s", launch.warning)
@@ -40,7 +45,7 @@ def wired(
 
 
 def _put_own_urls_back(file: Path, endpoint: Endpoint) -> None:
-    """In place, so that a link stays a link, and only if the file holds an address of this run."""
+    """Replace this run's address in a file that the agent saved. It is written in place, so a link stays one."""
     try:
         saved = file.read_bytes()
         if (restored := with_own_urls(endpoint.base_url, saved)) != saved:

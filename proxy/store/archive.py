@@ -1,14 +1,15 @@
 """Reading the store: sessions, calls, their bytes, and the requests that those bytes spell."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from sqlalchemy import ColumnElement, Row, Select, func, select
 
 from proxy.base.errors import DamagedBody, NotFound
-from proxy.base.records import CLIENT_REQUEST, DAMAGED, DETAIL, Call, Caution, Detail, Record, Session
+from proxy.base.records import CLIENT_REQUEST, DAMAGED, DETAIL, EDITED_REQUEST, Call, Caution, Detail, Record, Session
 from proxy.store import tables
 from proxy.store.bodies import BodyReader, BodyRow, Unreadable
 from proxy.store.database import Database
@@ -20,17 +21,26 @@ from shims.model import Request
 from shims.notes import Notes
 from shims.registry import DIALECTS
 
+T = TypeVar("T")
+Progress = Callable[[Sequence[Any]], Iterable[Any]]  # gives the sessions or calls back, and sees how far it has come
+
 _CALLS_AT_ONCE = 32
 _IN_LIMIT = 500  # values in one IN (...)
 
 _calls, _sessions = tables.calls.c, tables.sessions.c
 
 
+def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """The values in batches as large as one query takes."""
+    return (values[start : start + _IN_LIMIT] for start in range(0, len(values), _IN_LIMIT))
+
+
 class Archive:
     """Cheap to make, and for one thread at a time. It remembers recent bodies, so reading in order is fast."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, progress: Progress = iter) -> None:
         self.database = database
+        self.progress = progress  # for a report that must read many sessions
         self._bodies = BodyReader(database)
 
     def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
@@ -43,7 +53,7 @@ class Archive:
         return [session_of(row._mapping) for row in self.rows(query.limit(limit).offset(offset))]
 
     def session(self, reference: str) -> Session:
-        """By name, by id, by a unique prefix of its name, or `last`."""
+        """Find a session by name, by id, by a unique prefix of its name, or as `last`."""
         name = session_name(reference)
         found = self.sessions(_sessions.name == name) or self.sessions(_sessions.id == name)
         if not found and reference == "last":
@@ -57,14 +67,20 @@ class Archive:
         return found[0]
 
     def session_named(self, name: str) -> Session | None:
-        """By its whole name."""
+        """Find a session by its whole name."""
         return next(iter(self.sessions(_sessions.name == session_name(name))), None)
+
+    def sessions_named(self, names: Sequence[str]) -> dict[str, Session]:
+        """The sessions of these names that are in the store, by name."""
+        stored = [session_name(name) for name in names]
+        found = {each.name: each for batch in batches(stored) for each in self.sessions(_sessions.name.in_(batch))}
+        return {name: found[own] for name, own in zip(names, stored, strict=True) if own in found}
 
     def session_with_id(self, session_id: str) -> Session | None:
         return next(iter(self.sessions(_sessions.id == storable(session_id))), None)
 
     def calls(self, session: Session) -> list[Call]:
-        """In the order in which they began."""
+        """A session's calls, in the order in which they began."""
         return self.find_calls(_calls.session_id == session.id)
 
     def find_calls(self, *where: ColumnElement[bool], latest: int | None = None) -> list[Call]:
@@ -86,11 +102,11 @@ class Archive:
         return self.details([call])[call.id]
 
     def details(self, calls: Iterable[Call]) -> dict[str, Detail]:
-        """One that is damaged holds only a warning that says so."""
+        """The calls' details by call id. A damaged one holds only a warning that says so."""
         by_id = {call.id: call for call in calls}
         ids, found = list(by_id), {}
-        for start in range(0, len(ids), _IN_LIMIT):
-            for row in self._bodies.rows_of(ids[start : start + _IN_LIMIT], DETAIL):
+        for batch in batches(ids):
+            for row in self._bodies.rows_of(batch, DETAIL):
                 found[row.call_id] = self._detail(by_id[row.call_id], row)
         return {call_id: found.get(call_id) or Detail() for call_id in ids}
 
@@ -104,6 +120,15 @@ class Archive:
         rows = self._bodies.rows_of([call.id], slot)
         return self._unpack(call, rows[0]) if rows else None
 
+    def bodies(self, calls: Sequence[Call], slots: Mapping[str, str]) -> Iterator[tuple[Call, bytes]]:
+        """One body of each call, whose slot is given by the call's id. One that is absent or damaged is left out."""
+        for some in batches(calls):
+            batch = {call.id: call for call in some}
+            for slot in {slots[call_id] for call_id in batch}:
+                for row in self._bodies.rows_of([each for each in batch if slots[each] == slot], slot):
+                    with suppress(Unreadable):
+                        yield batch[row.call_id], bytes(self._bodies.unpack(row).body)
+
     def record(self, call: Call) -> Record:
         """Raises `DamagedBody`."""
         record, damage = self._record(call, self._bodies.rows_of([call.id]))
@@ -112,7 +137,7 @@ class Archive:
         return record.whole()
 
     def records(self, calls: Sequence[Call]) -> Iterator[RopeRecord]:
-        """For a whole session. A damaged body is left out, and its call has a warning that says so."""
+        """The records of many calls, in batches. A damaged body is left out, and its call has a warning."""
         for start in range(0, len(calls), _CALLS_AT_ONCE):
             batch, rows = calls[start : start + _CALLS_AT_ONCE], defaultdict(list)
             for row in self._bodies.rows_of(call.id for call in batch):
@@ -122,9 +147,13 @@ class Archive:
                 record.detail.warnings += [Caution(DAMAGED, str(error)) for error in damage]
                 yield record
 
+    def request_body(self, call: Call) -> bytes | None:
+        """What the model was asked, in the client's dialect: its own bytes, or those with a variant's edits."""
+        return self.body(call, EDITED_REQUEST) or self.body(call, CLIENT_REQUEST)
+
     def request(self, call: Call) -> Request | None:
         """The normalized request, with any conversation that it continues. None if it cannot be normalized."""
-        request = decode_request(call, self.body(call, CLIENT_REQUEST))
+        request = decode_request(call, self.request_body(call))
         return request and (self.spelled_out(request) or request)
 
     def spelled_out(self, request: Request) -> Request | None:
@@ -134,7 +163,7 @@ class Archive:
             seen.add(request.continues)
             found = self.find_calls(_calls.reply_id == storable(request.continues), latest=1)
             reply = self.detail(found[0]).reply if found else None
-            earlier = reply and decode_request(found[0], self.body(found[0], CLIENT_REQUEST))
+            earlier = reply and decode_request(found[0], self.request_body(found[0]))
             if not (reply and earlier):
                 return None
             links.append((request, reply.message))

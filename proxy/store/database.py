@@ -5,21 +5,24 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event, inspect, make_url, text
 from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from proxy.base.errors import NoStore, StoreError
-from proxy.store.sqlite_file import APPLICATION_ID, claim
+from proxy.store.sqlite_file import APPLICATION_ID, claim, copy_of, is_read_only, read_only_uri
 
-REVISION = "0002"  # the newest in migrations/versions
+REVISION = "0003"  # the newest in migrations/versions
 LOCK_WAIT_S = 5
 
 _LONGEST_TURN_S = 0.15  # a writer that waits tries again every 0.1 s
+_SHORT_WAIT_MS = 200
 _TAKE_WRITE_LOCK = "BEGIN IMMEDIATE"
 _LIMIT_WAITING = f"SET LOCAL lock_timeout = '{LOCK_WAIT_S}s'"
 _VERSION_TABLE = "shimtap_version"
@@ -27,7 +30,10 @@ _VERSION_TABLE = "shimtap_version"
 
 class Database:
     def __init__(self, location: str, *, create: bool = False) -> None:
+        """Without `create`, a file that cannot be written is opened for reading only."""
         self.path: Path | None = None
+        self._is_read_only = False
+        self._scratch: TemporaryDirectory[str] | None = None
         if "://" in location and not location.startswith("sqlite:///"):
             self.engine = _postgres(location)
             place = {key: value for key, value in self.engine.url.query.items() if key in ("host", "port")}
@@ -35,7 +41,9 @@ class Database:
         else:
             self.path = Path(location.removeprefix("sqlite:///")).expanduser().absolute()
             self.name = str(self.path)
-            self.engine = _sqlite(self.path, create)
+            with _explained_file(self.path):
+                self._is_read_only = not create and is_read_only(self.path)
+                self.engine = self._read_only(self.path) if self._is_read_only else _sqlite(self.path, create)
             self._file = self.path.stat()
         try:
             with self.explained():
@@ -53,6 +61,11 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         """One transaction. SQLite takes its write lock at the start, where waiting for it is possible."""
         self._check_file()
+        with self._transaction() as connection:
+            yield connection
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
         with self.engine.begin() as connection, self._with_usual_errors():
             if self.path:
                 connection.exec_driver_sql(_TAKE_WRITE_LOCK)
@@ -60,13 +73,28 @@ class Database:
 
     @contextmanager
     def writing_on_driver(self) -> Iterator[DBAPICursor]:
-        """The same for the SQL that every call runs, where SQLAlchemy would take as long as the database does."""
+        """A write on the driver's own cursor, for every call's SQL: SQLAlchemy would double its time."""
         self._check_file()
         with self._with_usual_errors(), closing(self.engine.raw_connection()) as connection:  # closing rolls back
             cursor = connection.cursor()
             cursor.execute(_TAKE_WRITE_LOCK if self.path else _LIMIT_WAITING)
             yield cursor
             connection.commit()
+
+    @contextmanager
+    def writing_if_free(self) -> Iterator[Connection]:
+        """One transaction that is not worth waiting for. Raises `StoreError` if another writer is in the way."""
+        self._check_file()
+        with self.explained(), self.engine.begin() as connection:
+            if self.path:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={_SHORT_WAIT_MS}").close()
+                try:
+                    connection.exec_driver_sql(_TAKE_WRITE_LOCK)
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout={LOCK_WAIT_S * 1000}").close()
+            else:
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {_SHORT_WAIT_MS}")
+            yield connection
 
     @contextmanager
     def in_turn(self) -> Iterator[Connection]:
@@ -86,6 +114,19 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+        if self._scratch:
+            self._scratch.cleanup()
+
+    def _read_only(self, path: Path) -> Engine:
+        """The file itself if it can be read as it is. Otherwise a copy, which can be recovered and upgraded."""
+        if uri := read_only_uri(path):
+            engine = _sqlite_at(uri)
+            with self.explained(), engine.connect() as connection:
+                if self._revision(connection) == REVISION:
+                    return engine
+            engine.dispose()
+        self._scratch = TemporaryDirectory(prefix="shimtap-")
+        return _sqlite(copy_of(path, Path(self._scratch.name)), create=False)
 
     @contextmanager
     def _with_usual_errors(self) -> Iterator[None]:
@@ -97,7 +138,9 @@ class Database:
             raise DBAPIError.instance(None, None, error, driver_error) from error
 
     def _check_file(self) -> None:
-        """SQLite would go on writing to a file that has no name any more."""
+        """SQLite would go on writing to a file that has no name any more, or to the copy of a read-only one."""
+        if self._is_read_only:
+            raise StoreError(f"cannot change the store {self.name}: it is read-only")
         with suppress(FileNotFoundError):
             if self.path is None or os.path.samestat(self._file, os.stat(self.path)):
                 return
@@ -111,7 +154,7 @@ class Database:
         from proxy.store.migrations import upgrade  # Alembic is slow to import, and seldom needed
 
         try:
-            with self.writing() as connection:
+            with self._transaction() as connection:
                 if not self.path:  # instances that start together take turns
                     connection.execute(text("SET LOCAL lock_timeout = 0"))
                     connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": APPLICATION_ID})
@@ -164,14 +207,24 @@ def _postgres(location: str) -> Engine:
     return engine
 
 
-def _sqlite(path: Path, create: bool) -> Engine:
+@contextmanager
+def _explained_file(path: Path) -> Iterator[None]:
     try:
-        if not create and not path.exists():
-            raise NoStore(f"nothing has been recorded in {path} yet")
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        claim(path, LOCK_WAIT_S)
+        yield
     except (OSError, sqlite3.Error) as error:
         raise StoreError(f"cannot use the store {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _sqlite_at(uri: str) -> Engine:
+    connect = partial(sqlite3.connect, uri, uri=True, timeout=LOCK_WAIT_S, check_same_thread=False)
+    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
+
+
+def _sqlite(path: Path, create: bool) -> Engine:
+    if not create and not path.exists():
+        raise NoStore(f"nothing has been recorded in {path} yet")
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    claim(path, LOCK_WAIT_S)
     # With no isolation level the driver begins no transaction behind our back.
     arguments = {"timeout": LOCK_WAIT_S, "isolation_level": None}
     engine = create_engine(URL.create("sqlite", database=str(path)), connect_args=arguments, max_overflow=-1)

@@ -14,6 +14,7 @@ from proxy.base.records import Record, Session
 from proxy.store import tables
 from proxy.store.archive import Archive
 from proxy.store.database import Database
+from proxy.store.owner import this_process
 from proxy.store.rope import Rope, RopeRecord
 from proxy.store.rows import RowWriter, session_name
 
@@ -30,8 +31,13 @@ class Imported:
     already_there: int
 
 
-def import_session(archive: Archive, session: Session, records: Iterable[Record | RopeRecord]) -> Imported:
-    """Calls that the store has already are left as they are, so importing twice changes nothing."""
+def import_session(
+    archive: Archive, session: Session, records: Iterable[Record | RopeRecord], *, keep_running: bool = False
+) -> Imported:
+    """Calls that the store has already are left as they are, so importing twice changes nothing.
+
+    A call that had not ended never will in this store. With `keep_running` it runs for as long as this process does.
+    """
     database, rows = archive.database, RowWriter(archive.database)
     present = archive.session_with_id(session.id)
     session = replace(session, name=present.name if present else _free_name(archive, session))
@@ -44,7 +50,7 @@ def import_session(archive: Archive, session: Session, records: Iterable[Record 
             skipped += len(known)
             if new:
                 added.append([record.call.id for record in new])
-                _write(database, rows, session, new)
+                _write(database, rows, session, new, keep_running)
         with database.in_turn() as connection:
             rows.join(connection.connection.cursor(), session)
             if not (present and present.run):
@@ -73,13 +79,18 @@ def _batches(records: Iterable[Record | RopeRecord]) -> Iterator[list[Record | R
         yield batch
 
 
-def _write(database: Database, rows: RowWriter, session: Session, records: list[Record | RopeRecord]) -> None:
+def _write(
+    database: Database, rows: RowWriter, session: Session, records: list[Record | RopeRecord], keep_running: bool
+) -> None:
     with database.in_turn() as connection:
         cursor = connection.connection.cursor()
         session_id = rows.join(cursor, session)
         for record in records:
-            outcome = "interrupted" if record.call.outcome == "pending" else record.call.outcome
-            record.call = replace(record.call, session_id=session_id, outcome=outcome, owner=None)
+            record.call = replace(record.call, session_id=session_id, owner=None)
+            if record.call.outcome == "pending" and keep_running:
+                record.call.owner = this_process()
+            elif record.call.outcome == "pending":
+                record.call.outcome = "interrupted"
         rows.put(cursor, [(record, ()) for record in records])
 
 

@@ -61,8 +61,14 @@ def prune(archive: Archive, rule: Rule, *, dry_run: bool = False) -> Pruned:
     return result
 
 
+def size_of(archive: Archive) -> tuple[list[Share], int]:
+    """Each session's share, and the bytes of the whole store."""
+    shares, size = _measure(archive)
+    return shares, max(size, _file_bytes(archive.database))
+
+
 def _choose(archive: Archive, rule: Rule, shares: list[Share], size: int) -> list[Share]:
-    """Those named; then the longest idle, sparing any with a call in flight."""
+    """The sessions to delete: those named, and then the longest idle, sparing any with a call in flight."""
     named = {session.id for session in rule.sessions}
     busy = {call.session_id for call in archive.find_calls(_calls.owner.is_not(None)) if call.outcome == "pending"}
     doomed = [share for share in shares if share.session.id in named]
@@ -110,7 +116,7 @@ def _release(database: Database) -> None:
         with database.reading() as connection:
             # VACUUM runs outside a transaction, where no limit on waiting for a lock holds.
             connection.execution_options(isolation_level="AUTOCOMMIT")
-            connection.exec_driver_sql("VACUUM (SKIP_LOCKED) bodies, calls, sessions")
+            connection.exec_driver_sql("VACUUM (SKIP_LOCKED) bodies, calls, figures, sessions")
         return
     for _ in range(0, _pragma(database, "freelist_count"), _PAGES_AT_ONCE):
         with database.in_turn() as connection:

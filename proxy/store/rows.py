@@ -10,7 +10,7 @@ import msgspec
 from sqlalchemy import Connection, select
 from sqlalchemy.engine.interfaces import DBAPICursor
 
-from proxy.base.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, Run, Session
+from proxy.base.records import CLIENT_REQUEST, CLIENT_RESPONSE, DETAIL, Call, Record, RecordedVariant, Run, Session
 from proxy.store import tables
 from proxy.store.bodies import BodyReader, Unreadable
 from proxy.store.database import Database
@@ -27,7 +27,10 @@ Packed = tuple[BodyKey, Body, Delta]
 Unwritten = tuple[Record | RopeRecord, Collection[str]]  # with the slots that were stored earlier
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_FREE_TEXT = ("method", "path", "agent", "agent_version", "upstream", "requested_model", "model", "reply_id", "login")
+_FREE_TEXT = (
+    *("method", "path", "agent", "agent_version", "upstream"),
+    *("requested_model", "model", "reply_id", "login", "tier"),
+)
 _MAX_COUNT = 2**40  # no real count is larger, and sums of these still fit a column
 _WORTH_FETCHING = 2**18  # a smaller request is stored whole sooner than its base is read from the store
 _BASES_BYTES = {"sqlite": 24 * 2**20, "postgresql": 256 * 2**20}  # a team has many more sessions going at once
@@ -45,14 +48,16 @@ def session_name(text: str) -> str:
 def session_row(session: Session) -> Row:
     row = msgspec.structs.asdict(session)
     row.update({key: storable(row[key]) for key in ("agent", "agent_version", "parent") if row[key]})
-    return {**row, "tags": dumps_text(session.tags), "run": session.run and dumps_text(session.run)}
+    row.update({key: row[key] and dumps_text(row[key]) for key in ("run", "variant")})
+    return {**row, "tags": dumps_text(session.tags)}
 
 
 def session_of(row: Mapping[Any, Any]) -> Session:
-    session = Session(**{name: value for name, value in row.items() if name not in ("tags", "run")})
+    session = Session(**{name: value for name, value in row.items() if name not in ("tags", "run", "variant")})
     try:
         session.tags = loads_as(row["tags"].encode(), dict[str, str])
         session.run = loads_as(row["run"].encode(), Run) if row["run"] else None
+        session.variant = loads_as(row["variant"].encode(), RecordedVariant) if row["variant"] else None
     except Malformed:  # which must not hide the session's calls, or other sessions
         log.warning("the tags or the run of session %r are damaged in the store", session.name)
     return session

@@ -4,17 +4,15 @@ from sqlalchemy import select
 
 from proxy.base.records import Call, Outcome
 from proxy.store import tables
-from proxy.store.archive import Archive
+from proxy.store.archive import Archive, batches
 
 SPENDING_SOURCES = ("live", "offline")
-
-_IDS_PER_QUERY = 500
 
 _calls, _sessions = tables.calls.c, tables.sessions.c
 
 
 def spending_outcomes(archive: Archive, session: str) -> dict[str, Outcome]:
-    """By id, for each of a session's model calls that counts against its limits."""
+    """The outcome of each of a session's model calls that counts against its limits, by call id."""
     session_id = select(_sessions.id).where(_sessions.name == session).scalar_subquery()
     query = select(_calls.id, _calls.outcome).where(
         _calls.session_id == session_id, _calls.kind == "generate", _calls.source.in_(SPENDING_SOURCES)
@@ -23,5 +21,4 @@ def spending_outcomes(archive: Archive, session: str) -> dict[str, Outcome]:
 
 
 def calls_with_ids(archive: Archive, ids: list[str]) -> list[Call]:
-    batches = (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
-    return [call for batch in batches for call in archive.find_calls(_calls.id.in_(batch))]
+    return [call for batch in batches(ids) for call in archive.find_calls(_calls.id.in_(batch))]

@@ -1,9 +1,10 @@
 """The SQLite file itself: make it, recognize it, and leave any other file untouched."""
 
 import os
+import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from proxy.base.errors import StoreError
@@ -18,22 +19,56 @@ _claimed: set[Path] = set()
 
 def claim(path: Path, patience: float) -> None:
     """Make sure that the file is a store, or empty and now ours."""
-    not_ours = StoreError(f"{path} is not a shimtap store; choose another file with --db")
-    # Closing any descriptor of a file drops all of this process's locks on it, after which another process would
-    # take itself for the last user and delete the log. So once SQLite may have the file open, only SQLite opens it.
-    if (path.resolve() not in _claimed or not path.exists()) and _is_foreign(path):
-        raise not_ours
+    _refuse_foreign(path)
     with closing(sqlite3.connect(path, timeout=patience, isolation_level=None)) as connection:
         tables, application = connection.execute(
             "SELECT (SELECT count(*) FROM sqlite_master), application_id FROM pragma_application_id"
         ).fetchone()
         if application != APPLICATION_ID:
             if tables or application:
-                raise not_ours
+                raise _not_ours(path)
             path.chmod(0o600)
             connection.executescript(f"PRAGMA auto_vacuum=INCREMENTAL; PRAGMA application_id={APPLICATION_ID}")
         _switch_to_wal(connection, patience)
     _claimed.add(path.resolve())
+
+
+def is_read_only(path: Path) -> bool:
+    """The folder counts too, since SQLite makes the log and its index beside the file."""
+    return path.is_file() and not (os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK))
+
+
+def read_only_uri(path: Path) -> str | None:
+    """How to read the file and write nothing. None if its log would first have to be recovered."""
+    _refuse_foreign(path)
+    log, index = _beside(path, "-wal"), _beside(path, "-shm")
+    if not log.exists():
+        return f"{path.as_uri()}?immutable=1"  # otherwise SQLite would make a log, even to read
+    return f"{path.as_uri()}?mode=ro" if index.exists() else None
+
+
+def copy_of(path: Path, folder: Path) -> Path:
+    """Copy a store together with its write-ahead log, which holds the latest commits."""
+    copy = folder / path.name
+    shutil.copyfile(path, copy)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(_beside(path, "-wal"), _beside(copy, "-wal"))
+    return copy
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return Path(f"{path.resolve()}{suffix}")
+
+
+def _not_ours(path: Path) -> StoreError:
+    return StoreError(f"{path} is not a shimtap store; choose another file with --db")
+
+
+def _refuse_foreign(path: Path) -> None:
+    # Closing any descriptor of a file drops all of this process's locks on it, after which another process would
+    # take itself for the last user and delete the log. So once SQLite may have the file open, only SQLite opens it.
+    if (path.resolve() not in _claimed or not path.exists()) and _is_foreign(path):
+        raise _not_ours(path)
 
 
 def _is_foreign(path: Path) -> bool:

@@ -39,11 +39,12 @@ class Statements:
             "started_at": case((new.started_at < old.started_at, new.started_at), else_=old.started_at),
             "last_at": case((new.last_at > old.last_at, new.last_at), else_=old.last_at),
             **{key: func.coalesce(old[key], new[key]) for key in ("agent", "agent_version", "parent")},
+            "variant": func.coalesce(new.variant, old.variant),
         }
         return self._text(insert.on_conflict_do_update(index_elements=["name"], set_=changes).returning(old.id))
 
     def _checksums(self, calls: int) -> str:
-        """Of the bodies of so many calls, which are named id0, id1 and so on."""
+        """The query for the checksums of so many calls' bodies. Its parameters are id0, id1 and so on."""
         bodies = tables.bodies.c
         of_calls = bodies.call_id.in_([bindparam(f"id{n}") for n in range(calls)])
         return self._text(select(bodies.call_id, bodies.slot, bodies.checksum).where(of_calls))

@@ -15,11 +15,12 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
-from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Row, Table, cast, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from proxy.base.errors import NotFound, SettingsError
-from proxy.base.records import now_ms
+from proxy.base.records import Session, now_ms
+from proxy.base.variant_outline import Outline
 from proxy.base.wording import some_of
 from proxy.store import tables
 from proxy.store.archive import Archive
@@ -40,8 +41,10 @@ State = Literal[
     "refused",  # the upstream does not take the key or know the model
     "interrupted",
 ]
+Flag = Literal["edited_tests", "tried_network", "sought_answers"]  # what a reader should know beside the verdict
 SCORED: tuple[State, ...] = ("passed", "failed", "crashed", "timed_out", "over_limit")
 UNSCORED: tuple[State, ...] = ("outage", "refused", "interrupted")  # not the agent's doing, so the run is made again
+NO_SANDBOX = "none"
 LEASE_MS = 90_000  # a claim that has not been renewed for so long is free
 
 _BINDING = {"running", *SCORED}  # with one such trial, a study's conditions are fixed
@@ -55,6 +58,7 @@ class Slot(NamedTuple):
     agent: str
     model: str  # empty for the agent's own choice
     repeat: int
+    variant: str = ""  # empty for the unchanged agent
 
 
 class Trial(Struct, kw_only=True):
@@ -64,10 +68,12 @@ class Trial(Struct, kw_only=True):
     task: str
     agent: str
     model: str
+    variant: str = ""
     repeat: int
     attempt: int = 1
     state: State = "waiting"
     reason: str = ""
+    flags: list[Flag] = []
     session: str | None = None  # by name
     owner: str | None = None
     seen_at: int | None = None  # by the store's clock
@@ -76,7 +82,7 @@ class Trial(Struct, kw_only=True):
 
     @property
     def slot(self) -> Slot:
-        return Slot(self.task, self.agent, self.model, self.repeat)
+        return Slot(self.task, self.agent, self.model, self.repeat, self.variant)
 
 
 class Conditions(Struct, kw_only=True):
@@ -84,7 +90,10 @@ class Conditions(Struct, kw_only=True):
 
     tasks: dict[str, str]  # the digest of each
     agents: dict[str, str]  # the digest of each one's own command, if it has one
+    variants: dict[str, str] = {}  # the digest of each
+    outlines: dict[str, Outline] = {}  # `outline_of` each variant, without which the report cannot find it
     unchecked: list[str]  # tasks that have no check
+    command: str = ""  # repeats the study. It is the latest that was given, without credentials.
     settings: dict[str, str] = field(name="conditions")  # by name; the field is stored as "conditions"
 
 
@@ -120,12 +129,18 @@ class Queue:
     def trials(self) -> list[Trial]:
         query = select(tables.trials).where(_trials.study == self._study).order_by(*tables.trials.primary_key)
         with self._database.reading() as connection:
-            return [Trial(**row._mapping) for row in connection.execute(query)]
+            return [_trial_of(row) for row in connection.execute(query)]
+
+    def fixed_conditions(self) -> Conditions | None:
+        """None until a run is scored or under way."""
+        if any(trial.state in _BINDING for trial in self.trials()):
+            return find_study(self._database, self._study).conditions
+        return None
 
     def check_conditions(self, conditions: Conditions) -> None:
         """Raises what `register` would, but changes nothing."""
-        if any(trial.state in _BINDING for trial in self.trials()):
-            _joined_conditions(self._study, find_study(self._database, self._study).conditions, conditions)
+        if begun := self.fixed_conditions():
+            _joined_conditions(self._study, begun, conditions)
 
     def register(self, conditions: Conditions, slots: Sequence[Slot]) -> None:
         """Begin the study, or add to it. Until a run is scored or under way, a corrected command replaces the plan."""
@@ -153,12 +168,11 @@ class Queue:
         """False if the claim has been lost."""
         return self._change(trial, "running", seen_at=self._clock())
 
-    def settle(self, trial: Trial, state: State, reason: str = "") -> bool:
-        """False if it was settled already. An unscored trial leaves a new one waiting, and its session is marked."""
-        settled = self._change(trial, "running", state=state, reason=storable(reason), owner=None)
-        if settled and state in UNSCORED and (session := Archive(self._database).session_named(trial.session or "")):
-            session.tags["unscored"] = state
-            record_run(self._database, session)
+    def settle(self, trial: Trial, state: State, reason: str = "", flags: Sequence[Flag] = ()) -> bool:
+        """False if it was settled already. Its session is marked, and an unscored trial leaves a new one waiting."""
+        settled = self._change(trial, "running", state=state, reason=storable(reason), flags=_json(flags), owner=None)
+        if session := Archive(self._database).session_named(trial.session or ""):
+            self._mark(session, state if settled else self._state_of(trial))
         return settled
 
     def free_abandoned(self) -> None:
@@ -166,14 +180,25 @@ class Queue:
         running = [_trials.study == self._study, _trials.state == "running", _trials.owner != this_process()]
         with self._database.reading() as connection:
             now = connection.execute(select(self._clock())).scalar_one()
-            held = [Trial(**row._mapping) for row in connection.execute(select(tables.trials).where(*running))]
+            held = [_trial_of(row) for row in connection.execute(select(tables.trials).where(*running))]
         for trial in held:
             if now - (trial.seen_at or 0) > LEASE_MS or is_gone(trial.owner, now_ms()):
                 self.settle(trial, "interrupted", "the process that was making this run is gone")
 
+    def _mark(self, session: Session, state: State) -> None:
+        if state in UNSCORED:
+            session.tags["unscored"] = state
+        if session.run:
+            session.run.verdict = state
+        record_run(self._database, session)
+
+    def _state_of(self, trial: Trial) -> State:
+        with self._database.reading() as connection:
+            state: State | None = connection.scalar(select(_trials.state).where(*_row_of(trial)))
+        return state or "interrupted"
+
     def _change(self, trial: Trial, expected: State, **values: Any) -> bool:
-        is_it = [column == getattr(trial, column.name) for column in tables.trials.primary_key]
-        update = tables.trials.update().where(*is_it, _trials.state == expected).values(values)
+        update = tables.trials.update().where(*_row_of(trial), _trials.state == expected).values(values)
         with self._database.explained(), self._database.writing() as connection:
             changed = connection.execute(update).rowcount > 0
             if changed and values.get("state") in UNSCORED:
@@ -182,7 +207,7 @@ class Queue:
 
     def _add_open_trials(self, connection: Connection, slots: Sequence[Slot]) -> None:
         query = select(tables.trials).where(_trials.study == self._study).order_by(_trials.attempt)
-        trials = (Trial(**row._mapping) for row in connection.execute(query))
+        trials = (_trial_of(row) for row in connection.execute(query))
         latest = {trial.slot: trial for trial in trials}
         rows = []
         for slot in slots:
@@ -193,7 +218,8 @@ class Queue:
         self._add_missing(connection, tables.trials, rows)
 
     def _waiting(self, slot: Slot, attempt: int) -> dict[str, Any]:
-        return msgspec.structs.asdict(Trial(study=self._study, attempt=attempt, **slot._asdict()))
+        trial = Trial(study=self._study, attempt=attempt, **slot._asdict())
+        return msgspec.structs.asdict(trial) | {"flags": _json(trial.flags)}
 
     def _add_missing(self, connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
         flavour = sqlite if self._database.path else postgresql
@@ -209,12 +235,15 @@ class Queue:
 
 def _joined_conditions(study: str, begun: Conditions, now: Conditions) -> Conditions:
     """Tasks and agents can be added to a study. Nothing that its runs were made with can change."""
+    settings = {"sandbox": NO_SANDBOX} | begun.settings  # an older study had none, and did not note its upstream
     changes = [
         *(f"the task '{name}' has changed" for name in _differing(begun.tasks, now.tasks)),
-        *(f"the command of '{name}' has changed" for name in _differing(begun.agents, now.agents)),
+        *(f"the command or a script of '{name}' has changed" for name in _differing(begun.agents, now.agents)),
+        *(f"the variant '{name}' has changed" for name in _differing(begun.variants, now.variants)),
         *(
-            f"{name} was {begun.settings[name]} and is now {now.settings[name]}"
-            for name in _differing(begun.settings, now.settings)
+            f"{name} was {value} and is now {now.settings[name]}"
+            for name, value in settings.items()
+            if now.settings.get(name, value) != value
         ),
     ]
     if changes:
@@ -224,14 +253,33 @@ def _joined_conditions(study: str, begun: Conditions, now: Conditions) -> Condit
     return Conditions(
         tasks=begun.tasks | now.tasks,
         agents=begun.agents | now.agents,
+        variants=begun.variants | now.variants,
+        outlines=begun.outlines | now.outlines,
+        command=now.command,
         unchecked=sorted({*begun.unchecked, *now.unchecked}),
-        settings=begun.settings,
+        settings=now.settings | begun.settings,
     )
 
 
 def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    return [name for name, value in before.items() if after.get(name, value) != value]
+    """A digest has parts, joined by dots. One that an older release stored has fewer, and only those are compared."""
+    return [name for name, digest in before.items() if not f"{after.get(name, digest)}.".startswith(f"{digest}.")]
 
 
-def _json(conditions: Conditions) -> str:
-    return msgspec.json.encode(conditions).decode()
+def _row_of(trial: Trial) -> list[ColumnElement[bool]]:
+    return [column == getattr(trial, column.name) for column in tables.trials.primary_key]
+
+
+def _trial_of(row: Row[Any]) -> Trial:
+    return Trial(**{**row._mapping, "flags": msgspec.json.decode(row.flags)})
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def sessions_of(archive: Archive, trials: Sequence[Trial]) -> dict[str, Session]:
+    """The trials' sessions by name. Another session may take a pruned one's name, and only the tag tells which."""
+    studies = {trial.session: trial.study for trial in trials if trial.session}
+    named = archive.sessions_named(list(studies))
+    return {name: session for name, session in named.items() if session.tags.get("study") == studies[name]}

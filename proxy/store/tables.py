@@ -29,6 +29,7 @@ class SessionRow(_Row, table=True):
     parent: str | None
     tags: str  # JSON
     run: str | None  # JSON
+    variant: str | None  # JSON
 
 
 class CallRow(_Row, table=True):
@@ -62,6 +63,8 @@ class CallRow(_Row, table=True):
     cache_write_1h_tokens: int | None = Field(sa_type=BigInteger)
     output_tokens: int | None = Field(sa_type=BigInteger)
     reasoning_tokens: int | None = Field(sa_type=BigInteger)
+    billed_cost: float | None
+    tier: str | None
     request_bytes: int = Field(sa_type=BigInteger)
     response_bytes: int = Field(sa_type=BigInteger)
     ttfb_ms: float | None
@@ -102,6 +105,17 @@ class BodyRow(_Row, table=True):
     data: bytes = Field(sa_type=LargeBinary)
 
 
+class FiguresRow(_Row, table=True):
+    """Something that was worked out from a session. Any row can be deleted with no loss."""
+
+    __tablename__ = "figures"
+
+    session_id: str = Field(primary_key=True, foreign_key="sessions.id", ondelete="CASCADE")
+    kind: str = Field(primary_key=True)
+    stamp: str
+    data: bytes = Field(sa_type=LargeBinary)
+
+
 class WorkaroundRow(_Row, table=True):
     """What was learned from an upstream's refusals. It belongs to no session, so it is neither exported nor pruned."""
 
@@ -132,10 +146,12 @@ class TrialRow(_Row, table=True):
     task: str = Field(primary_key=True)
     agent: str = Field(primary_key=True)
     model: str = Field(primary_key=True)
+    variant: str = Field(primary_key=True)
     repeat: int = Field(primary_key=True)
     attempt: int = Field(primary_key=True)
     state: str
     reason: str
+    flags: str  # JSON
     session: str | None
     owner: str | None
     seen_at: int | None = Field(sa_type=BigInteger)
@@ -146,6 +162,7 @@ class TrialRow(_Row, table=True):
 sessions: Table = metadata.tables["sessions"]
 calls: Table = metadata.tables["calls"]
 bodies: Table = metadata.tables["bodies"]
+figures: Table = metadata.tables["figures"]
 workarounds: Table = metadata.tables["workarounds"]
 studies: Table = metadata.tables["studies"]
 trials: Table = metadata.tables["trials"]

@@ -16,7 +16,7 @@ from proxy import __version__
 from proxy.base.errors import NotFound, ShimtapError, StoreError
 from proxy.base.settings import Settings
 from proxy.store.database import Database
-from proxy.web import api, pages, studies
+from proxy.web import api, downloads, pages, studies, usage, whatif
 from proxy.web.templating import STATIC, content_policy
 
 _HEADERS = {
@@ -27,13 +27,20 @@ _HEADERS = {
 }
 
 
-def create_viewer(database: Database, settings: Settings) -> FastAPI:
+def create_viewer(
+    database: Database, settings: Settings, export: downloads.SessionExport, *, relays: bool = True
+) -> FastAPI:
+    """`relays` says whether the server that holds it also takes agents' calls."""
     # FastAPI's own documentation pages load scripts from another host.
     app = FastAPI(title="shimtap", version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
-    app.state.database, app.state.settings = database, settings
+    app.state.database, app.state.settings, app.state.export = database, settings, export
+    app.state.relays = relays
     app.include_router(api.router)
     app.include_router(pages.router)
     app.include_router(studies.router)
+    app.include_router(usage.router)
+    app.include_router(whatif.router)
+    app.include_router(downloads.router)
     app.mount("/static", StaticFiles(directory=STATIC))
     app.middleware("http")(_add_headers)
     for kind in (ShimtapError, HTTPException, RequestValidationError):
@@ -60,7 +67,7 @@ def _status_and_message(request: Request, error: Exception) -> tuple[int, str]:
     match error:
         case RequestValidationError():
             problem = error.errors()[0]
-            return 400, f"{problem['loc'][-1]}: {problem['msg']}"
+            return 400, f"{problem['loc'][-1]}: {problem['msg'].removeprefix('Value error, ')}"
         case HTTPException():
             return error.status_code, f"{error.detail}: {request.method} {request.url.path}"
         case NotFound():

@@ -27,18 +27,20 @@ _TEXT = "text/plain; charset=utf-8"
 
 
 def json_response(report: Any, status: int = 200) -> Response:
-    """As the command line writes it. pydantic would refuse the lone surrogates that agents do send."""
+    """A report as the command line writes it. pydantic would refuse the lone surrogates that agents do send."""
     plain = msgspec.to_builtins(report, enc_hook=lambda model: model.model_dump())
     return Response(json.dumps(plain), status, media_type="application/json")
 
 
 @router.get("/sessions", response_model=list[Summary])
-def list_sessions(archive: Store, filters: Filters) -> Response:
+def list_sessions(archive: Store, settings: Config, filters: Filters) -> Response:
     """The latest first. A search that ran out of time names the offset to go on from in `x-next-offset`."""
+    selection = filters.selection(settings)
     if not filters.q:
-        return json_response(summaries(archive, filters.selection.sessions(archive, filters.limit, filters.offset)))
-    results = search(archive, filters.selection, filters.q, filters.limit, filters.offset)
-    response = json_response(summaries(archive, [found.session for found in results.found]))
+        chosen = selection.sessions(archive, filters.limit, filters.offset)
+        return json_response(summaries(archive, chosen, settings))
+    results = search(archive, selection, filters.q, filters.limit, filters.offset)
+    response = json_response(summaries(archive, [found.session for found in results.found], settings))
     if results.next_offset:
         response.headers["x-next-offset"] = str(results.next_offset)
     return response

@@ -37,7 +37,7 @@ class Waterfall:
 
 
 def stacked(parts: Mapping[str, float], whole: float) -> list[Segment]:
-    """In hundredths of `whole`."""
+    """The segments of a stacked bar, in hundredths of `whole`."""
     segments = []
     start = 0.0
     for name, value in parts.items():
@@ -52,7 +52,7 @@ def context_chart(calls: list[CallEntry]) -> ContextChart | None:
     if not calls:
         return None
     peak = max(sum(entry.breakdown.values()) for entry in calls)
-    step = _round_step(peak / 4)
+    step = round_step(peak / 4)
     top = step * math.ceil(peak / step)
     pitch = min(WIDTH / len(calls), _WIDEST_COLUMN)
     gap = pitch * 0.18 if pitch > 4 else 0
@@ -76,8 +76,8 @@ def context_chart(calls: list[CallEntry]) -> ContextChart | None:
         areas={name: "".join(paths) for name, paths in areas.items()},
         cached="".join(cached),
         columns=[(entry, round(position * pitch, 2), round(pitch, 2)) for position, entry in enumerate(calls)],
-        ticks=[(y(tokens), _short(tokens)) for tokens in range(0, top + 1, step)],
-        labelled=_round_step(30 / pitch),
+        ticks=[(y(tokens), short(tokens)) for tokens in range(0, top + 1, step)],
+        labelled=round_step(30 / pitch),
     )
 
 
@@ -104,12 +104,14 @@ def _segments(entry: CallEntry, start: float, span: float) -> list[Segment]:
     return [segment for segment in stacked(parts, span) if segment.name != "before"]
 
 
-def _round_step(at_least: float) -> int:
+def round_step(at_least: float) -> int:
     magnitude: int = 10 ** max(math.floor(math.log10(at_least)), 0)
     return next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude >= at_least)
 
 
-def _short(tokens: int) -> str:
+def short(tokens: float) -> str:
+    if tokens >= 1e9:
+        return f"{tokens / 1e9:g}B"
     if tokens >= 1e6:
         return f"{tokens / 1e6:g}M"
-    return f"{tokens / 1e3:g}k" if tokens >= 1000 else str(tokens)
+    return f"{tokens / 1e3:g}k" if tokens >= 1000 else f"{tokens:g}"

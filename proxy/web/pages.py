@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse, Response
 
 from proxy.agents.launching import Endpoint
 from proxy.agents.recipes import ACCESS_TOKEN, connection_lines
+from proxy.base.records import Session
 from proxy.base.settings import Settings
 from proxy.reports.analysis.call.changes import call_changes
 from proxy.reports.analysis.prompts.catalogue import Catalogue
@@ -22,10 +23,12 @@ from proxy.reports.analysis.session.summary import summaries
 from proxy.reports.analysis.timeline import read_step, read_timeline
 from proxy.reports.rendering.compare import cost_notes, group_table, run_csv, run_table
 from proxy.reports.rendering.prompts import sameness
+from proxy.reports.rendering.study.words import FLAGS
 from proxy.store.archive import Archive
 from proxy.store.overview import change_mark
-from proxy.store.selection import known_values
-from proxy.web.inputs import Compared, Config, Filters, Place, Store
+from proxy.store.selection import Selection, known_values
+from proxy.store.studies import Queue
+from proxy.web.inputs import Compared, Config, DbFlag, Filters, Place, Store
 from proxy.web.legs import legs_of
 from proxy.web.prompt_links import prompt_links
 from proxy.web.session_view import page_view
@@ -41,20 +44,29 @@ def page(template: str, status: int = 200, **values: Any) -> Response:
 
 
 @router.get("/")
-def sessions(request: Request, archive: Store, settings: Config, filters: Filters) -> Response:
+def sessions(request: Request, archive: Store, settings: Config, db_flag: DbFlag, filters: Filters) -> Response:
     mark = change_mark(archive)
-    results = _listed(archive, filters)
+    selection = filters.selection(settings)
+    left_out = {} if filters.q or filters.runs else selection.thin_out_studies(archive)
+    results = _listed(archive, selection, filters)
     given = filters.model_dump(exclude_defaults=True, exclude={"offset"})
+
+    def url(**changes: object) -> str:
+        return f"/?{urlencode(given | changes, doseq=True)}"
+
     return page(
         "sessions.html",
-        rows=summaries(archive, [found.session for found in results.found]),
+        rows=summaries(archive, [found.session for found in results.found], settings),
         hits={found.session.id: found.hits for found in results.found},
         damaged=results.damaged,
         filters=filters,
         filtered=bool(given or filters.offset),
         choices=known_values(archive),
-        latest_url=f"/?{urlencode(given)}" if filters.offset else None,
-        older_url=f"/?{urlencode(given | {'offset': results.next_offset})}" if results.next_offset else None,
+        latest_url=url() if filters.offset else None,
+        older_url=url(offset=results.next_offset) if results.next_offset else None,
+        url=url,
+        left_out=left_out,
+        db_flag=db_flag,
         recipes=_recipes(request, settings),
         needs_token=settings.access_token is not None,
         pulse=None if filters.q else mark,
@@ -62,14 +74,16 @@ def sessions(request: Request, archive: Store, settings: Config, filters: Filter
 
 
 def _recipes(request: Request, settings: Settings) -> list[tuple[str, str]]:
+    if not request.app.state.relays:
+        return []
     key = ACCESS_TOKEN if settings.access_token else None
     return connection_lines(Endpoint(base_url=str(request.base_url).rstrip("/"), key=key, model=settings.model))
 
 
-def _listed(archive: Archive, filters: Filters) -> Results:
+def _listed(archive: Archive, selection: Selection, filters: Filters) -> Results:
     if filters.q:
-        return search(archive, filters.selection, filters.q, filters.limit, filters.offset)
-    chosen = filters.selection.sessions(archive, filters.limit + 1, filters.offset)
+        return search(archive, selection, filters.q, filters.limit, filters.offset)
+    chosen = selection.sessions(archive, filters.limit + 1, filters.offset)
     results = Results([Found(session, []) for session in chosen[: filters.limit]])
     if len(chosen) > filters.limit:
         results.next_offset = filters.offset + filters.limit
@@ -90,6 +104,7 @@ def session(archive: Store, settings: Config, reference: str, place: Place) -> R
         view=view,
         prompt_links=prompt_links(archive, timeline, settings),
         relatives=_ids_by_name(archive, report.summary.parent, report.summary.continues),
+        flags=_flags(archive, found),
         sought=terms(place.q),
         pulse=mark,
         pulse_session=found.id,
@@ -97,8 +112,15 @@ def session(archive: Store, settings: Config, reference: str, place: Place) -> R
     )
 
 
+def _flags(archive: Archive, session: Session) -> list[str]:
+    """What a study held against this run."""
+    study = session.tags.get("study")
+    trials = Queue(archive.database, study).trials() if study and session.run else []
+    return [FLAGS.get(flag, flag) for trial in trials if trial.session == session.name for flag in trial.flags]
+
+
 def _ids_by_name(archive: Archive, *names: str | None) -> dict[str, str]:
-    """Only for sessions that are in the store: a replay's recording may have been a file."""
+    """The ids of those sessions that are in the store. A replay's recording may have been a file."""
     return {name: found.id for name in names if name and (found := archive.session_named(name))}
 
 
@@ -123,10 +145,10 @@ def call(archive: Store, settings: Config, call_id: str) -> Response:
 
 
 @router.get("/prompts")
-def prompts(archive: Store, settings: Config) -> Response:
+def prompts(archive: Store, settings: Config, db_flag: DbFlag) -> Response:
     catalogue = Catalogue(archive, settings)
     agents = [(agent, list(versions)) for agent, versions in groupby(catalogue.versions, lambda v: v.agent)]
-    return page("prompts.html", agents=agents, damaged=catalogue.damaged)
+    return page("prompts.html", agents=agents, damaged=catalogue.damaged, db_flag=db_flag)
 
 
 @router.get("/prompts/diff")
@@ -144,10 +166,12 @@ def prompt(archive: Store, settings: Config, reference: str, variant: int | None
 
 
 @router.get("/compare")
-def comparison(request: Request, archive: Store, settings: Config, asked: Compared) -> Response:
+def comparison(request: Request, archive: Store, settings: Config, db_flag: DbFlag, asked: Compared) -> Response:
     found = asked.comparison(archive, settings)
     chosen = {run.id: (run.session, run.agent) for run in found.runs}
-    latest = {each.id: (each.name, each.agent) for each in archive.sessions(limit=_SESSIONS_TO_PICK_FROM)}
+    selection = Selection()
+    selection.thin_out_studies(archive)
+    latest = {each.id: (each.name, each.agent) for each in selection.sessions(archive, _SESSIONS_TO_PICK_FROM)}
     return page(
         "compare.html",
         comparison=found,
@@ -158,6 +182,7 @@ def comparison(request: Request, archive: Store, settings: Config, asked: Compar
         chosen=chosen,
         asked=asked,
         query=request.url.query,
+        db_flag=db_flag,
     )
 
 

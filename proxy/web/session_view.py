@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import urlencode
 
 from proxy.base.errors import DamagedBody
 from proxy.base.settings import Settings
@@ -12,6 +13,7 @@ from proxy.reports.analysis.session.report import CallEntry, SessionReport, sess
 from proxy.reports.analysis.timeline import Step, Timeline
 from proxy.reports.analysis.timeline.contents import Preamble
 from proxy.store.archive import Archive
+from shims import fields
 from shims.jsonio import dumps
 
 CALLS_PER_PAGE = 50
@@ -50,7 +52,11 @@ class SessionView:
         return {entry.number for _, entry in self.shown}
 
     def link(self, number: int) -> str:
-        return f"#call-{number}" if number in self.numbers else f"?call={number}#call-{number}"
+        return f"#call-{number}" if number in self.numbers else f"{self.page_link(number)}#call-{number}"
+
+    def page_link(self, number: int) -> str:
+        """The link to the page that holds a call, at the same prices."""
+        return f"?{urlencode(fields.present(call=number, price_as=self.report.priced_as))}"
 
 
 def whole_view(archive: Archive, timeline: Timeline, settings: Settings) -> SessionView:

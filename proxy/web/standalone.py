@@ -14,7 +14,7 @@ from proxy.web.session_view import whole_view
 def render(archive: Archive, session: Session, settings: Settings) -> str:
     """Masks nothing: the caller hands it a store that holds only what may be shared."""
     view = whole_view(archive, read_timeline(archive, session), settings)
-    no_links: dict[str, object] = {"prompt_links": {}, "relatives": {}, "sought": []}
+    no_links: dict[str, object] = {"prompt_links": {}, "relatives": {}, "flags": [], "sought": []}
     return templating.render("session.html", view=view, embedded=embedded_assets(), **no_links)
 
 

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from proxy import __version__
 from proxy.base import wording
+from proxy.base.asked_again import was_asked_again
 from proxy.base.terminal import one_line, printable
 from proxy.reports.analysis.session.actions import argument_texts
 from proxy.reports.analysis.session.added_text import Attachment
@@ -50,7 +51,12 @@ def _preview(text: str) -> str | None:
 
 def _with_code(message: str) -> Markup:
     """One of our own messages, in which commands stand between backticks."""
-    return Markup(re.sub("`(shimtap [a-z]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))
+
+
+def _command(text: str) -> Markup:
+    """A browser would break a line after any hyphen, even within `--`."""
+    return Markup(re.sub(r"\S+", r'<span class="word">\g<0></span>', str(escape(text))))
 
 
 def _ends(text: str, limit: int) -> str:
@@ -87,6 +93,7 @@ _environment.globals.update(
     phrases=phrases,
     evidence_parts=evidence_parts,
     token_total=token_total,
+    was_asked_again=was_asked_again,
     LABELS=LABELS,
     VERSION=__version__,
     STATIC_DIGEST=_STATIC_DIGEST,
@@ -99,6 +106,7 @@ _environment.filters.update(
     purpose=wording.purpose_name,
     one_line=one_line,
     shell_line=shlex.join,
+    command=_command,
     ends=_ends,
     preview=_preview,
     markdown=markdown.rendered,

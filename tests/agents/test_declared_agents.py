@@ -12,7 +12,7 @@ from tests.harness import Proxy, Say, Upstream, run_command
 from tests.harness.environment import ROOT
 from tests.study.lab import DONE, write_task
 
-READY_TABLES = "".join(re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/agents.md").read_text()))
+READY_TABLES = "".join(re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/reference/agents.md").read_text()))
 TOY = """
 import json, os, subprocess, sys, time, urllib.request
 if "--version" in sys.argv:

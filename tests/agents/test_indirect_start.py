@@ -27,6 +27,14 @@ def test_from_make(agent, tmp_path):
     assert "[shimtap offline]" in done.stdout
 
 
+@pytest.mark.parametrize("command", [["./ask"], ["timeout", "100", "bash", "ask"]], ids=["itself", "through bash"])
+def test_from_a_shell_script_with_no_flag(command, tmp_path):
+    user = User(tmp_path, "codex")
+    (user.folder / "ask").write_text(f"#!/bin/sh\n{shlex.join(agent_argv('codex', 'Hi.'))}\n")
+    (user.folder / "ask").chmod(0o755)
+    assert "[shimtap offline]" in user.ok("run", "--upstream", "offline", "--", *command).stdout
+
+
 @pytest.mark.parametrize("through_a_script", [False, True])
 def test_through_npx(through_a_script, tmp_path):
     user = User(tmp_path, "codex")

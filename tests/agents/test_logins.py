@@ -154,5 +154,7 @@ def test_on_a_tap_codex_leaves_compaction_to_the_server_and_that_replays(tmp_pat
         done = user.run_agent("Go.", "--upstream", upstream.url, "--upstream-dialect", "responses", "--session", "s")
     assert done.returncode == 0, done.stderr
     assert "provider: openai" in done.stderr
-    assert [call["purpose"] for call in user.json("show", "s")["calls"]] == ["main", "compaction", "main"]
+    calls = user.json("show", "s")["calls"]
+    assert [call["purpose"] for call in calls] == ["main", "compaction", "main"]
+    assert [each["by"] for each in calls[2]["said"] if each["by"] in ("user", "summary")] == ["summary"]
     assert user.run_agent("Go.", "--replay", "s", "--strict").returncode == 0

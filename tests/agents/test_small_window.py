@@ -43,4 +43,4 @@ def test_it_reads_twice_the_window(agent, window, server, tokens_a_log, tmp_path
     else:
         assert report["summary"]["trims"] == 0 < len(compactions)
         said = [each for call in report["calls"] if call["purpose"] == "main" for each in call["said"]]
-        assert {each["text"].strip('"') for each in said if each["by"] == "user"} == {task.prompt}
+        assert [each["text"].strip('"') for each in said if each["by"] == "user"] == [task.prompt]

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.base.pricing import session_cost
+from proxy.base.pricing import call_cost, total_cost
 from proxy.base.records import Call
 from proxy.base.settings import Settings
 from shims.tokens import text_tokens
@@ -38,7 +38,8 @@ def call(model, **facts):
     ids=["listed", "gateway", "own", "impossible", "exact name", "unknown", "no usage", "failed", "no model asked"],
 )
 def test_cost(calls, cost):
-    assert session_cost(calls, Settings(prices=PRICES)) == (None if cost is None else pytest.approx(cost))
+    costs = [call_cost(each, Settings(prices=PRICES)) for each in calls]
+    assert total_cost(costs) == (None if cost is None else pytest.approx(cost))
 
 
 @pytest.mark.parametrize(

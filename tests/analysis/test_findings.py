@@ -26,16 +26,20 @@ def rewrite_result(agent):
 
 
 @pytest.mark.parametrize(
-    ("change", "what"),
+    ("change", "what", "cure"),
     [
-        (set_clock, 'in the system prompt, "You are a toy." became "You are a toy. It is 10:01."'),
-        (lambda agent: agent.tools.append(tool("lint")), "the tool list gained lint"),
-        (lambda agent: agent.tools.reverse(), "the tools came in another order"),
-        (lambda agent: setattr(agent, "model", "other"), "the model changed from toy-model to other"),
-        (rewrite_result, 'in message 3 (tool result), "the quick brown'),
+        (set_clock, 'in the system prompt, "You are a toy." became "You are a toy. It is 10:01."', "`replace`"),
+        (lambda agent: agent.tools.append(tool("lint")), "the tool list gained lint", "`drop_tools`"),
+        (lambda agent: agent.tools.reverse(), "the tools came in another order", "`drop_tools`"),
+        (
+            lambda agent: setattr(agent, "model", "other"),
+            "the model changed from toy-model to other",
+            "a cache of its own",
+        ),
+        (rewrite_result, 'in message 3 (tool result), "the quick brown', "rewrote its own history"),
     ],
 )
-def test_the_first_break_of_the_prefix_is_named(agent, change, what):
+def test_the_first_break_of_the_prefix_is_named(agent, change, what, cure):
     agent.tools.append(tool("shell"))
     read(agent, "a", WORDS * 100)
     read(agent, "b")
@@ -44,6 +48,7 @@ def test_the_first_break_of_the_prefix_is_named(agent, change, what):
     agent.answer()
     [finding] = found(agent, "cache_break")
     assert what in finding["text"]
+    assert cure in finding["cure"]
     assert finding["calls"] == [3]
     second = agent.lab.report(agent.session)["calls"][1]["input_tokens"]
     assert 0.8 * second < finding["tokens"] <= second
@@ -64,6 +69,7 @@ def test_a_miss_on_an_unchanged_prefix(agent, cached, expected):
     read(agent, "a", usage=Usage(2000, 5, cached=1800))
     agent.answer(usage=Usage(2100, 5, cached=cached))
     assert [finding["tokens"] for finding in found(agent, "cache_break")] == [1800] * expected
+    assert ["cache expires" in finding["cure"] for finding in found(agent, "cache_break")] == [True] * expected
 
 
 def test_a_loop_is_seen_through_timings_and_key_order(agent):
@@ -127,6 +133,26 @@ def test_retries(agent, retried):
     agent.send(Fail(429))
     (agent if retried else agent.user("Never mind.")).answer()
     assert [(f["calls"], "429" in f["text"]) for f in found(agent, "retries")] == [([1], True)] * retried
+
+
+@pytest.mark.parametrize(
+    ("failure", "cure"),
+    [
+        (Fail(400), "has the error"),
+        (Fail(429), "`fallbacks`"),
+        (Fail(503), "`fallbacks`"),
+        (Fail(400, "prompt is too long: 9000 tokens > 8000 maximum"), "A larger window"),
+    ],
+)
+def test_the_cure_of_a_retry_depends_on_the_failure(agent, failure, cure):
+    agent.lab.upstream.script, scripted = (lambda seen: failure), agent.lab.upstream.script
+    body = {"model": agent.session, "messages": [{"role": "user", "content": "Hello."}]}
+    for _ in range(2):
+        agent.lab.http.post(f"{agent.lab.proxy.url}/s/{agent.session}/v1/chat/completions", json=body)
+    agent.lab.upstream.script = scripted
+    [finding] = found(agent, "retries")
+    assert cure in finding["cure"]
+    assert ("fallbacks" in finding["cure"]) == (failure.status != 400)
 
 
 @pytest.mark.parametrize("cut", [True, False])

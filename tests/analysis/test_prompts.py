@@ -1,6 +1,6 @@
 import pytest
 
-from tests.analysis.toy_agent import tool
+from tests.analysis.toy_agent import laboratory, tool
 
 SKILLS = [f"  <skill>\n    <name>{name}</name>\n  </skill>\n" for name in ("pdf", "charts")]
 AGENT_TYPES = ["- plan: Plans.\n  And more.", "- explore: Looks."]
@@ -104,6 +104,27 @@ def test_mistakes_get_one_line(lab, arguments, code, words):
     done = lab.proxy.cli("prompts", *arguments)
     assert (done.returncode, done.stderr.count("\n")) == (code, 1)
     assert words in done.stderr
+
+
+def test_the_latest_prompt_is_written_in_place(lab, tmp_path):
+    for release, rule in (("1.0", "Be brief."), ("2.0", "Be thorough.")):
+        lab.agent(f"moth-{release}", system=rule, user_agent=f"moth/{release}").user("Hi").answer()
+        assert lab.proxy.cli("prompts", "export", tmp_path, "--latest", "--agent", "moth").returncode == 0
+        assert list(tmp_path.rglob("*.md")) == [tmp_path / "moth/main.md"]
+        assert rule in (tmp_path / "moth/main.md").read_text()
+
+
+def test_neither_an_edited_prompt_nor_one_that_is_asked_again_is_the_agents_latest(lab, tmp_path):
+    for release in ("1.0", "2.0"):
+        lab.agent(f"wasp-{release}", system=f"Rules of {release}", user_agent=f"wasp/{release}").user("Hi").answer()
+    assert lab.proxy.cli("whatif", "wasp-1.0", "--upstream", "offline", "--yes").returncode == 0
+    (tmp_path / "more.toml").write_text('append_system = "And mine."')
+    with laboratory("--variant", tmp_path / "more.toml", db=lab.proxy.db) as varied:
+        varied.agent("wasp-edited", system="Rules of 2.0", user_agent="wasp/2.0").user("Hi").answer()
+    assert lab.proxy.cli("prompts", "show", "wasp", "--raw").stdout == "Rules of 2.0"
+    assert lab.proxy.cli("prompts", "show", "wasp-edited", "--raw").stdout.endswith("And mine.")
+    assert lab.proxy.cli("prompts", "export", tmp_path, "--latest", "--agent", "wasp").returncode == 0
+    assert "\nRules of 2.0\n```" in (tmp_path / "wasp/main.md").read_text()
 
 
 def test_a_global_gemini_md_in_the_system_prompt_is_shown_apart(lab):

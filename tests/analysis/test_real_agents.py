@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
+from tests.agents.log_task import LogTask
 from tests.commands import User
-from tests.harness import AGENTS, EditTask, Proxy, Say, Upstream, agent_argv, run_agent, side_reply
+from tests.harness import AGENTS, EditTask, Proxy, Say, Upstream, Usage, agent_argv, run_agent, side_reply
 from tests.harness.tasks import shell
 
 
@@ -76,16 +77,58 @@ def test_a_failed_command_is_marked_and_one_that_only_speaks_of_failure_is_not(a
     assert [tool["is_error"] for call in user.json("show")["calls"] for tool in call["tools"]] == [True, False]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
+def test_a_second_yes_is_shown_after_the_agent_has_compacted_by_itself(agent, tmp_path):
+    resume = ["resume", "--last"] if agent == "codex" else ["--continue"]
+    sizes = iter([100, 990_000])  # the reply to the first "yes" fills the window
+
+    def model(seen):
+        if LogTask.is_asked_to_summarize(seen):
+            return Say("<summary>The user wants the branch tidied, and has agreed to a rebase.</summary>")
+        return side_reply(seen) or Say("Shall I force-push?", usage=Usage(next(sizes, 100), 5))
+
+    user, typed = User(tmp_path, agent), ["Tidy", "yes", "yes"]
+    with Upstream("chat", model) as upstream:
+        options = ["--upstream", upstream.url, "--session", "chat", "--context-window", 200_000]
+        for number, prompt in enumerate(typed):
+            user.ok("run", *options, "--", *agent_argv(agent, prompt, args=resume if number else []))
+    calls = user.json("show", "chat")["calls"]
+    assert [call["purpose"] for call in calls].count("compaction") == 1
+    said = [each for call in calls if call["purpose"] == "main" for each in call["said"]]
+    assert [each["text"] for each in said if each["by"] == "user"] == typed
+
+
+@pytest.mark.slow
+def test_a_second_yes_is_shown_after_gemini_cli_has_compacted(tmp_path):
+    sizes = iter([100, 990_000])
+    question = f"Shall I force-push {', '.join(map(str, range(300)))}?"  # it keeps a summary only if that is shorter
+
+    def model(seen):
+        if "<state_snapshot>" in seen.system:
+            return Say("<state_snapshot>The user wants the branch tidied.</state_snapshot>")
+        return side_reply(seen) or Say(question, usage=Usage(next(sizes, 100), 5))
+
+    user, typed = User(tmp_path, "gemini", {"model": {"compressionThreshold": 0.0005}}), ["Tidy", "yes", "yes"]
+    with Upstream("chat", model) as upstream:
+        for number, prompt in enumerate(typed):
+            command = agent_argv("gemini", prompt, "m", ["--resume", "latest"] if number else [])
+            user.ok("run", "--upstream", upstream.url, "--session", "chat", "--", *command)
+    said = [each for call in user.json("show", "chat")["calls"] if call["purpose"] == "main" for each in call["said"]]
+    assert [each["text"] for each in said if each["by"] == "user"] == typed
+    assert [each["by"] for each in said[-2:]] == ["summary", "user"]
+
+
 def test_claude_codes_commands_compaction_and_resumption(tmp_path):
     user = User(tmp_path, "claude")
-    prompts = {"chat": ["Hi", "/context", "What is next?", "/compact", "And now?"], "resumed": ["Go on."]}
+    prompts = {"chat": ["Hi", "/context", "yes", "/compact", "yes"], "resumed": ["Go on."]}
     with Upstream("chat", lambda seen: Say("<summary>We said hello.</summary>")) as upstream:
         for session, typed in prompts.items():
             for prompt in typed:
                 command = agent_argv("claude", prompt, args=[] if prompt == "Hi" else ["--continue"])
                 user.ok("run", "--upstream", upstream.url, "--session", session, "--", *command)
     lines = user.ok("show", "chat").stdout.splitlines()
-    assert [line for line in lines if line.startswith("user:")] == ["user: Hi", "user: What is next?", "user: And now?"]
+    assert [line for line in lines if line.startswith("user:")] == ["user: Hi", "user: yes", "user: yes"]
     assert [line.split()[1] for line in lines if line.startswith(("command:", "summary:"))] == [
         "/context",
         "This",

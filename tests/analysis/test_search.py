@@ -10,7 +10,7 @@ def sessions(lab):
     agent.use(
         "read_file", {"path": COMMAND, "options": {"note": 'naïve "x"'}}, "total of the\nledger", "It **did fail**."
     )
-    agent.answer()
+    agent.answer("Fixed **twice**: see (`cart.py`), its `Item`s and src/**/*.py.\n\n## Next\n\n1. **Test**\n2. Ship")
     lab.agent("other", system=system).user("The total is in order.").answer()
 
 
@@ -30,6 +30,12 @@ def sessions(lab):
         ("other total", {"other"}),
         ('"the ledger"', {"orders"}),
         ('"It did fail"', {"orders"}),
+        ('"Fixed twice: see (cart.py), its Items and src/**/*.py."', {"orders"}),
+        ("twice:", {"orders"}),
+        ('"Next Test Ship"', {"orders"}),
+        ('"Test 2. Ship"', {"orders"}),
+        ('"**twice**: see"', {"orders"}),
+        ("I*tem", set()),
         ("zebra keep", {"orders", "other"}),
         ("zebra invoice", {"orders"}),
         ("zebra walrus", set()),

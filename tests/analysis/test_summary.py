@@ -30,7 +30,7 @@ def listed(lab, session):
 
 
 def test_the_manual_defines_every_field():
-    table = (ROOT / "docs/analysis.md").read_text().partition("## The summary")[2].partition("\n## ")[0]
+    table = (ROOT / "docs/reference/analysis.md").read_text().partition("## The summary")[2].partition("\n## ")[0]
     first_cells = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     assert sorted(re.findall(r"`(\w+)`", " ".join(first_cells))) == sorted(Summary.model_fields)
 

@@ -106,7 +106,7 @@ def test_the_key_goes_in_the_header_that_the_provider_reads(settings, key, expec
 
 
 def test_the_configs_in_the_manual_are_valid_and_reach_each_provider_in_its_own_dialect(monkeypatch):
-    page = (ROOT / "docs/providers.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/providers.md").read_text(encoding="utf-8")
     ready, with_fallbacks, routes = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
     upstreams = ready["upstreams"] | with_fallbacks["upstreams"] | {"local": {"url": "http://localhost:11434"}}
     for table in ready["upstreams"].values():

@@ -352,5 +352,5 @@ def test_mistrals_audio_is_a_string(audio):
 
 
 def test_every_feature_that_can_be_refused_is_documented():
-    page = (ROOT / "docs/providers.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/providers.md").read_text(encoding="utf-8")
     assert [feature for feature in Feature if f"`{feature}`" not in page] == []

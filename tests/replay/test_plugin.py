@@ -104,7 +104,17 @@ def test_recordings_are_made_when_asked_and_replayed_otherwise(project):
         files = {file: file.read_bytes() for file in project.folder.glob("recordings/test_it/*.jsonl")}
         assert (len(files), len(upstream.model_calls)) == (2, 4)
 
-        output = project.pytest("-rP", "--shimtap-record=changed", expect="2 passed", RULES="Be kind.", **live)
+        output = project.pytest(
+            "-rP", "--shimtap-record=changed", expect="2 passed, 2 warnings", RULES="Be kind.", **live
+        )
+        assert "ShimtapWarning" in output and 'fail_on="prompt"' in output
+        assert "(diffs=True in the marker shows all of it)" in output
+        whole = project.pytest(
+            "--shimtap-record=changed", expect="2 passed, 2 warnings", RULES="Be kind.", SHIMTAP_DIFFS="1", **live
+        )
+        assert "Be kind." in whole and "shows all of it" not in whole
+        assert "because of strict=True" in project.pytest(expect="2 failed", RULES="Be kind.", SHIMTAP_STRICT="1")
+        project.pytest("-W", "error::shimtap.ShimtapWarning", expect="2 failed", RULES="Be kind.")
         assert "sources: ['replay', 'replay'] drift: ['prompt']" in output
         output = project.pytest(expect="2 failed", SECOND="What else?", SHIMTAP_ON_MISS="live", **live)
         assert "recorded user: 'And now?', but now user: 'What else?'" in output
@@ -158,6 +168,12 @@ def test_what_fails_a_test_is_explained(project):
     assert "new.jsonl was not written" in output and not (project.folder / "new.jsonl").exists()
 
 
+def test_a_budget_on_a_script_gets_a_warning(project):
+    project.write("test_it.py", HELPERS + "def test_it(shimtap):\n    ask('hi')\n    assert shimtap.total_tokens < 1\n")
+    project.write("recordings/test_it/test_it.toml", '[[turn]]\ntext = "only"\n')
+    assert "counts 0 for 1 of 1 answered calls" in project.pytest(expect="1 passed, 1 warning")
+
+
 HOOKED = """
 import json
 
@@ -177,3 +193,20 @@ def test_a_script_tests_a_hook_of_claude_code(project, tmp_path, site):
     script = '[[turn]]\nshell = "rm {{cwd}}/precious"\n[[turn]]\nexpect = "no deleting"\ntext = "I was stopped."\n'
     project.write("recordings/test_it/test_hook.toml", script)
     project.pytest(expect="1 passed")
+
+
+@pytest.mark.slow
+def test_the_marker_takes_a_variant_beside_the_test(project):
+    project.write(
+        "tests/lean.toml", 'append_system = "No notes."\nenv = { SAVER = "on" }\nargs = ["more"]\ndrop_tools = "x"'
+    )
+    project.write("tests/reply.toml", '[[turn]]\ntext = "Fine."')
+    project.write(
+        "tests/test_lean.py",
+        HELPERS + "@pytest.mark.shimtap('reply.toml', variant='lean.toml')\n"
+        "def test_lean(shimtap):\n"
+        "    assert ask('Hi') == 'Fine.'\n"
+        "    assert shimtap.calls[0].request['messages'][0]['content'] == 'Be brief.\\n\\nNo notes.'\n"
+        "    assert shimtap.run(['sh', '-c', 'echo $SAVER $0']).stdout == 'on more\\n'\n",
+    )
+    assert "drop_tools 'x' matched nothing" in project.pytest(expect="1 passed, 1 warning")

@@ -8,8 +8,9 @@ import shutil
 import pytest
 
 from tests.commands import User
-from tests.harness import AGENTS, NATIVE, EditTask, SubagentTask, Upstream, need
+from tests.harness import AGENTS, NATIVE, EditTask, Say, SubagentTask, Upstream, need
 from tests.harness.environment import ROOT
+from tests.harness.tasks import Task, call, shell
 
 MODELS = {"gemini": "gemini-3.8-flash"}
 
@@ -164,3 +165,54 @@ def test_offline_needs_no_key_and_no_model_argument(agent, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "[shimtap offline]" in done.stdout
     assert "    at " not in done.stderr  # the stack trace of a side call whose answer was refused
+
+
+class SavedOutputTask(Task):
+    """The agent saves a large result to a file with a new name each time, and the model reads that file."""
+
+    prompt, final = "Count, and keep the last number.", "It is kept."
+
+    def step(self, seen):
+        match seen.results:
+            case []:  # OpenCode loses the end of the output if the command ends at once
+                return Say(calls=[shell(seen, "seq 1 12000; sleep 1")])
+            case [cut]:
+                saved = re.search(r"(?:to|output): (/[^\s\]]+)", cut)[1]
+                return Say(calls=[shell(seen, f"grep -x 12000 {saved} > last.txt")])
+        return Say(self.final)
+
+
+@pytest.mark.parametrize("agent", ["claude", "opencode", "qwen", "pi", "copilot"])
+def test_the_file_of_a_large_result_has_its_present_name_in_a_replay(agent, tmp_path):
+    file, _ = record(tmp_path, agent, SavedOutputTask)
+    user, task = elsewhere(tmp_path, agent, SavedOutputTask)
+    done = user.run_agent(task.prompt, "--replay", file, "--fail-on", "results")
+    assert done.returncode == 0, done.stderr
+    assert (user.folder / "last.txt").read_text() == "12000\n"
+
+
+class BackgroundTask(Task):
+    prompt, final = "Work in the background.", "It has ended."
+
+    def step(self, seen):
+        if "x-claude-code-agent-id" in seen.headers:
+            return Say("I have helped.")
+        match seen.results:
+            case []:
+                return Say(calls=[call(seen, "Agent", description="Help", prompt="Help me.")])
+            case [_]:
+                return Say(calls=[shell(seen, "sleep 3")])
+            case [_, _]:
+                return Say(calls=[call(seen, "Bash", command="sleep 1; echo hello", run_in_background=True)])
+            case [_, _, started]:
+                output = re.search(r"/\S+\.output", started)[0]
+                return Say(calls=[shell(seen, f"sleep 3; head -n 1 {output} > said.txt")])
+        return Say(self.final)
+
+
+def test_claude_codes_tasks_in_the_background_have_their_present_ids_in_a_replay(tmp_path):
+    file, _ = record(tmp_path, "claude", BackgroundTask, dialect="messages")
+    user, task = elsewhere(tmp_path, "claude", BackgroundTask)
+    done = user.run_agent(task.prompt, "--replay", file, "--fail-on", "results,context")
+    assert done.returncode == 0, done.stderr
+    assert (user.folder / "said.txt").read_text() == "hello\n"

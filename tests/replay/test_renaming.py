@@ -32,6 +32,8 @@ def served(renaming, arguments, folders=None):
         ("codex", '{"agent_id":"X"}', OLD, NEW, {"targets": ["X"]}),
         ("codex", "Process running with session ID X", "4711", "815", {"input": "write_stdin({session_id: X})"}),
         ("claude", "done\nagentId: X (to resume)", "a3f09c1d22", "a77b0e4410", {"path": "/tmp/agent-X.output"}),
+        ("claude", "It goes to /t/tasks/X.output", "bqwertzui", "b9t90r16f", {"path": "/t/tasks/X.output"}),
+        ("claude", "Saved to: /t/tool-results/X.txt", "bd37t01s4", "bqwertzui", {"path": "/t/tool-results/X.txt"}),
         ("claude", "X Add the parser\n", "abc1234", "9f8e7d6", {"command": "git show X"}),
         ("claude", "Memory is in `X/.claude/memory`", "/home/ann", "/root", {"command": "cat X/.gitconfig"}),
         ("gemini", "Background PIDs: X", "4242", "77", {"command": "kill -9 X"}),

@@ -11,7 +11,7 @@ import pytest
 from proxy.base.errors import ShimtapError
 from proxy.base.records import CLIENT_REQUEST, Attempt, Run
 from proxy.base.settings import Settings
-from proxy.export.exporter import Exporter
+from proxy.export.batch import Batch
 from proxy.export.formats import FORMATS
 from proxy.store.archive import Archive
 from proxy.store.database import Database
@@ -87,7 +87,7 @@ def test_masking_only_what_is_new_gives_what_masking_all_of_it_does():
         ]
         body = json.dumps({"messages": messages, "tools": [{"name": KEY}]}, ensure_ascii=False).encode()
         masked = masking.record(RopeRecord.of(new_record({CLIENT_REQUEST: body})))
-        assert bytes(masked.bodies[CLIENT_REQUEST]) == Masking().data(body)
+        assert bytes(masked.bodies[CLIENT_REQUEST]) == masking.data(body)
 
 
 def answered(question, answer="Yes."):
@@ -101,7 +101,7 @@ def export(tmp_path):
     def run(records, form="jsonl", session=None):
         session, draft = session or new_entry("s").session, io.BytesIO()
         import_session(archive, session, records)
-        done = Exporter(archive, session, Settings()).masked(FORMATS[form], draft)
+        done = Batch(archive, [session], FORMATS[form], Settings(), masks=True).to_file(draft)
         return draft.getvalue().decode(), done.masked
 
     with closing(Database(str(tmp_path / "db"), create=True)) as database:

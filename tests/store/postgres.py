@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+from sqlalchemy import MetaData, create_engine
 
+from proxy.store import migrations
 from tests.harness import need
 
 NOBODY = 65534
@@ -19,6 +21,20 @@ NOBODY = 65534
 def programs():
     on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
     return next(iter(on_path + sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)), None)
+
+
+def copy_to_postgres(file, url):
+    """An earlier release's store, at the revision that it has."""
+    source, target = create_engine(f"sqlite:///{file}"), create_engine(url.replace("://", "+psycopg://", 1))
+    with source.connect() as reading, target.begin() as writing:
+        revision = reading.exec_driver_sql("SELECT * FROM shimtap_version").scalar_one()
+        migrations.upgrade(writing, "shimtap_version", revision)
+        (schema := MetaData()).reflect(writing, only=lambda name, _: name != "shimtap_version")
+        for table in schema.sorted_tables:
+            if rows := [row._asdict() for row in reading.execute(table.select())]:
+                writing.execute(table.insert(), rows)
+    source.dispose()
+    target.dispose()
 
 
 class Postgres:

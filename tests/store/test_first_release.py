@@ -12,33 +12,21 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sqlalchemy import MetaData, create_engine
 
 from proxy.base.errors import RecordingError, StoreError
 from proxy.base.records import Caution
-from proxy.store import migrations
 from proxy.store.database import Database
 from proxy.store.recording.file import read_recording, recording_lines
 from proxy.store.rope import RopeRecord
 from tests.commands import User
 from tests.harness.environment import ROOT
+from tests.store.postgres import copy_to_postgres
 from tests.store.traffic import stored
 
 FILES = Path(__file__).parent / "first_release"
 RECORDING = FILES / "translated.jsonl"
 SUMMARIES = json.loads((FILES / "sessions.json").read_text())
 AGENT = [sys.executable, ROOT / "examples/agent.py"]
-
-
-def copy_to_postgres(file, url):
-    source, target = create_engine(f"sqlite:///{file}"), create_engine(url.replace("://", "+psycopg://", 1))
-    with source.connect() as reading, target.begin() as writing:
-        migrations.upgrade(writing, "shimtap_version", "0001")
-        (schema := MetaData()).reflect(writing)
-        for table in (schema.tables[name] for name in ("sessions", "calls", "bodies")):
-            writing.execute(table.insert(), [row._asdict() for row in reading.execute(table.select())])
-    source.dispose()
-    target.dispose()
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 That release made the files in second_release/ from the project there and scripted upstreams. Never make them again.
 The store has four sessions, each named for what happened in it: `learnt` (top_p was refused by name), `unproven` (a
 refusal that named nothing), `fallback` and `trimmed`. It also has the study `half`, killed in the third of four runs.
-Beside it are its `sessions --json`, the study's report, the export of `trimmed`, and `fallback` as a script.
+Beside it are its `sessions --json`, the study's report, the export of `trimmed`, `fallback` as a script, and
+the headings of its CSV files.
 """
 
 import json
@@ -16,14 +17,19 @@ from pathlib import Path
 
 import pytest
 
+from proxy.store.archive import Archive
+from proxy.store.database import Database
 from proxy.store.recording.file import read_recording
+from proxy.store.selection import Selection
 from tests.commands import User
 from tests.harness import Say, Upstream
+from tests.store.postgres import copy_to_postgres
 from tests.store.traffic import stored
 
 FILES = Path(__file__).parent / "second_release"
 SUMMARIES = json.loads((FILES / "sessions.json").read_text())
 REPORT = json.loads((FILES / "study.json").read_text())
+COLUMNS = json.loads((FILES / "columns.json").read_text())
 AGENT = ["--", "python3", "agent.py", "Read the book."]
 LEARNT_AT = 1798227885836
 
@@ -121,6 +127,34 @@ def test_the_study_is_reported_as_before(user):
             assert_reported_as_before(now, before)
 
 
+@pytest.mark.parametrize("name", COLUMNS)
+def test_a_csv_column_keeps_its_place(user, name):
+    heading = user.ok(*name.split(), "--format", "csv").stdout.splitlines()[0]
+    assert heading.startswith(COLUMNS[name])
+
+
+def test_on_postgresql_it_is_migrated_to_the_same_reports(user, postgres):
+    url = postgres.new_database()
+    copy_to_postgres(user.db, url)
+    for command in (["sessions"], ["study", "report", "half"], ["usage", "--by", "session"], ["prompts"]):
+        assert user.json(*command, "--db", url) == user.json(*command)
+
+
+def test_its_sessions_gain_the_verdicts_of_their_trials(user):
+    stopped = "half-tell-reader-1-e6aec6"  # whose check passed
+    change(user, "UPDATE trials SET state = 'over_limit' WHERE session = ?", stopped)
+    verdicts = {each["session"]: (each["verdict"], each["check_passed"]) for each in user.json("sessions")}
+    assert verdicts.pop(stopped) == ("over_limit", False)
+    assert verdicts.pop("half-count-reader-1-0e7a5f") == ("failed", False)
+    assert set(verdicts.values()) == {(None, None)}
+    assert "the study's verdict: stopped at a limit." in user.ok("show", stopped).stdout
+    compared = user.ok("compare", stopped, "learnt")
+    assert "check FAILED - verdict stopped at a limit -" in " ".join(compared.stdout.split())
+    assert f"stopped at a limit: {stopped}" in compared.stderr
+    with closing(Database(str(user.db))) as database:
+        assert stopped in [session.name for session in Selection(outcome="failed").sessions(Archive(database))]
+
+
 @pytest.mark.slow
 def test_the_study_goes_on_where_it_was_killed(user):
     study = ["--name", "half", "--agent", "reader=python3 agent.py {prompt}", "--model", "m", "--repeat", 2]
@@ -135,3 +169,11 @@ def test_the_study_goes_on_where_it_was_killed(user):
         ("tell", 2, 1, "passed"),
     ]
     assert [run["result"] for run in report["spoiled"]] == ["interrupted"]
+
+
+def test_a_studys_run_can_be_renamed_and_stays_in_its_report(user):
+    before = user.ok("study", "report", "half", "--json").stdout
+    run = json.loads(before)["runs"][0]
+    user.ok("rename", run["session"], "renamed")
+    after = user.ok("study", "report", "half", "--json").stdout
+    assert before != after == before.replace(f'"{run["session"]}"', '"renamed"')

@@ -8,8 +8,11 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 from tests.commands import SHIMTAP, User
-from tests.harness import Say, Usage
+from tests.harness import Say, Usage, side_reply
+from tests.harness.tasks import shell
 
 TOY = Path(__file__).with_name("toy_agent.py")
 PRICES = '[prices."m*"]\ninput = 2\noutput = 10\n'
@@ -58,6 +61,25 @@ class Researcher(User):
 
     def rows(self):
         return list(csv.DictReader(io.StringIO(self.ok("study", "report", "s", "--format", "csv").stdout)))
+
+
+def outcomes(report):
+    """Of each task's one scored run."""
+    return {run["task"]: (run["result"], run["flags"]) for run in report["runs"]}
+
+
+def by_prompt(commands):
+    """A model that gives the toy agent the command whose name is in its prompt."""
+    return lambda seen: answer(next(command for name, command in commands.items() if name in seen.user_texts[0]))
+
+
+def with_shell(command):
+    """A model that has a real agent run one command."""
+    return lambda seen: side_reply(seen) or (Say("Done.") if seen.calls else Say(calls=[shell(seen, command)]))
+
+
+def processes_with(word):
+    return [each for each in psutil.process_iter(["cmdline"]) if word in " ".join(each.info["cmdline"] or [])]
 
 
 def wait_until(condition, seconds=120):

@@ -6,16 +6,16 @@ import pytest
 
 from proxy.base.records import Call, Run
 from proxy.reports.analysis.study.inference import LEVEL, chance_of_gap, means, wilson_interval
-from proxy.runner.study.verdict import scored_verdict, unscored_verdict
-from proxy.runner.study.workspace import ScriptResult
+from proxy.runner.study.verdict import Exchange, scored_verdict, unscored_verdict
+from proxy.runner.workspace import ScriptResult
 from shims.model import Failure
 
 
-def exchange(status=200, second=0, purpose="main", source="live", outcome=None, **failure):
+def exchange(status=200, second=0, purpose="main", source="live", outcome=None, silent_s=0, **failure):
     outcome = outcome or ("ok" if status == 200 else "error")
     route = {"kind": "generate", "method": "POST", "path": "/", "client_dialect": "chat"}
     call = Call(id="", started_at=second * 1000, purpose=purpose, source=source, outcome=outcome, **route)
-    return call, None if status == 200 else Failure(status, "words", **failure)
+    return Exchange(call, None if status == 200 else Failure(status, "words", **failure), silent_s * 1000)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,11 @@ def exchange(status=200, second=0, purpose="main", source="live", outcome=None, 
         ([exchange(503), exchange(outcome="cancelled")], True, "outage"),
         ([exchange(503), exchange(purpose="title")], False, "outage"),
         ([exchange(503), exchange(503, 20), exchange(second=40)], True, "outage"),
+        ([exchange(), exchange(outcome="cancelled", silent_s=50)], True, "outage"),
+        ([exchange(outcome="cancelled", silent_s=6)] * 3, True, "outage"),
         # The rest are the agent's own.
+        ([exchange(), exchange(outcome="cancelled", silent_s=5)], True, None),
+        ([exchange(), exchange(outcome="cancelled", silent_s=50, purpose="title")], True, None),
         ([exchange(503), exchange(second=40)], False, None),
         ([exchange(503), exchange(second=1)], True, None),
         ([exchange(), exchange(503, purpose="title")], False, None),

@@ -8,8 +8,10 @@ import pytest
 
 from proxy.agents import AGENTS
 from proxy.base.settings import Settings
+from proxy.runner.study.agent_spec import agent_specs
+from proxy.runner.study.conditions import conditions_of
 from proxy.runner.study.installs import Install, install_of
-from proxy.runner.study.plan import Plan, agent_specs
+from proxy.runner.study.plan import Plan
 from tests.commands import SHIMTAP, one_line_error
 from tests.harness import Fail, Upstream, need
 from tests.study.lab import DONE, Researcher, answer, toy, wait_until, write_task
@@ -162,3 +164,17 @@ def test_an_install_is_its_package_with_what_that_depends_on(tmp_path):
     found = install_of(AGENTS["codex"], modules / "@openai/codex/bin/codex.js")
     assert found == Install("1.2", len(manifest) + 510)
     assert install_of(AGENTS["codex"], write_task(tmp_path, {"codex": "#!/bin/sh\n"}) / "codex") == Install()
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        ("--db=postgresql://u:p@w@h/db?password=pw", "--db=postgresql://h/db"),
+        ("a=cmd --url http://u:pw@h/?key=k1 {prompt}", "'a=cmd --url http://h/ {prompt}'"),
+        ("a=cmd --api-key abc {prompt}", "'a=cmd --api-key [removed] {prompt}'"),
+        ("http://[x", "'http://[x'"),
+        ("caf\udce9", "'caf\\udce9'"),
+    ],
+)
+def test_the_command_that_repeats_a_study_holds_no_credential_and_can_be_stored(typed, kept):
+    assert conditions_of(Plan(settings=Settings(), tasks={}), {}, ["shimtap", typed]).command == f"shimtap {kept}"

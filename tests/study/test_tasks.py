@@ -5,8 +5,8 @@ import pytest
 
 from proxy.base.errors import SettingsError
 from proxy.runner.study import changes
-from proxy.runner.study.task import load_tasks
-from proxy.runner.study.workspace import Workspace
+from proxy.runner.study.tasks import load_tasks
+from proxy.runner.workspace import Workspace
 from tests.study.lab import DONE, write_task
 
 SHIPPED = load_tasks([])
@@ -21,14 +21,14 @@ def space():
 
 @pytest.mark.parametrize("task", SHIPPED, ids=lambda task: task.name)
 def test_a_built_in_task_is_failed_untouched_and_passed_by_its_solution(task, space):
-    space.set_up(task, 60)
+    task.set_up(space, 60)
     assert not list(space.root.rglob("*.sh"))
     if task.name == "greeting":
         (space.work / "hello.txt").touch()
-    assert space.check(task, 60).exit_code == 1
+    assert task.check(space, 60).exit_code == 1
     (space.work / "hello.txt").unlink(missing_ok=True)
     subprocess.run(["bash", "-e", task.folder / "solution.sh"], cwd=space.work, check=True)
-    checked = space.check(task, 60)
+    checked = task.check(space, 60)
     assert checked.exit_code == 0, checked.output
 
 
@@ -49,8 +49,8 @@ def test_a_task_saved_on_windows_is_the_same_task(tmp_path, space, encoding):
     [plain] = load_tasks([write_task(tmp_path / "unix", texts | data)])
     [task] = load_tasks([write_task(tmp_path / "a Windows task", saved | data | {"files/Thumbs.db": "x"})])
     assert (task.prompt, task.digest) == ("Café\nau lait", plain.digest)
-    space.set_up(task, 60)
-    assert space.check(task, 60).exit_code == 0
+    task.set_up(space, 60)
+    assert task.check(space, 60).exit_code == 0
     assert sorted(os.listdir(space.work)) == ["made", "sub"]
     assert (space.work / "sub/data.csv").read_bytes() == b"a\r\nb\r\n"
 

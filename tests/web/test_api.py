@@ -1,8 +1,32 @@
+import re
+
 import pytest
+
+from proxy.base.settings import Settings
+from proxy.web import create_viewer
 
 
 def get(lab, path):
     return lab.http.get(lab.proxy.url + path)
+
+
+def addresses(routes):
+    for route in routes:
+        if included := getattr(route, "original_router", None):
+            yield from addresses(included.routes)
+        else:
+            yield route.path if hasattr(route, "methods") else route.path + "/{file}"
+
+
+@pytest.mark.parametrize("headers", [{}, {"x-shimtap-session": "mine", "authorization": "Bearer a-key"}])
+def test_no_address_of_the_viewer_is_relayed_whatever_a_thing_is_named(lab, headers):
+    """If a new page fails this, add its first segment to `_SECTIONS` in proxy/base/inbound.py."""
+    ours = set(addresses(create_viewer(None, Settings(), None).routes)) - {"/"}
+    assert {"/studies/{name}/runs.csv", "/api/sessions", "/static/{file}"} <= ours
+    for name in ("v1", "v2beta1", "models", "v1/models", "v1/chat/completions"):
+        for address in ours:
+            response = lab.http.get(lab.proxy.url + re.sub(r"\{.*?\}", name, address), headers=headers)
+            assert "content-security-policy" in response.headers, response.url
 
 
 def test_the_api_gives_what_the_command_line_does(lab):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.analysis.stored import copy_session
-from tests.web.browser import PHONE
+from tests.web.browser import CUT_CELLS, PHONE
 
 EXACT = "You are exact.\r\n\tKeep  spaces, \x1b escapes and <tags>.\n\n"
 LONG_NAME = "nightly-regression-of-the-checkout-service-on-the-staging-cluster-with-fixtures-run-"
@@ -96,6 +96,61 @@ def test_after_back_the_filters_are_those_of_the_rows(lab, page):
     expect(page.get_by_label("Search")).to_have_value("")
 
 
+def test_a_phrase_that_runs_through_bold_and_code_is_found_and_marked(lab, page):
+    lab.agent("phrase").user("Hi").answer("It **works**: see (`heron.py`).")
+    page.goto(f'{lab.proxy.url}/?q="works: see (heron.py)"')
+    page.locator(".hit a").click()
+    expect(page.locator(".markdown mark")).to_have_text(["works", ": see (", "heron.py", ")"])
+
+
+def test_a_phrase_with_quotes_of_its_own_is_found(lab):
+    lab.agent("quoting").user("Hi").answer('Run "make heron" first.')
+    found = lab.get("/api/sessions", q='"Run "make heron" first."').json()
+    assert [each["session"] for each in found] == ["quoting"]
+
+
+def test_an_error_page_shows_a_command_as_code(lab, browser):
+    page = browser.new_page()  # not the fixture, which takes a 404 for a fault
+    page.goto(f"{lab.proxy.url}/sessions/<code>")
+    expect(page.locator("main code")).to_have_text("shimtap sessions")
+    expect(page.locator("main")).to_contain_text("no session '<code>'")
+    page.close()
+
+
+def test_a_session_and_a_prompt_offer_their_masked_exports(lab, page):
+    key = "ghp_" + "a1B2c3" * 6
+    lab.agent("saved", system=f"Use {key}.").user("Hi").answer()
+
+    def saved(label):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=f"Download {label}").click()
+        return download.value.suggested_filename, download.value.path().read_text()
+
+    page.goto(f"{lab.proxy.url}/sessions/saved")
+    assert saved("Recording") == ("saved.jsonl", lab.proxy.cli("export", "saved").stdout)
+    files = [saved("HTML"), saved("ATIF")]
+    page.goto(f"{lab.proxy.url}/prompts/saved")
+    files.append(saved("Markdown"))
+    assert [name.rpartition(".")[2] for name, _ in files] == ["html", "json", "md"]
+    assert all("[masked:github-token]" in text and key not in text for _, text in files)
+
+
+def test_no_table_shows_a_part_of_a_number(lab, page):
+    table = "| a " * 9 + "|\n" + "|--:" * 9 + "|\n" + "| 182,000 " * 9 + "|"
+    lab.agent("wide").user("Hi").answer(table)
+    names = [f"copy-{number}" for number in range(9)]
+    for name in names:
+        copy_session(lab, "example", name)
+    comparison = "/compare?" + "&".join(f"session={name}" for name in names)
+    for path in ("/sessions/wide", comparison):
+        for width in (360, 375, 390, 1000, 1030, 1060):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.goto(lab.proxy.url + path)
+            assert page.evaluate(CUT_CELLS) == [], (path, width)
+            if path == comparison and width < 700:  # whole columns, so nothing has to be blurred
+                expect(page.locator("td.cut")).to_have_count(0)
+
+
 def test_compare_on_a_phone(lab, page):
     names = [LONG_NAME + ending for ending in "123"]
     for name in names:
@@ -103,6 +158,7 @@ def test_compare_on_a_phone(lab, page):
     page.set_viewport_size(PHONE)
     page.goto(f"{lab.proxy.url}/compare?" + "&".join(f"session={name}" for name in names))
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    expect(page.get_by_role("link", name="Studies")).to_be_in_viewport(ratio=1)
     assert min(bar.bounding_box()["width"] for bar in page.locator("svg.bar").all()) > 200
     expect(page.locator(".tall > div > :first-child")).to_have_text(names)
     label = page.get_by_role("row", name="model calls").first.locator("th")
@@ -111,3 +167,13 @@ def test_compare_on_a_phone(lab, page):
     expect(label).to_be_in_viewport(ratio=1)
     page.goto(f"{lab.proxy.url}/?q=nightly")
     expect(page.locator("[data-open]")).to_have_text([re.compile(f"^{name}$") for name in reversed(names)])
+
+
+def test_a_bad_filter_is_explained_in_plain_words(lab):
+    assert "since: &#39;x&#39; is not a day" in lab.http.get(f"{lab.proxy.url}/?since=x").text
+
+
+def test_a_hit_says_where_its_text_is_cut(lab, page):
+    lab.agent("cut hit").user("1" * 200 + " osprey " + "2" * 200).answer()
+    page.goto(f"{lab.proxy.url}/?q=osprey")
+    expect(page.locator(".hit a")).to_contain_text(re.compile("…1+ osprey 2+…"))

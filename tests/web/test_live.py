@@ -39,6 +39,11 @@ def test_a_pending_call_has_its_notes_and_no_cost_and_then_ends_on_the_open_page
         expect(page.locator(".heading .chip")).to_have_text("pending")
         expect(page.locator("#notes")).to_contain_text("temperature=0")
         expect(page.locator(".stats")).not_to_contain_text("$")
+        lab.proxy.cli("export", "slow", "-o", "slow.html")
+        file = page.context.new_page()
+        file.goto((lab.proxy.folder / "slow.html").as_uri())
+        expect(file.locator(".heading .chip")).to_have_text("running")
+        file.close()
     expect(page.locator("#reply")).to_contain_text("At last.")
     expect(page.locator(".heading .chip")).to_have_count(0)
 
@@ -69,6 +74,27 @@ def test_a_watched_session_grows_past_a_page_and_keeps_the_readers_place(lab, pa
     assert result.evaluate("result => result.scrollTop") == 700
     assert abs(result.bounding_box()["y"] - top) < 2
     expect(page.locator("#live")).to_have_text("Live")
+
+
+def test_back_from_a_call_returns_to_the_same_place_in_a_page_that_has_grown(lab, page):
+    agent = lab.agent("returned").user("Read them all.")
+    for turn in range(48):
+        agent.use("read_file", {"path": str(turn)}, "text")
+    page.goto(f"{lab.proxy.url}/sessions/last")
+    for turn in range(12):
+        agent.use("read_file", {"path": f"late {turn}"}, "line\n" * 30)
+    expect(page.locator("#call-60")).to_be_attached()
+    page.locator("#call-53 .fold summary").click()
+    link = page.get_by_role("link", name="Call 54", exact=True)
+    link.evaluate("link => link.scrollIntoView({block: 'center'})")
+    top = link.bounding_box()["y"]
+    link.click()
+    expect(page.locator("h1")).to_contain_text("Call 54")
+    agent.answer()
+    lab.agent("later").user("Hi").answer()
+    page.go_back()
+    expect(page.locator("#call-53 .fold")).to_have_attribute("open", "")
+    assert abs(link.bounding_box()["y"] - top) < 2
 
 
 def test_a_pruned_session_says_so(lab, page):

@@ -1,5 +1,6 @@
 """Pages say what happened, in Chromium."""
 
+import json
 import re
 
 import pytest
@@ -9,7 +10,7 @@ from proxy.web.markdown import rendered
 from tests.analysis.stored import copy_session, with_facts
 from tests.harness import Raw, Say
 
-WRITTEN = "x = 2**3 + 4**2\n# note\n- **keep** `this`"
+WRITTEN = "    x = 2**3 + 4**2\n# note\n- **keep** `this`"
 REPLY = (
     "## Plan\n\n1. Edit `__init__.py`\n2. **Test** 2**3\n\n| file | lines |\n|---|--:|\n| a | 7 |\n\n```\na < b\n```"
 )
@@ -31,12 +32,83 @@ def test_users_and_tools_are_shown_as_written_and_replies_as_markdown(lab, page)
     assert reply.locator(".source").inner_text() == REPLY
 
 
+def test_the_whole_conversation_is_on_the_page_and_in_its_file(lab, page, tmp_path):
+    question = "What does <system-reminder>be brief</system-reminder> do?"
+    agent = lab.agent("whole").user(question)
+    agent.answer("**Look** at src/**/*.py in C:\\me\\.config.\n\n| run | why |\n|---|---|\n| `ls | wc` | counts |")
+    agent.user("yes").answer("Shall I force-push?")
+    agent.compact("They have agreed to look at the files, and to tidy the branch.")
+    agent.user("yes").answer("Pushed.")
+    lab.proxy.cli("export", "whole", "-o", tmp_path / "whole.html")
+    for url in (f"{lab.proxy.url}/sessions/whole", (tmp_path / "whole.html").as_uri()):
+        page.goto(url)
+        expect(page.locator(".step > div.user .prose")).to_have_text([question, "yes", "yes"])
+        expect(page.locator("#call-1 .markdown p")).to_have_text("Look at src/**/*.py in C:\\me\\.config.")
+        expect(page.locator("#call-1 td")).to_have_text(["ls | wc", "counts"])
+
+
+def test_a_providers_own_tool_and_a_renamed_one_are_on_their_pages(lab, page):
+    search = {"index": 0, "type": "search", "arguments": '{"query": "herons"}', "output": "They wade."}
+    message = {"role": "assistant", "content": "Found.", "executed_tools": [search]}
+    reply = {"id": "c", "model": "m", "choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
+    lab.upstream.script[:] = [Raw(json.dumps(reply), content_type="application/json")]
+    body = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
+    tools = [{"name": "tracker.find", "input_schema": {"type": "object"}}]
+    lab.http.post(f"{lab.proxy.url}/s/own/v1/messages", json=body | {"tools": tools}).raise_for_status()
+    page.goto(f"{lab.proxy.url}/sessions/own")
+    expect(page.locator("div.tool")).to_contain_text(re.compile("run by the provider.*herons.*They wade", re.DOTALL))
+    page.get_by_role("link", name="Call 1", exact=True).first.click()
+    expect(page.locator(".remark", has_text="renamed")).to_contain_text("tool tracker.find to tracker_find")
+
+
 @pytest.mark.parametrize(
     "text",
     ["[a](http://a.invalid)", "![a](http://a.invalid/a.png)", "<http://a.invalid>", "[a]: http://a", "&amp; a_b_"],
 )
 def test_links_images_and_entities_stay_as_written(text):
     assert rendered(f"# Title\n\n{text}").striptags() == f"Title {text}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("src/**/*.py", "**/test/** and **/*.js", "*.py, foo.*", "count(*), sum(*)", "*args, **kwargs", "a.*b.*"),
+        "(.*)-(.*)",
+        *(r"C:\Users\me\.config\_x\*", r"\\server\share", r"^\d+\.\(x\)$"),
+    ],
+)
+def test_globs_paths_and_patterns_stay_as_written(text):
+    assert rendered(f"**Bold**, (*slanted*): {text}") == f"<p><strong>Bold</strong>, (<em>slanted</em>): {text}</p>\n"
+
+
+@pytest.mark.parametrize(
+    ("row", "cells"),
+    [
+        ("| `ls | wc` | counts |", ["ls | wc", "counts"]),
+        ("| type | int | None |", ["type", "int | None"]),
+        ("type | int | None", ["type", "int | None"]),
+        (r"| a \| b | c |", ["a | b", "c"]),
+    ],
+)
+def test_no_cell_of_a_table_is_lost(row, cells):
+    html = rendered(f"| one | two |\n|---|---|\n{row}")
+    assert [re.sub("</?code>", "", cell) for cell in re.findall("<td>(.*)</td>", html)] == cells
+
+
+def test_the_numbers_of_a_list_and_the_signs_of_a_diff_stay():
+    assert '<li value="7">' in rendered("1. a\n7. b")
+    assert rendered("- old\n+ new") is None
+
+
+@pytest.mark.parametrize("pasted", [">>> 1 + 1", "* * * * * backup"])
+def test_a_reply_with_a_prompt_or_a_crontab_is_shown_as_written(pasted):
+    assert rendered(f"**Try** this:\n\n{pasted}") is None
+
+
+def test_code_without_a_fence_keeps_its_indent(lab, page):
+    lab.agent("unfenced").user("Hi").answer("**Try** this:\nif ready:\n    go()")
+    page.goto(f"{lab.proxy.url}/sessions/unfenced")
+    assert page.locator(".markdown").inner_text() == "Try this:\nif ready:\n    go()"
 
 
 def test_an_error_in_mid_stream_has_one_status(lab, page):

@@ -1,14 +1,13 @@
-"""The table by which the config declares an agent. docs/agents.md describes each key."""
+"""The table by which the config declares an agent. docs/reference/agents.md describes each key."""
 
 import re
-import shlex
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from proxy.base.settings.tables import listed
 from proxy.base.settings.values import Pattern
+from proxy.base.table_values import Variable, listed, words
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([\w-]+)}")
 _OTHER_SYNTAX = re.compile(r"\$\{(\w+)}|\{\{ *(\w+) *}}")
@@ -30,29 +29,10 @@ def _with_placeholders(*known: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _matching(pattern: str, rule: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(rule)
-        return text
-
-    return AfterValidator(check)
-
-
-def _words(value: object) -> object:
-    """A list of words, or one line that is split as a shell would."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return shlex.split(value)
-    except ValueError as error:
-        raise ValueError(f"cannot read the command: {str(error).lower()}") from None
-
-
-def _takes_a_prompt(words: list[str]) -> list[str]:
-    if not any("{prompt}" in word for word in words[1:]):
+def _takes_a_prompt(command: list[str]) -> list[str]:
+    if not any("{prompt}" in word for word in command[1:]):
         raise ValueError("must be a command that says where the prompt goes, with {prompt}")
-    return words
+    return command
 
 
 def _inside_its_folder(name: str) -> str:
@@ -89,10 +69,6 @@ def _has_a_group(pattern: str) -> str:
     return pattern
 
 
-AgentName = Annotated[
-    str, _matching(r"[a-z0-9][a-z0-9._-]{0,39}", "must be up to 40 small letters, digits, dots, dashes and underscores")
-]
-_Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not the name of a variable")]
 _Template = Annotated[str, _with_placeholders("url", "key", "model", "window", "dir")]
 _FileName = Annotated[str, AfterValidator(_inside_its_folder)]
 _FileContent = Annotated[_Template, BeforeValidator(_not_a_table)]
@@ -104,11 +80,11 @@ _Signs = Annotated[list[_Sign], BeforeValidator(listed)]
 class AgentTable(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    headless: Annotated[list[_HeadlessWord], BeforeValidator(_words), AfterValidator(_takes_a_prompt)] = []
-    env: dict[_Variable, _Template] = {}
-    args: Annotated[list[_Template], BeforeValidator(_words)] = []
+    headless: Annotated[list[_HeadlessWord], BeforeValidator(words), AfterValidator(_takes_a_prompt)] = []
+    env: dict[Variable, _Template] = {}
+    args: Annotated[list[_Template], BeforeValidator(words)] = []
     files: Annotated[dict[_FileName, _FileContent], AfterValidator(_apart)] = {}
-    version: Annotated[list[str], BeforeValidator(_words)] = []
+    version: Annotated[list[str], BeforeValidator(words)] = []
 
     user_agent: _Sign | None = None
     system_prompt: _Sign | None = None

@@ -1,19 +1,23 @@
 """Every setting, with its default."""
 
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import (
     Field,
+    InstanceOf,
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from proxy.base.settings.agents import AgentName, AgentTable
+from proxy.base.settings.agents import AgentTable
 from proxy.base.settings.replay import Criteria, Faults
 from proxy.base.settings.tables import PriceTable, RouteTable, UpstreamTable, check_fallbacks
 from proxy.base.settings.values import OFFLINE, DialectName, HeaderText, Names, Pattern, ProfileName, Secret, is_url
+from proxy.base.table_values import AgentName
+from proxy.base.variant import Variant, load_variant
 from shims.model import Sampling
 
 _WORDS = (
@@ -22,12 +26,16 @@ _WORDS = (
 )
 
 
+def default_db() -> str:
+    return str(platformdirs.user_data_path("shimtap", False) / "traces.db")
+
+
 class Settings(BaseSettings):
-    """docs/settings.md describes each."""
+    """docs/reference/settings.md describes each."""
 
     model_config = SettingsConfigDict(env_prefix="SHIMTAP_", extra="forbid", env_ignore_empty=True)
 
-    db: str = Field(default_factory=lambda: str(platformdirs.user_data_path("shimtap", False) / "traces.db"))
+    db: str = Field(default_factory=default_db)
     session: str | None = None
 
     upstream: str | None = None
@@ -45,6 +53,7 @@ class Settings(BaseSettings):
     repair: Literal["on", "off"] = "on"
     tool_calls: Literal["auto", "native", "prompted"] = "auto"
     forward_login: bool = False
+    variant: Annotated[InstanceOf[Variant] | None, NoDecode] = None
 
     decoding: Literal["greedy", "off"] = "greedy"
     temperature: float = Field(0, ge=0, le=2)
@@ -90,10 +99,26 @@ class Settings(BaseSettings):
         values = {"temperature": self.temperature, "top_p": self.top_p, "seed": self.seed}
         return {name: int(value) if value == int(value) else value for name, value in values.items()}
 
+    @property
+    def upstreams_in_use(self) -> list[str]:
+        """The names or URLs that a call can go to: those that it is routed to, and then their fallbacks."""
+        routed = [name for name in (self.upstream, *(route.upstream for route in self.routes)) if name]
+        tables = [self.upstreams[name] for name in routed if name in self.upstreams]
+        return [*routed, *(fallback.upstream for table in tables for fallback in table.fallbacks)]
+
     @field_validator("upstream", mode="before")
     @classmethod
     def _offline_in_any_case(cls, value: Any) -> Any:
         return OFFLINE if isinstance(value, str) and value.lower() == OFFLINE else value
+
+    @field_validator("variant", mode="before")
+    @classmethod
+    def _variant_from_its_file(cls, value: Any) -> Variant | None:
+        if isinstance(value, str | Path):
+            return load_variant(value)
+        if value is None or isinstance(value, Variant):
+            return value
+        raise ValueError("must be the path of a variant's file")
 
     @field_validator(*_WORDS, mode="before")
     @classmethod

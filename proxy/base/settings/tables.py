@@ -7,11 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from proxy.base.records import Purpose
 from proxy.base.settings.values import OFFLINE, DialectName, HeaderText, ProfileName, Url
-
-
-def listed(value: Any) -> Any:
-    """One name stands for a list of one."""
-    return [value] if isinstance(value, str) else value
+from proxy.base.table_values import listed
 
 
 def _named(value: Any) -> Any:

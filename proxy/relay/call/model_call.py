@@ -47,7 +47,8 @@ class ModelCall:
 
     inbound: Inbound
     caller: Caller
-    asked: ClientRequest
+    asked: ClientRequest  # with any edits of a variant
+    unedited: Request  # as the agent wrote it
     understood: bool  # if not, `request` has only its model, and only a tap can take the call
     continues: str  # the earlier reply that it named; `request` has that conversation spelled out
     session: str

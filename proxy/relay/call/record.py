@@ -17,7 +17,7 @@ from proxy.store.owner import this_process
 from proxy.store.recorder import Entry, Recorder
 from shims.ids import digest
 from shims.jsonio import dumps, loads_as
-from shims.model import Failure, Reply, Sampling, Usage
+from shims.model import End, Failure, Reply, Sampling
 from shims.notes import Note, Notes
 
 _BEGIN_AFTER_S = 0.15  # a call that is over sooner is written once, not twice, which matters most under load
@@ -55,6 +55,7 @@ class CallRecord:
         self._request_notes = Notes()  # of the latest attempt, since only that one led to the reply
         self._requests: dict[str, bytes] = {}  # without credentials
         self._responses: dict[str, list[bytes]] = {}
+        self._edited_body: bytes | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -75,8 +76,13 @@ class CallRecord:
         """The call has a session now, so its request can be written while the upstream is thinking."""
         entry = self._entry = Entry(session)
         self._requests[records.CLIENT_REQUEST] = self.scrubber.content(self._inbound.body)
+        if self._edited_body:
+            self._requests[records.EDITED_REQUEST] = self.scrubber.content(self._edited_body)
         loop = asyncio.get_running_loop()
         self._timer = loop.call_later(_BEGIN_AFTER_S, lambda: self._recorder.put_soon(entry, self._snapshot({})))
+
+    def edited(self, body: bytes) -> None:
+        self._edited_body = body
 
     def changed(self, notes: Notes, sampling: Sampling) -> None:
         """What was done to the request for the attempt that follows."""
@@ -132,10 +138,17 @@ class CallRecord:
         else:
             self.call.outcome = "cut" if failure.kind == "cut" else "error"
 
-    def spent(self, usage: Usage | None) -> None:
+    def spent(self, end: End) -> None:
         """What one reply cost. A call has several if the model was asked again."""
-        if usage:
-            self.call.set_usage(self.call.usage + usage)
+        call, usage = self.call, end.spent
+        if call.source == "live":
+            has_unbilled_reply = call.billed_cost is None and call.usage.total_tokens > 0
+            if end.billed_cost is not None and not has_unbilled_reply:
+                call.billed_cost = (call.billed_cost or 0) + end.billed_cost
+            elif usage.total_tokens:  # a part of the bill would pass for the whole
+                call.billed_cost = None
+            call.tier = end.tier or call.tier
+        call.set_usage(call.usage + usage)
 
     def replied(self, reply: Reply) -> None:
         """The reply, or as much of it as came."""

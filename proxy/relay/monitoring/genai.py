@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from proxy.base.records import CLIENT_REQUEST, Record, Session
+from proxy.base.records import Record, Session, request_slot
 from proxy.store.archive import decode_request
 from shims.jsonio import dumps_text, parse_object
 from shims.model import Json, Media, Part, Reasoning, Text, ToolCall, ToolResult
@@ -54,7 +54,7 @@ def describe(record: Record, session: Session) -> dict[str, Any]:
 def content(record: Record) -> dict[str, str]:
     """What was said, as JSON. It is read from the record, which holds no credential."""
     found: dict[str, list[Json]] = {}
-    if request := decode_request(record.call, record.bodies.get(CLIENT_REQUEST)):
+    if request := decode_request(record.call, record.bodies.get(request_slot(record.bodies))):
         found["gen_ai.system_instructions"] = [_part(Text(text)) for text in request.system]
         found["gen_ai.input.messages"] = [
             {"role": "tool" if message.results else message.role, "parts": [_part(part) for part in message.parts]}

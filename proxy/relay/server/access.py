@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from proxy.base.errors import SettingsError
 from proxy.base.inbound import TOKEN_HEADER, Inbound
 from proxy.base.settings import Settings
+from proxy.relay.call.confinement import Confinement
 from shims.model import Failure
 
 
@@ -35,7 +36,8 @@ def _host_name(authority: str) -> str:
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, confinement: Confinement | None = None) -> None:
+        self._confinement = confinement
         self._token = settings.access_token.get_secret_value().encode() if settings.access_token else None
         self._names = {"localhost", settings.host.lower(), *map(_host_name, settings.allowed_hosts)}
         if not (self._token or is_loopback(settings.host)):
@@ -56,7 +58,7 @@ class Access:
             return Failure(403, "requests from other web pages are not allowed", "final")
         if self._token and not self._take_token(inbound):
             return Failure(401, "this proxy needs its access token, as the API key or as the password", "final")
-        return None
+        return self._confinement.check(inbound) if self._confinement else None
 
     def _take_token(self, inbound: Inbound) -> bool:
         carriers = [name for name, key in inbound.keys.items() if self._is_token(key) or self._is_login(key)]

@@ -23,6 +23,7 @@ from shims.jsonio import dumps
 from shims.model import Failure
 
 _BASE_URL = "This is a base URL for agents and SDKs, which add their own paths to it. The viewer is at /."
+ASK_FOR_A_PASSWORD = {"www-authenticate": 'Basic realm="shimtap"'}
 
 OwnRoute = Callable[[], Awaitable[tuple[str, bytes]]]  # gives a content type and a body
 
@@ -140,7 +141,7 @@ class App:
     async def _turn_away(self, inbound: Inbound, client: _Client, failure: Failure) -> None:
         """Refuse without a record, so that strangers cannot fill the store."""
         status, doc = inbound.dialect.error(failure)
-        challenge = {"www-authenticate": 'Basic realm="shimtap"'} if status == 401 else {}
+        challenge = ASK_FOR_A_PASSWORD if status == 401 else {}
         await client.answer(status, "application/json", dumps(doc), challenge)
 
     def _health(self) -> bytes:

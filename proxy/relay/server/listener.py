@@ -30,7 +30,8 @@ class Listener:
 
     def __init__(self, settings: Settings) -> None:
         self._socket = _listen(settings.host, settings.port)
-        self.url = _url(settings.host, self._socket.getsockname()[1])
+        self.port: int = self._socket.getsockname()[1]
+        self.url = _url(settings.host, self.port)
         self._drain_timeout = settings.drain_timeout
         self._server = _Server(
             uvicorn.Config(

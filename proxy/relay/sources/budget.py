@@ -17,8 +17,8 @@ from proxy.agents import stopping
 from proxy.base.call_errors import CallFailed
 from proxy.base.errors import StoreError
 from proxy.base.once import Warnings
-from proxy.base.pricing import Price, load_prices, price_of
-from proxy.base.records import Call, Record, Session
+from proxy.base.pricing import Price, is_billed, load_prices, price_of
+from proxy.base.records import LIMIT_REACHED, Call, Record, Session
 from proxy.base.settings import Settings
 from proxy.base.wording import counted, dollars
 from proxy.relay.call.model_call import ModelCall
@@ -70,7 +70,8 @@ class Budget:
 
     async def open(self, call: ModelCall, record: CallRecord) -> SourceResponse:
         destination = call.destination
-        if self._settings.max_cost is not None and not destination.upstream.offline:
+        needs_price = not (destination.upstream.offline or destination.profile.reports_cost)
+        if self._settings.max_cost is not None and needs_price:
             self._price(destination.model, destination.upstream.name)  # any doubt is told before the money is spent
         await self._admit(record.call, call.session)
         return await self._inner.open(call, record)
@@ -92,7 +93,7 @@ class Budget:
                 self._warn(f"session {session} is stopped by {flag}: it has spent {spent}")
                 # No figure: OpenCode retries any error whose text holds a number such as 500.
                 message = f"shimtap stopped this session, which has reached {flag}. Raise it, or start a new session."
-                raise CallFailed(stopping(call.agent, message, "session_budget"))
+                raise CallFailed(stopping(call.agent, message, LIMIT_REACHED))
             account.admitted[call.id] = call
 
     def observe(self, record: Record, session: Session) -> None:
@@ -128,6 +129,8 @@ class Budget:
             usage = Usage(input_tokens=tokens_in_bytes(call.request_bytes))
             if call.outcome == "ok" and (self._settings.max_tokens, self._settings.max_cost) != (None, None):
                 self._warn(f"{call.model} reports no usage, so the limits count a token for 4 bytes of each request")
+        if is_billed(call):
+            return _Spend(usage.total_tokens, call.billed_cost or 0)
         if self._settings.max_cost is None or call.source != "live" or not usage.total_tokens:
             return _Spend(usage.total_tokens)
         price = self._price(call.model or "", call.upstream)
@@ -140,8 +143,8 @@ class Budget:
         price = price_of(model, upstream, self._settings)
         if price is None:
             self._warn(
-                f"--max-cost cannot price {model}, so its calls are not counted; "
-                "add it to [prices], or set --max-tokens"
+                f"--max-cost cannot price {model}, so its calls are not counted "
+                "unless the provider says what it billed; add it to [prices], or set --max-tokens"
             )
         elif price.relative:
             self._warn(

@@ -23,7 +23,7 @@ class Replay:
         if call.is_follow_up:  # of a call that went live
             return await self._otherwise.open(call, record)
         dialect = call.inbound.dialect
-        target = ReplayTarget(call.caller.name, record.call.purpose, call.request, dialect, call.shape, call.identity)
+        target = ReplayTarget(call.caller.name, record.call.purpose, call.unedited, dialect, call.shape, call.identity)
         decision = await asyncio.to_thread(
             self._player.decide, call.inbound.session, target, understood=call.understood
         )

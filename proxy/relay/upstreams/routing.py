@@ -50,13 +50,11 @@ class Upstreams:
         tables = {OFFLINE: UpstreamTable(url=OFFLINE), **settings.upstreams}
         if settings.upstream and settings.upstream not in tables:
             tables[settings.upstream] = _table_from_flags(settings, settings.upstream)
-        routed = [name for name in (settings.upstream, *(route.upstream for route in settings.routes)) if name]
-        standing_by = [fallback.upstream for name in routed for fallback in tables[name].fallbacks]
-        self.named = {name: self._build(name, tables[name]) for name in (*routed, *standing_by)}
+        self.named = {name: self._build(name, tables[name]) for name in settings.upstreams_in_use}
         self.default = self.named.get(settings.upstream or "")
         self.has_routes = bool(settings.routes)
         self._is_tap_of_a_run = for_a_run and not (self.named or settings.replay)
-        self.has_fallbacks = bool(standing_by)
+        self.has_fallbacks = any(upstream.fallbacks for upstream in self.named.values())
         self.secrets = [self._key, *(secret for upstream in self.named.values() for secret in upstream.secrets)]
 
     def choose(
@@ -67,7 +65,7 @@ class Upstreams:
         purpose: Purpose = "unknown",
         own: Upstream | None = None,
     ) -> Destination:
-        """By a route, or else the named upstream, the agent's `own` server, or the dialect's vendor."""
+        """The destination: that of a route, or else the named upstream, the agent's `own` server, or the vendor."""
         model = self._settings.model or asked_model
         is_pinned = bool(self._settings.model)
         for rule in self._settings.routes:

@@ -3,21 +3,25 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import structs
 
 from proxy.base.errors import NotFound
 from proxy.base.pricing import call_cost, check_priced
-from proxy.base.records import Session
+from proxy.base.records import LIMIT_REACHED, Call, Session
 from proxy.base.settings import Settings
 from proxy.base.wording import exact, some_of
+from proxy.reports.analysis.kept import kept
 from proxy.reports.analysis.session.breakdown import LABELS, breakdown
-from proxy.reports.analysis.session.cost import Caveat, Cost, cost_of
+from proxy.reports.analysis.session.cost import Caveat, Cost, cost_of, no_price_warning, unpriced_models
 from proxy.reports.analysis.session.summary import Summary, agent_of, summary_of
 from proxy.reports.analysis.timeline import Step, Timeline, read_timeline
 from proxy.reports.analysis.timeline.contents import Category
 from proxy.store.archive import Archive
 from proxy.store.selection import Selection
+from proxy.store.studies import SCORED
 
 Unit = Literal["count", "share", "dollars", "milliseconds", "bytes"]
 
@@ -33,7 +37,7 @@ class Measure:
 
     @property
     def column(self) -> str:
-        """Its heading in a CSV file."""
+        """The measure's heading in a CSV file."""
         return f"estimated_{self.key}_tokens" if self.estimated else self.key
 
 
@@ -60,13 +64,22 @@ MEASURES = (
     Measure("repairs", "repairs"),
     Measure("trims", "trimmed calls"),
 )
+_OF_SPENDING = {"total_tokens", "input_tokens", "output_tokens", "model_calls", "cache_hit_rate", *LABELS}
+# What a gap in spending is explained by. The last three are in no table.
+EXPLAINING = (
+    *(measure for measure in MEASURES if measure.key in _OF_SPENDING),
+    Measure("counted_calls", "calls with a token count"),
+    Measure("input_cost", "cost of input", "dollars"),
+    Measure("output_cost", "cost of output", "dollars"),
+)
 
 
 class ComparedRun(Summary):
-    """A session's summary, with what only a comparison needs."""
+    """A session's summary, with what only a comparison needs. A call that the breaker refused is no model call here."""
 
-    cost: float | None
-    pricing: Cost  # the cost or an estimate of it, with its caveats
+    refused_calls: int  # by the breaker
+    changed_calls: int  # replayed with other text than the recording counted
+    output_cost: float | None
     unpriced_models: list[str]
     decoding: list[str]  # each distinct setting that went upstream with a main turn
     breakdown: dict[Category, int]  # of input tokens, estimated
@@ -77,11 +90,29 @@ class ComparedRun(Summary):
         return sum(self.breakdown.values())
 
     @property
+    def counted_calls(self) -> int:
+        return self.model_calls - self.calls_without_usage
+
+    @property
+    def input_cost(self) -> float | None:
+        if self.cost is None or self.output_cost is None:
+            return None
+        return round(self.cost - self.output_cost, 8)
+
+    @property
     def passed(self) -> bool | None:
         """None if it has no check, or has not come to it. A run that timed out has not passed."""
+        if self.verdict:
+            return self.verdict == "passed" if self.verdict in SCORED else None
         if self.check and self.timed_out:
             return False
         return self.check_passed
+
+    @property
+    def failed_by_itself(self) -> bool:
+        if self.timed_out or self.verdict == "over_limit":
+            return False
+        return bool(self.exit_code) or self.passed is False
 
     def figure(self, measure: Measure) -> float | None:
         if measure.estimated and not self.parts:
@@ -92,8 +123,8 @@ class ComparedRun(Summary):
         return value
 
     def value_of(self, name: str) -> str | None:
-        """A tag's value. `agent` and `model` stand for themselves where there is no such tag."""
-        built_in = {"agent": self.agent, "model": next(iter(self.models), None)}
+        """A tag's value. `agent`, `model` and `variant` stand for themselves where there is no such tag."""
+        built_in = {"agent": self.agent, "model": next(iter(self.models), None), "variant": self.variant}
         return self.tags.get(name, built_in.get(name))
 
 
@@ -132,7 +163,7 @@ class Comparison:
 
 
 def chosen_sessions(archive: Archive, references: list[str], agents: list[str], tags: list[str]) -> list[Session]:
-    """Those named, then those of these agents and with these tags, the oldest first."""
+    """The named sessions, and then those of these agents and with these tags, the oldest first."""
     sessions = [archive.session(reference) for reference in references]
     if agents or tags:
         tagged = Selection(tags=tags).sessions(archive)
@@ -148,8 +179,7 @@ def compare(
 ) -> Comparison:
     """`by` names the tags to group by. The default is the agent."""
     check_priced(price_as, settings)
-    distinct = {session.id: session for session in sessions}.values()
-    runs = [compared_run(read_timeline(archive, session), settings, price_as) for session in distinct]
+    runs = list(compared_runs(archive, sessions, settings, price_as).values())
     for name in by:
         if runs and all(run.value_of(name) is None for run in runs):
             known = sorted({"agent", "model", *(tag for run in runs for tag in run.tags)})
@@ -163,21 +193,52 @@ def compare(
     return Comparison(runs, groups, list(_warnings(runs, list(members.values()))), names, price_as)
 
 
+def compared_runs(
+    archive: Archive, sessions: list[Session], settings: Settings, price_as: str | None = None
+) -> dict[str, ComparedRun]:
+    """Each session's figures for a comparison, by session id."""
+
+    def derive(session: Session) -> ComparedRun:
+        return compared_run(read_timeline(archive, session), settings, price_as)
+
+    return kept(archive, sessions, settings, f"run {price_as or ''}", ComparedRun, derive)
+
+
 def compared_run(timeline: Timeline, settings: Settings, price_as: str | None = None) -> ComparedRun:
     calls = [step.call for step in timeline.model_steps]
-    unpriced = [call for call in calls if call.usage.total_tokens and call_cost(call, settings, price_as) is None]
     # A run that got no reply has spent nothing, but $0.00 would make it the cheapest way to do the task.
     has_cost = any(step.answered or step.call.usage.total_tokens for step in timeline.model_steps)
     cost = cost_of(calls, settings, price_as) if has_cost else Cost()
+    is_by_token = cost.without_estimate is not None and "billed" not in cost.caveats  # a bill is one figure
+    admitted = [step for step in timeline.steps if not _was_refused(step)]
+    summary = summary_of(replace(timeline, steps=admitted), cost)
+    summary.requests = len(timeline.steps)
     return ComparedRun(
-        **dict(summary_of(timeline)),
-        cost=cost.without_estimate,
-        pricing=cost,
-        unpriced_models=sorted({call.model or "unnamed" for call in unpriced}),
+        **dict(summary),
+        refused_calls=len(timeline.steps) - len(admitted),
+        changed_calls=sum(step.has_other_text for step in timeline.model_steps),
+        output_cost=_output_cost(calls, settings, price_as) if is_by_token else None,
+        unpriced_models=unpriced_models(calls, settings, price_as),
         decoding=sorted(set(map(_decoding, timeline.answered_turns))),
         breakdown=breakdown(timeline.model_steps).categories,
         check=timeline.session.run.check if timeline.session.run else None,
     )
+
+
+def _was_refused(step: Step) -> bool:
+    """Whether the breaker refused the call before any model was asked. An agent may retry that many times."""
+    failure = step.detail.failure
+    return step.call.source == "local" and failure is not None and failure.code == LIMIT_REACHED
+
+
+def _output_cost(calls: list[Call], settings: Settings, price_as: str | None) -> float:
+    """The cost of the output, as a difference, since its price can depend on the length of the input."""
+
+    def of_output(call: Call) -> float:
+        whole = call_cost(call, settings, price_as) or 0
+        return whole - (call_cost(structs.replace(call, output_tokens=0), settings, price_as) or 0)
+
+    return round(sum(of_output(call) for call in calls if call.output_tokens), 8)
 
 
 def group_of(by: dict[str, str | None], runs: list[ComparedRun]) -> Group:
@@ -217,8 +278,13 @@ _CONCERNS: dict[str, Callable[[ComparedRun], object]] = {
     "a fallback upstream answered some calls": lambda run: run.fallbacks,
     "tool results were trimmed to fit the window": lambda run: run.trims,
     "replayed calls cost nothing and take no real time": lambda run: run.replayed_calls,
+    "replayed with changed text, so the totals are the recording's and only the estimated parts show the change": (
+        lambda run: run.changed_calls
+    ),
+    "stopped at a limit, and the calls that it refused are not counted": lambda run: run.refused_calls,
     "timed out": lambda run: run.timed_out,
-    "the command or its check failed": lambda run: not run.timed_out and (run.exit_code or run.passed is False),
+    "stopped at a limit": lambda run: run.verdict == "over_limit",
+    "the command or its check failed": lambda run: run.failed_by_itself,
 }
 
 
@@ -227,10 +293,11 @@ def _warnings(runs: list[ComparedRun], groups: list[list[ComparedRun]]) -> Itera
         values = sorted(set(filter(None, map(value_of, runs))))
         if len(values) > 1:
             yield f"the runs differ in {what}: {'; '.join(values)}"
-    if any(len({run.agent for run in group}) > 1 for group in groups):
-        yield "some groups mix agents; group by agent too, to keep them apart"
+    for name in ("agent", "variant"):
+        if any(len({getattr(run, name) for run in group}) > 1 for group in groups):
+            yield f"some groups mix {name}s; group by {name} too, to keep them apart"
     for concern, applies in _CONCERNS.items():
         if names := [run.session for run in runs if applies(run)]:
             yield f"{concern}: {some_of(names)}"
     if unpriced := sorted({model for run in runs for model in run.unpriced_models}):
-        yield f"no price is known for {some_of(unpriced)}; give one under [prices], or use --price-as"
+        yield no_price_warning(unpriced)

@@ -1,11 +1,13 @@
 """Search in what was said. Bodies are compressed, so this reads sessions one by one, for a bounded time."""
 
+import math
 import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, starmap
+from itertools import chain, pairwise, starmap
+from string import whitespace
 
 from proxy.base.records import Session
 from proxy.reports.analysis.session.actions import argument_texts
@@ -21,7 +23,10 @@ _PATIENCE_S = 2.0
 _HITS_PER_SESSION = 3
 _AROUND = 70
 _TERM = re.compile(r'["“]([^"“”]+)["”]|(\S+)')
-_BETWEEN_WORDS = r"[*`]{0,3}\s+[*`]{0,3}"  # a page shows a reply without its marks of bold and code
+# A page shows a reply without its Markdown, so a phrase that was copied from there lacks these.
+_INLINE_MARKS = "*`~"
+_BLOCK_MARKS = "-#>|"
+_ITEM_NUMBER = r"(?:(?<=\s)\d{1,3}[.)]\s++)?"
 
 
 @dataclass
@@ -57,16 +62,23 @@ class _Text:
 
 
 def terms(query: str) -> list[str]:
-    """Each word, and each phrase between quotes."""
-    found = (" ".join((phrase or word).split()) for phrase, word in _TERM.findall(query))
+    """Each word, and each phrase between quotes. A phrase with quotes of its own falls apart into words."""
+    found = (" ".join((phrase or word.strip('"“”') or word).split()) for phrase, word in _TERM.findall(query))
     return list(dict.fromkeys(filter(None, found)))
 
 
-def search(archive: Archive, among: Selection, query: str, limit: int, offset: int) -> Results:
+def search(
+    archive: Archive,
+    among: Selection,
+    query: str,
+    limit: int | None,
+    offset: int,
+    patience_s: float | None = _PATIENCE_S,
+) -> Results:
     """The sessions that hold every term, whatever its case."""
     sessions = among.sessions(archive, offset=offset)
-    patterns = [re.compile(_BETWEEN_WORDS.join(map(re.escape, term.split())), re.IGNORECASE) for term in terms(query)]
-    deadline = time.monotonic() + _PATIENCE_S
+    patterns = [_pattern(term) for term in terms(query)]
+    deadline = math.inf if patience_s is None else time.monotonic() + patience_s
     results = Results()
     for count, session in enumerate(sessions, 1):
         timeline = read_timeline(archive, session)
@@ -79,6 +91,21 @@ def search(archive: Archive, among: Selection, query: str, limit: int, offset: i
             results.next_offset = offset + count
             break
     return results
+
+
+def _pattern(term: str) -> re.Pattern[str]:
+    """Marks may stand between any two characters. Each stretch of them is taken whole, so no search backtracks."""
+    parts = [re.escape(term[0])]
+    for before, char in pairwise(term):
+        if before == " ":
+            parts.append(rf"{_any_but(char, _INLINE_MARKS + _BLOCK_MARKS + whitespace)}{_ITEM_NUMBER}")
+        parts.append(_any_but(char, _INLINE_MARKS))
+        parts.append(r"\s" if char == " " else re.escape(char))
+    return re.compile("".join(parts), re.IGNORECASE)
+
+
+def _any_but(char: str, marks: str) -> str:
+    return f"[{re.escape(marks.replace(char, ''))}]{{0,200}}+"
 
 
 def _search_session(timeline: Timeline, patterns: list[re.Pattern[str]]) -> Found | None:
@@ -104,9 +131,12 @@ def _share_line(text: str, patterns: list[re.Pattern[str]]) -> bool:
 def _hit(text: _Text, matches: list[re.Match[str]]) -> Hit:
     longest = max(matches, key=lambda match: len(match[0]))
     start, end = longest.span()
-    return Hit(
-        text.call, text.where, text.text[max(start - _AROUND, 0) : start], longest[0], text.text[end : end + _AROUND]
-    )
+    before, after = text.text[:start], text.text[end:]
+    if len(before) > _AROUND:
+        before = "…" + before[-_AROUND:]
+    if len(after) > _AROUND:
+        after = after[:_AROUND] + "…"
+    return Hit(text.call, text.where, before, longest[0], after)
 
 
 def _distinct_texts(timeline: Timeline) -> Iterable[_Text]:
@@ -128,12 +158,18 @@ def _texts_of_call(step: Step) -> Iterator[_Text]:
     yield from (at_call("reasoning", part.text) for part in step.reply.parts if isinstance(part, Reasoning))
     yield at_call("reply", step.reply.text)
     for use in step.uses:
-        arguments = [f"{name}: {value}" for name, value in argument_texts(use.call.arguments)]
-        yield at_call("tool call", "\n".join([use.call.name, *arguments]))
+        yield at_call("tool call", _call_text(use.call.name, use.call.arguments))
         if use.result:
             yield at_call(use.call.name, use.result.text)
+    for call in step.built_in_calls:
+        yield at_call("tool call", _call_text(call.name, call.arguments))
+        yield at_call(call.name, call.result or "")
     if step.detail.failure:
         yield at_call("error", step.detail.failure.message)
+
+
+def _call_text(tool: str, arguments: str) -> str:
+    return "\n".join([tool, *(f"{name}: {value}" for name, value in argument_texts(arguments))])
 
 
 def _texts_of_prompt(preamble: Preamble, call: int) -> Iterator[_Text]:

@@ -9,6 +9,7 @@ from proxy.reports.analysis.compare import MEASURES, ComparedRun, Comparison, Gr
 from proxy.reports.analysis.session.cost import Cost
 from proxy.reports.rendering import costs
 from proxy.reports.rendering.markup import csv_text
+from proxy.reports.rendering.phrases import VERDICTS
 from proxy.reports.rendering.shapes import Figure, Table, TableRow
 
 UNIT_WORDING: dict[Unit, Callable[[float | None], str]] = {
@@ -28,7 +29,9 @@ def run_table(comparison: Comparison) -> Table:
     rows = [
         TableRow(["agent", *(wording.agent_name(run.agent, run.agent_version) or UNKNOWN for run in runs)]),
         TableRow(["model", *(some_of(run.models, 1) or UNKNOWN for run in runs)]),
+        *_unless_blank(TableRow(["variant", *(run.variant or UNKNOWN for run in runs)])),
         _check_row(runs),
+        *_unless_blank(TableRow(["verdict", *(VERDICTS.get(run.verdict or "", UNKNOWN) for run in runs)])),
         TableRow(["exit code", *map(_exit_code, runs)]),
     ]
     rows += [_measure_row(comparison, measure, [_figure(measure, run) for run in runs]) for measure in MEASURES]
@@ -50,7 +53,7 @@ def cost_notes(comparison: Comparison) -> list[str]:
 def run_csv(comparison: Comparison) -> str:
     """One row for each run, with plain numbers."""
     tags = sorted({name for run in comparison.runs for name in run.tags})
-    return _csv([_run_cells(run, comparison.priced_as) | _tag_cells(tags, run.tags) for run in comparison.runs])
+    return _csv([_run_cells(run, comparison.priced_as, tags) for run in comparison.runs])
 
 
 def group_csv(comparison: Comparison) -> str:
@@ -63,7 +66,8 @@ def _csv(rows: list[_Cells]) -> str:
     return csv_text([rows[0].keys(), *(row.values() for row in rows)]) if rows else ""
 
 
-def _run_cells(run: ComparedRun, priced_as: str | None) -> _Cells:
+def _run_cells(run: ComparedRun, priced_as: str | None, tags: list[str]) -> _Cells:
+    """A new column goes last, since scripts also find columns by their position."""
     return {
         "session": run.session,
         "agent": run.agent,
@@ -76,6 +80,9 @@ def _run_cells(run: ComparedRun, priced_as: str | None) -> _Cells:
         "cost_caveats": " ".join(run.pricing.caveats),
         "timed_out": run.timed_out,
         "login": run.login,
+        **_tag_cells(tags, run.tags),
+        "verdict": run.verdict,
+        "variant": run.variant,
     }
 
 
@@ -117,6 +124,10 @@ def _group_name(group: Group) -> str:
 def _check_row(runs: list[ComparedRun]) -> TableRow:
     verdicts = {None: Figure(), True: Figure("passed", tone="good"), False: Figure("FAILED", tone="bad")}
     return TableRow.of_figures("check", [verdicts[run.passed] for run in runs])
+
+
+def _unless_blank(row: TableRow) -> list[TableRow]:
+    return [] if row.is_blank else [row]
 
 
 def _exit_code(run: ComparedRun) -> str:

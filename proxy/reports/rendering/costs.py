@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from proxy.base.wording import dollars, some_of
 from proxy.reports.analysis.session.cost import Caveat, Cost
 
-_MARKS: dict[Caveat, str] = {"incomplete": "+", "estimated": "(est.)", "local": "(local)", "subscription": "(API)"}
+_MARKS: dict[Caveat, str] = {
+    "incomplete": "+",
+    "estimated": "(est.)",
+    "local": "(local)",
+    "subscription": "(API)",
+    "billed": "(billed)",
+    "tier": "(std.)",
+    "unpriced": "(part)",
+}
 
 
 def amount(cost: Cost) -> str:
@@ -41,4 +49,7 @@ def _meaning(caveat: Caveat, relatives: list[str]) -> str:
         "estimated": f"an estimate, at the price of {some_of(relatives)}",
         "local": "a local model is counted as free, and --price-as gives a hosted price",
         "subscription": "what the API would charge, though a subscription paid",
+        "billed": "as billed by the provider, wherever it gave a figure",
+        "tier": "at the standard price, since none is known for the service tier that answered",
+        "unpriced": "without the calls whose cost is unknown",
     }[caveat]

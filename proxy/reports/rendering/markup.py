@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable
 
-from proxy.base.terminal import one_line, printable
+from proxy.base.terminal import WHOLE_LINE, one_line, printable
 from proxy.reports.rendering.shapes import Table
 
 
@@ -38,5 +38,5 @@ def _csv_cell(value: object) -> object:
     """A spreadsheet would run a cell that begins like a formula."""
     if not isinstance(value, str):
         return value
-    text = one_line(value, 1000)
+    text = one_line(value, WHOLE_LINE)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

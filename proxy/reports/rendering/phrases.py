@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from proxy.base.asked_again import was_asked_again
 from proxy.base.terminal import one_line
 from proxy.base.wording import counted, percent, some_of
 from proxy.reports.analysis.session.added_text import AddedText, Author
@@ -18,6 +19,16 @@ AUTHORS: dict[Author, str] = {
     "system": "system",
     "assistant": "earlier reply",
     "result": "tool result",
+}
+VERDICTS: dict[str, str] = {
+    "passed": "passed",
+    "failed": "failed its check",
+    "crashed": "crashed",
+    "timed_out": "timed out",
+    "over_limit": "stopped at a limit",
+    "outage": "outage, not scored",
+    "refused": "refused, not scored",
+    "interrupted": "interrupted, not scored",
 }
 
 _TAG = re.compile(r"</?[\w-]+>")
@@ -53,6 +64,11 @@ def call_remarks(entry: CallEntry) -> Iterator[str]:
         yield f"stopped: {entry.stop}"
 
 
+def relation(summary: Summary) -> str:
+    """What a session is to its parent."""
+    return "asks again the turns of" if was_asked_again(summary.tags) else "replay of"
+
+
 def session_remarks(summary: Summary) -> Iterator[str]:
     """What a reader of the totals must know."""
     if summary.incomplete_calls and summary.total_tokens is not None:
@@ -78,7 +94,15 @@ def tool_failure(tool: ToolRun) -> str:
     return "error" if tool.exit_code is None else f"error, exit {tool.exit_code}"
 
 
+def named_sources(tokens: Breakdown) -> dict[str, dict[str, int]]:
+    """The tokens of context files and of skills, under a heading for each kind that the session has."""
+    kinds = {"By context file": tokens.context_files, "By skill": tokens.skills}
+    return {heading: sizes for heading, sizes in kinds.items() if sizes}
+
+
 def basis(tokens: Breakdown) -> str:
     if tokens.unscaled_calls:
         return f"estimated; the upstream gave no total for {tokens.unscaled_calls:,} of the calls"
+    if tokens.changed_calls:
+        return f"estimated; {tokens.changed_calls:,} of the calls had other text than the recording counted"
     return "estimated, and scaled to the upstream's total"

@@ -12,22 +12,37 @@ from proxy.reports.rendering.markup import markdown_block, markdown_inline
 from shims.model import Json
 
 
-def export_prompts(catalogue: Catalogue, folder: Path, mask: Callable[[str], str]) -> list[Path]:
+def export_prompts(
+    catalogue: Catalogue, folder: Path, mask: Callable[[str], str], *, latest: bool = False
+) -> list[Path]:
     """`mask` takes secrets out of a file's text."""
     written = []
-    for version in catalogue.versions:
-        agent = re.sub(r"[^A-Za-z0-9]+", "-", version.agent or "").strip("-") or "unknown"
-        path = folder / agent / f"{version.purpose}-{version.id}.md"
+    for name, version in _by_file_name(catalogue, latest).items():
+        path = folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(mask(_document(version, catalogue.steady_text(version))), encoding="utf-8", newline="\n")
+            path.write_text(
+                mask(prompt_document(version, catalogue.steady_text(version))), encoding="utf-8", newline="\n"
+            )
         except OSError as error:
             raise ShimtapError(f"cannot write {path}: {error.strerror}") from None
         written.append(path)
     return written
 
 
-def _document(version: Version, text: PromptText) -> str:
+def _by_file_name(catalogue: Catalogue, latest: bool) -> dict[str, Version]:
+    def stem(version: Version) -> str:
+        agent = re.sub(r"[^A-Za-z0-9]+", "-", version.agent or "").strip("-") or "unknown"
+        return f"{agent}/{version.purpose}"
+
+    if not latest:
+        return {f"{stem(version)}-{version.id}.md": version for version in catalogue.versions}
+    ranked = sorted(catalogue.sightings, key=lambda sighting: sighting.precedence)
+    highest = {f"{stem(each.version)}.md": each.version for each in ranked}  # a later one takes the name
+    return dict(sorted(highest.items()))
+
+
+def prompt_document(version: Version, text: PromptText) -> str:
     facts = {
         "Agent versions": sorted(version.agent_versions),
         "Models": sorted(version.models),

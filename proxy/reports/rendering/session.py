@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from proxy.base.records import Evidence
-from proxy.base.terminal import one_line
+from proxy.base.terminal import WHOLE_LINE, one_line
 from proxy.base.wording import agent_name, counted, duration, local_time, number, percent, purpose_name, some_of
 from proxy.reports.analysis.session.added_text import AddedText, Attachment
 from proxy.reports.analysis.session.breakdown import LABELS, Breakdown
 from proxy.reports.analysis.session.findings import Finding
 from proxy.reports.analysis.session.report import CallEntry, SessionReport, ToolRun
 from proxy.reports.analysis.session.summary import Summary
+from proxy.reports.analysis.session.variant import VariantUse
 from proxy.reports.rendering import costs, phrases
 from proxy.reports.rendering.evidence import evidence_lines
 from proxy.reports.rendering.shapes import Line
@@ -19,6 +20,7 @@ _TEXT_LINES = 40
 _EVIDENCE_LINES = 20
 _LINE_WIDTH = 200
 _TOP_TOOLS = 6
+_TOP_SOURCES = 8
 _BAR_WIDTH = 24
 
 
@@ -30,6 +32,8 @@ def session_lines(report: SessionReport, *, full: bool) -> Iterator[Line]:
     yield "", ""
     yield from _total_lines(report)
     yield from _token_lines(report.breakdown, full)
+    if report.variant:
+        yield from _variant_lines(report.variant)
     if report.findings:
         yield "bold", "\nFindings"
         yield from (("yellow", f"  {finding_line(finding)}") for finding in report.findings)
@@ -42,7 +46,13 @@ def finding_line(finding: Finding) -> str:
     facts = f"{noun} {some_of(finding.calls)}"
     if finding.tokens:
         facts += f"; about {counted(finding.tokens, 'token')}"
-    return f"{one_line(finding.text, 600)} ({facts})"
+    line = f"{one_line(finding.text, 600)} ({facts})"
+    return f"{line}. {finding.cure}" if finding.cure else line
+
+
+def _variant_lines(variant: VariantUse) -> Iterator[Line]:
+    yield "bold", f"\nVariant {one_line(variant.name)}"
+    yield from _block("", "  ", variant.text.strip(), None)
 
 
 def _shortened(evidence: Evidence) -> Evidence:
@@ -65,10 +75,12 @@ def _shortened(evidence: Evidence) -> Evidence:
 def _title(summary: Summary) -> str:
     facts = [agent_name(summary.agent, summary.agent_version), some_of(summary.models), local_time(summary.started_at)]
     facts += [f"{key}={value}" for key, value in summary.tags.items()]
+    if summary.variant:
+        facts.append(f"variant {summary.variant}")
     if summary.login:
         facts.append(f"login: {summary.login}")
     if summary.parent:
-        facts.append(f"replay of {summary.parent}")
+        facts.append(f"{phrases.relation(summary)} {summary.parent}")
     if summary.continues:
         facts.append(f"continues {summary.continues}")
     return one_line(f"{summary.session}: {', '.join(filter(None, facts))}", 600)
@@ -89,7 +101,7 @@ def _call_lines(entry: CallEntry, full: bool) -> Iterator[Line]:
         yield from _added_lines(added, entry, full)
     yield from _heading_lines(entry)
     if full:
-        yield from (("dim", f"    {one_line(note, 1000)}") for note in entry.notes)
+        yield from (("dim", f"    {one_line(note, WHOLE_LINE)}") for note in entry.notes)
     if entry.reasoning:
         yield from _block("dim", "    thinking: ", entry.reasoning if full else one_line(entry.reasoning, 120), None)
     if entry.text or entry.media:
@@ -107,6 +119,9 @@ def _call_lines(entry: CallEntry, full: bool) -> Iterator[Line]:
 def _side_call_lines(entry: CallEntry) -> Iterator[Line]:
     yield from _heading_lines(entry)
     yield ("dim", f"    {entry.headline}") if entry.outcome == "ok" else _ending(entry, full=False)
+    for tool in entry.tools:
+        if tool.run_by_provider:  # agents make their web searches in side calls
+            yield from _tool_lines(tool, full=False)
 
 
 def _heading_lines(entry: CallEntry) -> Iterator[Line]:
@@ -143,7 +158,10 @@ def _added_lines(added: AddedText, entry: CallEntry, full: bool) -> Iterator[Lin
 
 
 def _tool_lines(tool: ToolRun, full: bool) -> Iterator[Line]:
-    yield from _block("cyan", "    > ", f"{tool.name} {tool.arguments}" if full else tool.action, None)
+    asked = f"{tool.name} {tool.arguments}" if full else tool.action
+    if tool.run_by_provider:
+        asked += " (run by the provider)"
+    yield from _block("cyan", "    > ", asked, None)
     if tool.result is None:
         return
     result = _with_media(tool.result, tool.media) or "(nothing)"
@@ -181,6 +199,8 @@ def _total_lines(report: SessionReport) -> Iterator[Line]:
     yield from (("yellow", remark) for remark in phrases.session_remarks(summary))
     if summary.exit_code is not None:
         check = {None: "", True: "; the check passed", False: "; the check FAILED"}[summary.check_passed]
+        if summary.verdict:
+            check = f"; the study's verdict: {phrases.VERDICTS.get(summary.verdict, summary.verdict)}"
         ended = "timed out" if summary.timed_out else f"exited with {summary.exit_code}"
         yield "", f"The command {ended} after {duration(summary.wall_ms)}{check}."
     if unseen.calls:
@@ -223,6 +243,17 @@ def _token_lines(tokens: Breakdown, full: bool) -> Iterator[Line]:
         bar = "#" * round(share * _BAR_WIDTH)
         yield "", f"  {LABELS[category]:<18}{count:>12,} {percent(share):>4} {bar}".rstrip()
         yield from (("dim", f"      {one_line(line, 5000)}") for line in details.get(category, ()) if line)
+    for heading, sizes in phrases.named_sources(tokens).items():
+        yield from _source_lines(heading, sizes, tokens.total, full)
+
+
+def _source_lines(heading: str, sizes: dict[str, int], total: int, full: bool) -> Iterator[Line]:
+    yield "bold", f"\n{heading}"
+    shown = list(sizes) if full else list(sizes)[:_TOP_SOURCES]
+    for name in shown:
+        yield "", f"  {sizes[name]:>12,} {percent(sizes[name] / total):>4}  {one_line(name, 600)}"
+    if rest := list(sizes.values())[len(shown) :]:
+        yield "dim", f"  {sum(rest):>12,} {percent(sum(rest) / total):>4}  {len(rest)} more, which --full shows"
 
 
 def _schema_details(tokens: Breakdown, full: bool) -> list[str]:

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from proxy.base.diff import unified
 
 _SKIPPED = frozenset({".git", "__pycache__", "node_modules", ".venv", ".pytest_cache"})
+_DEEPEST = 100  # os.walk recurses, and an agent can nest folders without end
 _LARGEST_TEXT_BYTES = 200_000
 _ENOUGH_CHARACTERS = 200_000  # far more than is kept
 
@@ -30,7 +31,7 @@ def snapshot(folder: Path) -> Snapshot:
     found = {}
     for parent, folders, files in os.walk(folder):
         links = [name for name in folders if os.path.islink(Path(parent, name))]
-        folders[:] = set(folders) - _SKIPPED
+        folders[:] = set(folders) - _SKIPPED if len(Path(parent).parts) < _DEEPEST else []
         for path in (Path(parent, name) for name in (*files, *links)):
             found[os.fsencode(path.relative_to(folder)).decode(errors="replace")] = _content(path)
     return found

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from proxy.agents.agent import Agent
+from proxy.runner.commands import is_script
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +19,7 @@ class Install:
 
 
 def install_of(agent: Agent, program: str) -> Install:
-    """It may be an npm package, a Python environment of its own, or one binary. Of a launcher nothing is known."""
+    """Measure an npm package, a Python environment or a single binary. Of a launcher script nothing is known."""
     path = Path(program).resolve()
     for folder in path.parents:
         manifest = _manifest(folder)
@@ -29,15 +30,9 @@ def install_of(agent: Agent, program: str) -> Install:
         prefix = f"{agent.package.replace('-', '_')}-"
         versions = (found.stem.removeprefix(prefix) for found in environment.glob(f"lib/*/*/{prefix}*.dist-info"))
         return Install(next(versions, None), _size({environment}))
-    if agent.name in "/".join(path.parts[-3:]) and not _is_script(path):
+    if agent.name in "/".join(path.parts[-3:]) and not is_script(path):
         return Install(size_bytes=path.stat().st_size)
     return Install()
-
-
-def _is_script(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return b"\0" not in file.read(64)
-    return True
 
 
 def _manifest(package: Path) -> dict[str, Any]:
@@ -48,7 +43,7 @@ def _manifest(package: Path) -> dict[str, Any]:
 
 
 def _with_dependencies(package: Path) -> set[Path]:
-    """npm may have put them beside the package, as it does with a platform's binary."""
+    """The package's folder and those of its dependencies, which npm may have put beside it."""
     found, unread = {package}, [package]
     while unread:
         new = set(_dependencies(unread.pop())) - found
@@ -66,7 +61,7 @@ def _dependencies(package: Path) -> Iterator[Path]:
 
 
 def _size(folders: set[Path]) -> int:
-    """A file that has several names counts once."""
+    """The bytes in these folders. A file with several hard links counts once."""
     sizes = {}
     for folder in folders:
         for parent, _, names in os.walk(folder):

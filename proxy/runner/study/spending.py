@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from proxy.base.pricing import call_cost
+from proxy.base.records import Session
 from proxy.base.settings import Settings
 from proxy.store.archive import Archive
-from proxy.store.studies import Trial
+from proxy.store.studies import Trial, sessions_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,7 @@ class Spent:
 
 
 class Meter:
-    """Reads the calls of a trial that has ended only once."""
+    """Adds up what trials have spent. The calls of a trial that has ended are read only once."""
 
     def __init__(self, archive: Archive, settings: Settings) -> None:
         self._archive = archive
@@ -27,18 +28,19 @@ class Meter:
         self._ended: dict[str, Spent] = {}
 
     def read(self, trials: list[Trial]) -> Spent:
+        unread = [trial for trial in trials if trial.session and trial.session not in self._ended]
+        sessions = sessions_of(self._archive, unread)
         total = Spent()
         for trial in trials:
             if trial.session is None:
                 continue
-            spent = self._ended.get(trial.session) or self._of_session(trial.session)
+            spent = self._ended.get(trial.session) or self._of_session(sessions.get(trial.session))
             if trial.state != "running":
                 self._ended[trial.session] = spent
             total += spent
         return total
 
-    def _of_session(self, name: str) -> Spent:
-        session = self._archive.session_named(name)
+    def _of_session(self, session: Session | None) -> Spent:
         total = Spent()
         for call in self._archive.calls(session) if session else []:
             if call.kind == "generate":

@@ -1,4 +1,4 @@
-"""The recording file: JSON Lines, described in docs/replay.md."""
+"""The recording file: JSON Lines, described in docs/reference/replay.md."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ FORMAT: Literal["shimtap-recording"] = "shimtap-recording"
 VERSION = 1
 
 _ID = re.compile(r"[0-9a-f]{24}")
-_SLOT = re.compile(r"client_(request|response)|upstream_(request|response)\.[0-9]{1,3}")
+_SLOT = re.compile(r"client_(request|response)|edited_request|upstream_(request|response)\.[0-9]{1,3}")
 _LATEST_TIME = 253_402_000_000_000  # in the year 9999
 # A call's bodies may be this much, and so many times the file before them. An agent that repeats itself stays below.
 _CALL_BYTES = 2**20

@@ -3,6 +3,9 @@
 Secrets are found by their shapes, and by context such as `password=`. One that only its context revealed may stand
 bare elsewhere, so such values are collected in `shapeless`, for the exporter to make a second pass with.
 
+A mark names the secret's kind, and from the second secret of a kind on it has a number. So different secrets stay
+different, though a mark says nothing of its secret's value.
+
 A streamed reply may hold a secret in fragments, which cannot be masked in place. The raw response is then left out, and
 only the masked, normalized reply is exported.
 """
@@ -31,7 +34,9 @@ T = TypeVar("T")
 
 _STRING_FIELD = re.compile(rb'"(\w{1,40})": ?"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
 _KEY_MATERIAL = re.compile(rb"[A-Za-z0-9+/]{40}")
+_KEY_LINE = re.compile(rb"[A-Za-z0-9+/]{1,99}=*")
 _MIN_DISTINCTIVE = 8
+_ANY_MARK = re.compile(r"\[masked:[a-z0-9-]+\]\.*")
 
 
 class Masking:
@@ -41,12 +46,13 @@ class Masking:
         """`also` are secrets to mask wherever they stand."""
         self.shapeless: set[bytes] = set()  # secrets that were recognised only by what stands beside them
         self._values: set[bytes] = set()
+        self._numbers: defaultdict[str, dict[bytes, int]] = defaultdict(dict)  # by kind, in the order of their coming
         self._also = re.compile(b"|".join(map(re.escape, sorted(also, reverse=True)))) if also else None
         self._bodies = MaskedBodies(self._marks)
 
     @property
     def count(self) -> int:
-        """Of distinct secrets."""
+        """The number of distinct secrets."""
         return len(self._values)
 
     def left_in(self, finished: bytes) -> str | None:
@@ -76,7 +82,13 @@ class Masking:
         found = find_secrets(data, self._also)
         self._values.update(map(_identity, found))
         self.shapeless.update(secret.value for secret in found if secret.by_context and _is_distinctive(secret.value))
-        return list(map(_mark, found))
+        return [_mark(secret, self._number(secret)) for secret in found]
+
+    def _number(self, secret: Sighting) -> int:
+        if secret.kind == "private-key" and _KEY_LINE.fullmatch(secret.value):
+            return 1  # a line of a key is no secret of its own
+        numbers = self._numbers[secret.kind]
+        return numbers.setdefault(_identity(secret), len(numbers) + 1)
 
     def _struct(self, value: T) -> T:
         plain = dumps(value)
@@ -107,8 +119,18 @@ def mask_text(text: str) -> str:
     return replaced(data, map(_mark, found)).decode(errors="surrogatepass") if found else text
 
 
-def _mark(secret: Sighting) -> Mark:
-    return secret.start, secret.end, f"{MASK_MARK}{secret.kind}]".encode()
+def as_if_exported(text: str) -> str:
+    """A form in which a text equals its own export: masked, and with all marks alike.
+
+    A mark's kind and number depend on the rest of the session, and on the release. A full stop after a mark goes too,
+    since recordings of earlier releases may have taken it for a part of the secret.
+    """
+    return _ANY_MARK.sub("[masked]", mask_text(text))
+
+
+def _mark(secret: Sighting, number: int = 1) -> Mark:
+    label = secret.kind if number == 1 else f"{secret.kind}-{number}"
+    return secret.start, secret.end, f"{MASK_MARK}{label}]".encode()
 
 
 def _is_distinctive(value: bytes) -> bool:

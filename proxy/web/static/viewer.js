@@ -28,7 +28,7 @@ function switchTheme() {
 const currentItem = () => document.activeElement.closest("[data-item]");
 
 function move(by) {
-  const items = all("[data-item]").filter((item) => !item.closest("details:not([open])"));
+  const items = all("[data-item]").filter((item) => !item.parentElement.closest("details:not([open])"));
   const at = items.indexOf(currentItem());
   const next = at < 0 ? items.find((item) => item.getBoundingClientRect().top > 0) : items[at + by];
   next?.focus({ preventScroll: true });
@@ -98,6 +98,29 @@ addEventListener("pageshow", (event) => {
   if (event.persisted) for (const form of all("form[autocomplete=off]")) form.reset();
 });
 
+// Where a table scrolls sideways, its edge or its fixed first column may hide a digit, and 182,000 would read 182,00.
+function blurCutFigures(frame) {
+  const { left, right } = frame.getBoundingClientRect();
+  const start = frame.querySelector(".figures th")?.getBoundingClientRect().right ?? left;
+  const isCut = (cell) => {
+    const text = new Range();
+    text.selectNodeContents(cell);
+    const box = text.getBoundingClientRect();
+    const couldFit = box.width < (right - start) / 2;
+    return couldFit && [start, right].some((edge) => box.left < edge - 1 && edge + 1 < box.right);
+  };
+  const cells = frame.scrollWidth > frame.clientWidth ? all("td", frame) : [];
+  const cut = cells.filter((cell) => /\d/.test(cell.textContent) && isCut(cell));
+  for (const cell of all(".cut", frame)) cell.classList.remove("cut");
+  for (const cell of cut) cell.classList.add("cut");
+}
+
+const TABLE_FRAMES = ".scroll, .markdown table";
+const blurAllCutFigures = () => all(TABLE_FRAMES).forEach(blurCutFigures);
+
+addEventListener("resize", blurAllCutFigures);
+addEventListener("scroll", ({ target }) => target.matches?.(TABLE_FRAMES) && blurCutFigures(target), { capture: true });
+
 // Finding one's place in a session
 
 function reveal(element) {
@@ -133,26 +156,34 @@ function land() {
 function markSought(step) {
   const terms = JSON.parse(document.getElementById("conversation").dataset.sought);
   if (!terms.length || step.querySelector("mark")) return [];
-  const spelled = (term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replaceAll(" ", "[*`]{0,3}\\s+[*`]{0,3}");
+  const escaped = (char) => (char === " " ? "[\\s|#>-]+" : char.replace(/[\\^$.*+?()[\]{}|]/, "\\$&"));
+  const spelled = (term) => [...term].map(escaped).join(/[*`]/.test(term) ? "" : "[*`]{0,4}");
   const pattern = new RegExp(terms.sort((a, b) => b.length - a.length).map(spelled).join("|"), "gi");
-  const texts = [];
-  for (const walker = document.createTreeWalker(step, NodeFilter.SHOW_TEXT); walker.nextNode(); ) {
-    texts.push(walker.currentNode);
-  }
-  return texts.flatMap((text) => {
-    const holder = text.parentElement;
-    const repeated = holder.closest("summary, header") || holder.closest(".source")?.parentElement.querySelector(".markdown mark");
-    return repeated ? [] : markIn(text, pattern);
+  return all(".code, .prose, h4, .argument > span", step).flatMap((block) => {
+    const repeated = block.closest("summary") || block.closest(".source")?.parentElement.querySelector(".markdown mark");
+    return repeated ? [] : markIn(block, pattern);
   });
 }
 
-function markIn(text, pattern) {
-  const matches = [...text.data.matchAll(pattern)].slice(0, MOST_MARKS);
+// A match may run through bold and code, so the block's text is searched as one, and marked node by node.
+function markIn(block, pattern) {
+  const matches = [...block.textContent.matchAll(pattern)].slice(0, MOST_MARKS);
+  const pieces = [];
+  let offset = 0;
+  for (const walker = document.createTreeWalker(block, NodeFilter.SHOW_TEXT); walker.nextNode(); ) {
+    const text = walker.currentNode;
+    for (const match of matches) {
+      const start = Math.max(match.index - offset, 0);
+      const end = Math.min(match.index + match[0].length - offset, text.length);
+      if (start < end && text.data.trim()) pieces.push([text, start, end]);
+    }
+    offset += text.length;
+  }
   // From the last to the first, so that the earlier offsets stay true.
-  const marks = matches.reverse().map((match) => {
+  const marks = pieces.reverse().map(([text, start, end]) => {
     const range = new Range();
-    range.setStart(text, match.index);
-    range.setEnd(text, match.index + match[0].length);
+    range.setStart(text, start);
+    range.setEnd(text, end);
     const mark = document.createElement("mark");
     range.surroundContents(mark);
     return mark;
@@ -223,13 +254,14 @@ function replaceMain(fresh) {
   const wanted = document.getElementById(`call-${wantedCall()}`);
   if (wanted) markSought(wanted);
   restoreScroll();
+  blurAllCutFigures();
 }
 
 // A reader at the end stays at the end. Any other keeps the same call in the same place, whatever grew above it.
 function keepScroll() {
   const top = scrollY;
   const following = top > 0 && top + innerHeight >= root.scrollHeight - 4;
-  const anchor = top > 0 && all("[data-item][id]").find((item) => item.getBoundingClientRect().bottom > HEADER_PX);
+  const anchor = top > 0 && firstItemInView();
   const anchorTop = anchor && anchor.getBoundingClientRect().top;
   return () => {
     const moved = anchor && document.getElementById(anchor.id);
@@ -238,6 +270,33 @@ function keepScroll() {
     else scrollTo(0, top);
   };
 }
+
+const firstItemInView = () => all("[data-item][id]").find((item) => item.getBoundingClientRect().bottom > HEADER_PX);
+
+// Back loads a watched page anew, by when it may have grown or `last` may be another session. So before a link is
+// followed, the history gets the address of what is shown now, and the reader's place in it.
+function rememberPlace() {
+  const anchor = firstItemInView();
+  const open = [...keyed(document.querySelector("main"))].filter(([, element]) => element.open).map(([key]) => key);
+  const place = { id: anchor?.id, top: anchor?.getBoundingClientRect().top, focused: currentItem()?.id, open };
+  history.scrollRestoration = anchor ? "manual" : "auto";
+  history.replaceState(place, "", document.getElementById("live").dataset.url || location.href);
+}
+
+function returnTo(place) {
+  for (const [key, element] of keyed(document.querySelector("main"))) if (place.open.includes(key)) element.open = true;
+  const anchor = document.getElementById(place.id);
+  // The session may have grown by so much that the call is on an earlier page.
+  if (!anchor && place.id?.startsWith("call-")) return location.replace(`?call=${place.id.replace("call-", "")}`);
+  if (anchor) scrollBy(0, anchor.getBoundingClientRect().top - place.top);
+  document.getElementById(place.focused)?.focus({ preventScroll: true });
+}
+
+document.addEventListener("click", (event) => {
+  const leaves = event.target.closest("a[href]:not([href^='#'], [data-copy], .downloads *)");
+  const opensTab = event.ctrlKey || event.metaKey || event.shiftKey;
+  if (leaves && !opensTab && document.getElementById("live")) rememberPlace();
+});
 
 async function fetched(url) {
   const response = await fetch(url);
@@ -271,8 +330,12 @@ async function poll(light) {
 }
 
 document.addEventListener("DOMContentLoaded", () => {
-  // After Back, the browser knows better where the reader was.
-  if (performance.getEntriesByType("navigation")[0]?.type !== "back_forward") land();
+  const isReturning = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+  if (!isReturning) land();
+  else if (history.state) returnTo(history.state);
+  history.scrollRestoration = "auto";
+  history.replaceState(null, "");
+  blurAllCutFigures();
   const light = document.getElementById("live");
   if (light) setTimeout(poll, POLL_MS, light);
 });

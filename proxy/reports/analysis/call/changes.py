@@ -12,6 +12,7 @@ from proxy.reports.analysis.session.added_text import AddedText, added_in
 from proxy.reports.analysis.text_diff import Row, diff_rows, message_text
 from proxy.reports.analysis.timeline import Step, Timeline, shared_length
 from proxy.reports.analysis.timeline.contents import Turn
+from proxy.reports.analysis.timeline.news import start_of_echo
 from proxy.store.archive import Archive
 from shims.jsonio import dumps_text
 from shims.model import Json
@@ -43,7 +44,9 @@ def call_changes(archive: Archive, timeline: Timeline, step: Step) -> CallChange
         new_settings, new_prompt = _head(archive, step)
     except DamagedBody as error:
         return CallChanges(before.number, 0, [], Changes(), [], [], damage=str(error))
-    kept = shared_length(before, step)
+    echo = start_of_echo(step)
+    edited = step.turns[:echo]  # what follows is new, even where it equals an old message
+    kept = min(shared_length(before, step), len(edited))
     found = CallChanges(
         previous=before.number,
         kept=kept,
@@ -52,7 +55,8 @@ def call_changes(archive: Archive, timeline: Timeline, step: Step) -> CallChange
         rewritten=[],
         added=[],
     )
-    _compare_messages(found, before.turns[kept:], step.turns[kept:])
+    _compare_messages(found, before.turns[kept:], edited[kept:])
+    found.added += _said(step.turns[len(edited) :])
     return found
 
 

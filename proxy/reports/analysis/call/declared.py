@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from proxy.base.records import CLIENT_REQUEST, Call
+from proxy.base.records import Call
 from proxy.store.archive import Archive
 from shims.jsonio import Malformed, loads_bounded
 from shims.registry import DIALECTS
@@ -14,7 +14,7 @@ def read_declared(archive: Archive, call: Call) -> Declared:
     dialect = DIALECTS.get(call.client_dialect)
     if dialect and call.kind in ("generate", "count"):
         with suppress(Malformed):
-            doc = loads_bounded(archive.body(call, CLIENT_REQUEST) or b"")
+            doc = loads_bounded(archive.request_body(call) or b"")
             if isinstance(doc, dict):
                 return dialect.declared(doc)
     return Declared([], {})

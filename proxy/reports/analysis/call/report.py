@@ -1,5 +1,6 @@
 """One call in full, with its request and reply in chat form, whatever dialect they came in."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from proxy.base.records import Call, Session
 from proxy.store.archive import Archive
 from shims import fields
 from shims.fitting.media import to_url
-from shims.model import Json, Media, Message, Reasoning, Request, Text
+from shims.model import Json, Media, Message, Reasoning, Request, Text, Tool
 
 LEGS = ("client-request", "upstream-request", "upstream-response", "client-response")
 
@@ -18,7 +19,7 @@ _INTERNAL = ("session_id", "preamble", "thread", "handle", "answer", "reply_id",
 
 
 def pick_call(session: Session, calls: list[Call], reference: str) -> Call:
-    """By its number in the session, counted from 1, by its id, or `last`."""
+    """Find a call by its number in the session, counted from 1, by its id, or as `last`."""
     by_reference = {"last": calls[-1]} if calls else {}
     by_reference |= {key: call for number, call in enumerate(calls, 1) for key in (str(number), call.id)}
     if reference not in by_reference:
@@ -57,15 +58,26 @@ def call_report(archive: Archive, call: Call) -> Json:
 def chat_request(request: Request) -> Json:
     """The request as it was asked. Unlike a translation, this repairs and renames nothing."""
     system = [{"role": "system", "content": text} for text in request.system]
-    specs = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
     rest = ("hosted_tools", "tool_choice", "parallel_calls", "output", "thinking", "max_tokens", "stop", "stream")
     return fields.present(
         model=request.model,
         messages=[*system, *(out for message in request.messages for out in chat_messages(message))],
-        tools=[{"type": "function", "function": spec} for spec in specs],
+        tools=chat_tools(request.tools),
         **{name: msgspec.to_builtins(getattr(request, name)) for name in rest},
         **request.sampling,
     )
+
+
+def chat_tools(tools: Iterable[Tool]) -> list[Json]:
+    specs = [{"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in tools]
+    return [{"type": "function", "function": spec} for spec in specs]
+
+
+def chat_tool_calls(message: Message) -> list[Json]:
+    return [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in message.calls
+    ]
 
 
 def chat_messages(message: Message) -> list[Json]:
@@ -77,11 +89,7 @@ def chat_messages(message: Message) -> list[Json]:
     said = [part for part in message.parts if isinstance(part, Text | Media)]
     if said or not out:
         reasoning = "".join(part.text for part in message.parts if isinstance(part, Reasoning))
-        calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in message.calls
-        ]
-        extras = fields.present(reasoning_content=reasoning, tool_calls=calls)
+        extras = fields.present(reasoning_content=reasoning, tool_calls=chat_tool_calls(message))
         out.append({"role": message.role, "content": _content(said), **extras})
     return out
 

@@ -4,13 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from proxy.base.asked_again import was_asked_again
 from proxy.base.errors import DamagedBody
 from proxy.base.records import Call, Purpose, Session
 from proxy.base.settings import Settings
+from proxy.reports.analysis.kept import kept
 from proxy.reports.analysis.prompts.fingerprint import Fingerprint, fingerprint, run_folder
 from proxy.reports.analysis.prompts.text import PromptText, read_prompt, steady
 from proxy.store.archive import Archive
 from proxy.store.overview import prompt_samples
+from proxy.store.selection import Selection
 
 
 @dataclass
@@ -55,6 +58,15 @@ class Sighting:
     variant: int  # counted from 1
     after_compaction: bool
 
+    @property
+    def precedence(self) -> tuple[bool, bool, bool, int]:
+        """The highest stands for its agent: the latest main prompt, as the agent itself wrote it at the start.
+
+        A session with a variant has an edited prompt, and one of `whatif` sends an old prompt again.
+        """
+        is_agents_own = not (self.session.variant or was_asked_again(self.session.tags))
+        return self.version.purpose == "main", is_agents_own, not self.after_compaction, self.last_at
+
 
 @dataclass
 class _Sample:
@@ -62,6 +74,14 @@ class _Sample:
     session: Session
     last_at: int
     marks: Fingerprint
+
+
+@dataclass
+class _SessionPrompts:
+    """What is kept of a session: each sample's call, when a call like it was last made, and its fingerprint."""
+
+    samples: list[tuple[Call, int, Fingerprint]] = field(default_factory=list)
+    is_damaged: bool = False
 
 
 class Catalogue:
@@ -79,7 +99,7 @@ class Catalogue:
         self._runs: set[tuple[str, str]] = set()
         self._by_core: defaultdict[str, list[Sighting]] = defaultdict(list)
         self._by_preamble: defaultdict[tuple[str, str | None, str], list[Sighting]] = defaultdict(list)
-        whole, compacted = _apart_from_compacted(self._samples(agent, sessions))
+        whole, compacted = _apart_from_compacted(self._samples(settings, agent, sessions))
         for sample in whole:
             self._add(sample, self._own_version(sample), after_compaction=False)
         for sample in compacted:
@@ -87,7 +107,7 @@ class Catalogue:
 
     @property
     def versions(self) -> list[Version]:
-        """By agent, main prompts first, the oldest first."""
+        """The versions sorted by agent, with main prompts first, and then the oldest first."""
         versions = self._versions.values()
         return sorted(versions, key=lambda v: (v.agent or "", v.purpose != "main", v.purpose, v.first_seen))
 
@@ -102,19 +122,28 @@ class Catalogue:
         request, exact = read_prompt(self.archive, first.call)
         return steady(first.call.agent, request, exact, run_folder(first.session), self._masks)
 
-    def _samples(self, agent: str | None, only: list[Session] | None) -> list[_Sample]:
-        sessions = {session.id: session for session in only or self.archive.sessions()}
-        samples = []
-        for call, last_at in prompt_samples(self.archive, agent, only):
-            session = sessions.get(call.session_id)
-            if not session:  # it began just now
-                continue
+    def _samples(self, settings: Settings, agent: str | None, only: list[Session] | None) -> list[_Sample]:
+        """The sessions' prompts, in the order of their calls."""
+        sessions = only or Selection(agents=[agent] if agent else []).sessions(self.archive)[::-1]
+        prompts = kept(self.archive, sessions, settings, "prompts", _SessionPrompts, self._read)
+        self.damaged = [session.name for session in sessions if prompts[session.id].is_damaged]
+        samples = [
+            _Sample(call, session, last_at, marks)
+            for session in sessions
+            for call, last_at, marks in prompts[session.id].samples
+            if not agent or call.agent == agent
+        ]
+        return sorted(samples, key=lambda sample: sample.call.id)
+
+    def _read(self, session: Session) -> _SessionPrompts:
+        found = _SessionPrompts()
+        for call, last_at in prompt_samples(self.archive, session):
             try:
                 if marks := fingerprint(self.archive, call, session, self._masks):
-                    samples.append(_Sample(call, session, last_at, marks))
+                    found.samples.append((call, last_at, marks))
             except DamagedBody:
-                _note(self.damaged, session.name)
-        return samples
+                found.is_damaged = True
+        return found
 
     def _add_compacted(self, sample: _Sample) -> None:
         """A compaction drops and moves system messages, which makes a variant of the prompt that was there before."""

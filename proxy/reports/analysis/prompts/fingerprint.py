@@ -4,10 +4,8 @@ A prompt holds dates, folders and the like, so no two runs send the same text. I
 form, in which those are masked. Its variant is the digest of the exact text.
 """
 
-import threading
 from dataclasses import dataclass
 
-from cachetools import LRUCache
 from xxhash import xxh3_64_hexdigest
 
 from proxy.agents.volatile import split_system
@@ -38,25 +36,12 @@ class Fingerprint:
     tools: list[str]
 
 
-# A recorded request never changes, so the viewer reads each only once.
-_known: LRUCache[tuple[str, tuple[str, ...]], Fingerprint | None] = LRUCache(50_000)
-_known_lock = threading.Lock()
-
-
-def fingerprint(archive: Archive, call: Call, session: Session, masks: tuple[str, ...]) -> Fingerprint | None:
-    """None if the request has no prompt."""
-    key = (call.id, masks)
-    with _known_lock:
-        if key not in _known:
-            _known[key] = _read(archive, call, session, masks)
-        return _known[key]
-
-
 def run_folder(session: Session) -> str | None:
     return session.run.folder if session.run else None
 
 
-def _read(archive: Archive, call: Call, session: Session, masks: tuple[str, ...]) -> Fingerprint | None:
+def fingerprint(archive: Archive, call: Call, session: Session, masks: tuple[str, ...]) -> Fingerprint | None:
+    """None if the request has no prompt."""
     request, exact = read_prompt(archive, call)
     if exact.is_empty:
         return None

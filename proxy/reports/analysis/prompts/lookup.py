@@ -40,7 +40,7 @@ def split_variant(catalogue: Catalogue, reference: str) -> tuple[str, int | None
 def find(catalogue: Catalogue, reference: str, variant: int | None = None) -> Sighting:
     """The latest main prompt of AGENT, AGENT@VERSION or a session; or a version by its id or a prefix of it."""
     name, in_name = split_variant(catalogue, reference)
-    found = max(_named(catalogue, name), key=_preference)
+    found = max(_named(catalogue, name), key=lambda sighting: sighting.precedence)
     variant = in_name if variant is None else variant
     if variant is None or variant == found.variant:
         return found
@@ -74,10 +74,6 @@ def prompt_at(catalogue: Catalogue, sighting: Sighting) -> Prompt:
         later_system=[each for each in system_messages if each not in text.in_conversation],
         injected=list(dict.fromkeys([*in_system, *in_messages])),
     )
-
-
-def _preference(sighting: Sighting) -> tuple[bool, bool, int]:
-    return sighting.version.purpose == "main", not sighting.after_compaction, sighting.last_at
 
 
 def _named(catalogue: Catalogue, reference: str) -> list[Sighting]:

@@ -9,6 +9,7 @@ from proxy.reports.analysis.timeline import Step, ToolUse
 from shims.jsonio import dumps_text, parse_object
 from shims.model import ToolCall
 from shims.notes import Note
+from shims.wire.built_in import BuiltInCall
 
 _WIDTH = 90
 _WORD = re.compile(r"""[^\s"'=(]+""")
@@ -19,7 +20,7 @@ _UNFINISHED = {
 }
 
 
-def action(agent: str | None, call: ToolCall) -> str:
+def action(agent: str | None, call: ToolCall | BuiltInCall) -> str:
     subject = _subject(agent, call)[:2000]
     return one_line(f"{call.name} {_WORD.sub(_without_folders, subject)}", _WIDTH)
 
@@ -33,7 +34,7 @@ def argument_texts(arguments: str) -> list[tuple[str, str]]:
 
 
 def exit_code(agent: str | None, use: ToolUse) -> int | None:
-    """Of a command that failed, where the agent puts that into the result."""
+    """The exit code of a command that failed, if the agent puts that into the result."""
     return failed_with(agent, use.result.text) if use.result else None
 
 
@@ -70,10 +71,12 @@ def headline(step: Step) -> str:
     if call.kind != "generate":
         return one_line(f"{call.method} {call.path}", _WIDTH)
     actions = [action(call.agent, use.call) for use in step.uses]
-    return some_of(actions, 3) or one_line(step.reply.text, _WIDTH) or "an empty reply"
+    if said := some_of(actions, 3) or one_line(step.reply.text, _WIDTH):
+        return said
+    return some_of([action(call.agent, each) for each in step.built_in_calls], 3) or "an empty reply"
 
 
-def _subject(agent: str | None, call: ToolCall) -> str:
+def _subject(agent: str | None, call: ToolCall | BuiltInCall) -> str:
     arguments = parse_object(call.arguments)
     if not arguments:
         return ""

@@ -1,17 +1,17 @@
 """What each request added to its conversation, and who wrote it."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from proxy.reports.analysis.timeline import Step
 from proxy.reports.analysis.timeline.contents import Turn
+from proxy.reports.analysis.timeline.news import news_of, repeats_compaction, without
 from shims.model import Media, Part
 
 # `assistant` and `result` are history from before the recording; `command` is a slash command with its output.
 Author = Literal["user", "injected", "command", "summary", "system", "assistant", "result"]
-
-_MIN_SUMMARY = 40  # characters; a shorter reply could be in the user's words by chance
 
 
 @dataclass
@@ -37,18 +37,48 @@ def attachments(parts: Collection[Part]) -> list[Attachment]:
 
 
 def added_by(step: Step) -> list[AddedText]:
-    """Without the reply and the results that are shown with the call before it."""
+    """The text that a call added, apart from the reply and the results that are shown with the call before it."""
     if not step.thread:  # a side call repeats the conversation, and its own question comes last
         return [added for turn in step.turns[-1:] for added in added_in(turn)]
-    fresh, shown = step.fresh, set()
-    if asker := step.answered_before:
-        fresh = [turn for turn in fresh if turn.message.role != "assistant"]
-        shown = {id(use.result) for use in asker.uses}
-    found = [added for turn in fresh for added in added_in(turn, shown)]
+    found = [added for _, pieces in added_turns(step) for added in pieces]
     for added in found:
-        if added.by == "user" and _repeats_compaction(added.text, step):
+        if added.by == "user" and repeats_compaction(added.text, step):
             added.by = "summary"
     return found
+
+
+def added_turns(step: Step) -> Iterator[tuple[Turn, list[AddedText]]]:
+    """Each message that holds something new, with the pieces of it that are new."""
+    shown = {id(use.result) for asker in step.askers for use in asker.uses}
+    for come, gone in news_of(step):
+        turns = _without_echoes(come, shown) if step.previous else come
+        old = [added for turn in gone for added in added_in(turn)]
+        left = Counter(map(_content, old))
+        for turn in turns:
+            if new := without(added_in(turn, shown), left, key=_content):
+                yield turn, [_without_old_start(added, old) for added in new]
+
+
+def _without_old_start(added: AddedText, old: list[AddedText]) -> AddedText:
+    """Some dialects join the user's next words to a message that got no answer."""
+    for earlier in old:
+        if added.by == earlier.by == "user" and added.text.startswith(start := f"{earlier.text}\n\n"):
+            return AddedText("user", added.text.removeprefix(start), added.media[len(earlier.media) :])
+    return added
+
+
+def _without_echoes(turns: list[Turn], shown: Collection[int]) -> list[Turn]:
+    """A reply stays if it asked for a result that no recorded reply did, so that no result lacks its command."""
+    loose = {result.call_id for turn in turns for result in turn.message.results if id(result) not in shown}
+    return [
+        turn
+        for turn in turns
+        if turn.message.role != "assistant" or any(call.id in loose for call in turn.message.calls)
+    ]
+
+
+def _content(added: AddedText) -> tuple[str, ...]:
+    return added.by, added.text, *(each.data or each.url for each in added.media)
 
 
 def added_in(turn: Turn, shown: Collection[int] = ()) -> Iterator[AddedText]:
@@ -66,11 +96,3 @@ def added_in(turn: Turn, shown: Collection[int] = ()) -> Iterator[AddedText]:
     media = attachments(message.parts)
     if own or media:
         yield AddedText(message.role, own, media)
-
-
-def _repeats_compaction(text: str, step: Step) -> bool:
-    """Recognises a summary by its text, for agents whose way of marking one is not known."""
-    if not step.compaction:
-        return False
-    summary = step.compaction.reply.text.strip()
-    return text == summary or (len(summary) >= _MIN_SUMMARY and summary in text)

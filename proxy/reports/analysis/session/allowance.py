@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from proxy.agents.transcript import allowance_used
 from proxy.base.records import Call, Detail
-from proxy.store.overview import CallFigures
 
 
 @dataclass
@@ -17,12 +16,12 @@ class AllowanceUse:
     used: float | None  # in between; null if the period began anew
 
 
-def draws_on_allowance(call: Call | CallFigures) -> bool:
+def draws_on_allowance(call: Call) -> bool:
     return call.login == "subscription" and call.kind == "generate" and call.source == "live" and call.outcome == "ok"
 
 
 def allowance(drawing: Sequence[tuple[Call, Detail]]) -> dict[str, AllowanceUse]:
-    """By period, such as "5h", from the first and the last of these calls."""
+    """The use of a subscription's allowance by period, such as "5h", from the first and the last of these calls."""
     if not drawing:
         return {}
     before, after = _reported(*drawing[0]), _reported(*drawing[-1])

@@ -1,13 +1,12 @@
 """Where input tokens go. Each call's parts are estimated, then scaled so that they add up to the upstream's count."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from proxy.agents import mcp_server
+from proxy.reports.analysis.session.sources import sources_in
 from proxy.reports.analysis.timeline import Step
-from proxy.reports.analysis.timeline.contents import CATEGORIES, Category, Preamble, Transcript
+from proxy.reports.analysis.timeline.contents import CATEGORIES, Category, Preamble, Transcript, Turn
 from shims.model import ToolResult
 
 LABELS: dict[Category, str] = {
@@ -39,9 +38,12 @@ class Breakdown:
     unscaled_calls: int
     categories: dict[Category, int]
     tools: list[ToolTokens]
-    mcp_servers: dict[str, int]  # their schemas' tokens
+    mcp_servers: dict[str, int]  # their schemas, instructions and deferred tool names
+    context_files: dict[str, int]  # by path, each without its imports
+    skills: dict[str, int]  # each one's entry in the list of skills, and its text once it is loaded
     never_called: list[str]
     never_called_tokens: int
+    changed_calls: int = 0  # replayed with other text than the recording counted, so that the totals differ
     estimated: bool = True
 
 
@@ -54,15 +56,17 @@ def split(step: Step) -> dict[Category, int]:
 def breakdown(steps: list[Step]) -> Breakdown:
     splits = [split(step) for step in steps]
     categories = {name: sum(each[name] for each in splits) for name in CATEGORIES}
-    schemas, results = _schema_tokens(steps), _result_tokens(steps)
-    calls = Counter(use.call.name for step in steps for use in step.uses)
-    agent = next((step.call.agent for step in steps), None)
+    carried = _Carried(steps)
+    schemas, results = carried.schema_tokens(), carried.result_tokens
+    calls = Counter(use.call.name for step in steps for use in step.uses if step.answered or use.result)
+    names = {*schemas, *results, *calls}
+    sources = sources_in(steps, carried.preambles, carried.turns, carried.results, names)
     tools = [
-        ToolTokens(name, mcp_server(agent, name), calls[name], round(schemas[name]), round(results[name]))
-        for name in {*schemas, *results, *calls}
+        ToolTokens(name, sources.server_of.get(name), calls[name], round(schemas[name]), round(results[name]))
+        for name in names
     ]
     tools.sort(key=lambda tool: (-tool.schema_tokens - tool.result_tokens, tool.name))
-    servers: Counter[str] = Counter()
+    servers = sources.servers
     for tool in tools:
         if tool.mcp_server:
             servers[tool.mcp_server] += tool.schema_tokens
@@ -73,49 +77,56 @@ def breakdown(steps: list[Step]) -> Breakdown:
         categories=categories,
         tools=tools,
         mcp_servers=dict(servers.most_common()),
+        context_files=sources.files,
+        skills=sources.skills,
         never_called=[tool.name for tool in unused],
         never_called_tokens=sum(tool.schema_tokens for tool in unused),
+        changed_calls=sum(step.has_other_text for step in steps),
     )
 
 
-def _schema_tokens(steps: list[Step]) -> defaultdict[str, float]:
-    weights: defaultdict[Preamble, float] = defaultdict(float)
-    for step in steps:
-        weights[step.preamble] += step.scale
-    tokens: defaultdict[str, float] = defaultdict(float)
-    for preamble, weight in weights.items():
-        for name, size in preamble.tool_sizes.items():
-            tokens[name] += size * weight
-    return tokens
+class _Carried:
+    """Each distinct piece of a session's requests, with its weight: the sum of the scales of those that carried it."""
 
+    def __init__(self, steps: list[Step]) -> None:
+        self.preambles: defaultdict[Preamble, float] = defaultdict(float)
+        self.turns: defaultdict[Turn, float] = defaultdict(float)
+        self.results: list[tuple[ToolResult, float]] = []
+        self.result_tokens: defaultdict[str, float] = defaultdict(float)  # by tool
+        by_transcript: defaultdict[Transcript, list[Step]] = defaultdict(list)
+        for step in steps:
+            self.preambles[step.preamble] += step.scale
+            by_transcript[step.transcript].append(step)
+        for transcript, senders in by_transcript.items():
+            self._add(transcript, senders)
 
-def _result_tokens(steps: list[Step]) -> defaultdict[str, float]:
-    by_transcript: defaultdict[Transcript, list[Step]] = defaultdict(list)
-    for step in steps:
-        by_transcript[step.transcript].append(step)
-    tokens: defaultdict[str, float] = defaultdict(float)
-    for transcript, senders in by_transcript.items():
+    def schema_tokens(self) -> defaultdict[str, float]:
+        tokens: defaultdict[str, float] = defaultdict(float)
+        for preamble, weight in self.preambles.items():
+            for name, size in preamble.tool_sizes.items():
+                tokens[name] += size * weight
+        return tokens
+
+    def _add(self, transcript: Transcript, senders: list[Step]) -> None:
         names = _tool_names(transcript)
-        for result, size in _weighted_results(transcript, senders):
-            tokens[names[id(result)]] += size
-    return tokens
-
-
-def _weighted_results(transcript: Transcript, senders: list[Step]) -> Iterator[tuple[ToolResult, float]]:
-    """Each result's tokens in all the requests that carried it, and then less what trimming saved."""
-    ending_at: defaultdict[int, float] = defaultdict(float)
-    for step in senders:
-        ending_at[step.length] += step.scale
-    weight = sum(ending_at.values())  # of the requests that reach this turn
-    for position, turn in enumerate(transcript.turns[: max(ending_at)]):
-        weight -= ending_at.get(position, 0)
-        yield from ((result, size * weight) for result, size in turn.result_sizes)
-    for step in senders:
-        yield from ((result, -saved * step.scale) for result, saved in step.trimmed)
+        ending_at: defaultdict[int, float] = defaultdict(float)
+        trimmed: defaultdict[int, float] = defaultdict(float)  # by a result's identity, the weight of its trims
+        for step in senders:
+            ending_at[step.length] += step.scale
+            for result, saved in step.trimmed:
+                trimmed[id(result)] += step.scale
+                self.result_tokens[names[id(result)]] -= saved * step.scale
+        weight = sum(ending_at.values())  # of the requests that reach this turn
+        for position, turn in enumerate(transcript.turns[: max(ending_at)]):
+            weight -= ending_at.get(position, 0)
+            self.turns[turn] += weight
+            for result, size in turn.result_sizes:
+                self.results.append((result, weight - trimmed.pop(id(result), 0)))
+                self.result_tokens[names[id(result)]] += size * weight
 
 
 def _tool_names(transcript: Transcript) -> dict[int, str]:
-    """By the identity of each result, since some servers use a call's id again on a later turn."""
+    """The tool of each result, by the result's identity, since some servers use a call's id again."""
     by_call_id, names = {}, {}
     for turn in transcript.turns:
         by_call_id.update({call.id: call.name for call in turn.message.calls})

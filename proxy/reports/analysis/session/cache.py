@@ -8,6 +8,7 @@ and the count of cached tokens fell sharply all the same, the provider itself mi
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from proxy.base.wording import duration, some_of
 from proxy.reports.analysis.text_diff import first_change, message_text
@@ -19,11 +20,20 @@ from shims.model import Tool, ToolResult
 _STILL_CACHED = 0.9  # providers cache whole blocks, so a hit is a little short of the previous request
 _MISSED = 0.5
 
+Cause = Literal["destination", "tools", "text", "history", "trim", "provider"]
+
+
+class _Change(NamedTuple):
+    cause: Cause
+    what: str
+    intact: int = 0  # the estimated tokens ahead of it
+
 
 @dataclass
 class CacheBreak:
     before: Step
     step: Step
+    cause: Cause
     what: str
     tokens: int  # of the previous request, that had to be read again
 
@@ -51,39 +61,41 @@ def _break(before: Step, step: Step) -> CacheBreak | None:
     if cached and cached >= _STILL_CACHED * whole:
         return None
     if change := _first_difference(before, step):
-        what, intact = change
-        return CacheBreak(before, step, what, max(whole - round(intact * before.scale), 0))
+        read_again = max(whole - round(change.intact * before.scale), 0)
+        return CacheBreak(before, step, change.cause, change.what, read_again)
     was_cached = before.call.cached_tokens or 0
     if cached is not None and cached < _MISSED * was_cached and step.length >= before.length:
         pause = duration(max(step.call.started_at - before.ended_at, 0))
         what = f"the request only grew, but the provider missed after {pause}"
-        return CacheBreak(before, step, what, was_cached - cached)
+        return CacheBreak(before, step, "provider", what, was_cached - cached)
     return None
 
 
-def _first_difference(before: Step, step: Step) -> tuple[str, int] | None:
-    """What changed, and the estimated tokens ahead of it. Providers cache tools, then system text, then messages."""
+def _first_difference(before: Step, step: Step) -> _Change | None:
+    """Providers cache tools, then system text, then messages."""
     if before.call.model != step.call.model:
-        return f"the model changed from {before.call.model} to {step.call.model}", 0
+        return _Change("destination", f"the model changed from {before.call.model} to {step.call.model}")
     if before.call.upstream != step.call.upstream and before.call.source == step.call.source:
-        return f"the upstream changed from {before.call.upstream} to {step.call.upstream}", 0
+        return _Change("destination", f"the upstream changed from {before.call.upstream} to {step.call.upstream}")
     old, new = before.preamble, step.preamble
     if old is not new:
         if change := _tool_change(*([tool for tool in each.tools if not tool.deferred] for each in (old, new))):
-            return change, 0
+            return _Change("tools", change)
         if (old_text := "\n".join(old.system)) != (new_text := "\n".join(new.system)):
-            return f"in the system prompt, {first_change(old_text, new_text)}", old.sizes["tools"]
+            how = first_change(old_text, new_text)
+            return _Change("text", f"in the system prompt, {how}", sum(old.tool_sizes.values()))
     shared = shared_length(before, step)
     if shared == min(before.length, step.length):
         if step.call.trimmed > before.call.trimmed:
-            return "old tool results were trimmed to fit the window", old.sizes.total()
+            return _Change("trim", "old tool results were trimmed to fit the window", old.sizes.total())
         return None
     was, now = before.transcript.turns[shared].message, step.transcript.turns[shared].message
     kind = "tool result" if any(isinstance(part, ToolResult) for part in was.parts) else was.role
     texts = message_text(was), message_text(now)
     how = first_change(*texts) if texts[0] != texts[1] else first_change(dumps_text(was), dumps_text(now))
     intact = old.sizes.total() + sum(before.transcript.size(name, shared) for name in CATEGORIES)
-    return f"in message {shared + 1} ({kind}), {how}", intact
+    cause: Cause = "history" if kind in ("tool result", "assistant") else "text"
+    return _Change(cause, f"in message {shared + 1} ({kind}), {how}", intact)
 
 
 def _tool_change(before: list[Tool], after: list[Tool]) -> str | None:

@@ -1,19 +1,26 @@
-"""Waste and trouble in a session. Each rule is a function of the timeline; docs/analysis.md has the thresholds."""
+"""Waste and trouble in a session. Each rule is a function of the timeline.
+
+docs/reference/analysis.md has the thresholds.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, takewhile
 
+from proxy.agents.editing import EDITED_PURPOSES
 from proxy.agents.volatile import Masker
 from proxy.base.records import Session
 from proxy.base.wording import counted, percent, sentence, some_of
 from proxy.reports.analysis.session.actions import action, error_status
 from proxy.reports.analysis.session.breakdown import Breakdown, breakdown
-from proxy.reports.analysis.session.cache import cache_breaks
+from proxy.reports.analysis.session.cache import Cause, cache_breaks
+from proxy.reports.analysis.session.variant import variant_use
 from proxy.reports.analysis.timeline import Step, Timeline, ToolUse, read_timeline
 from proxy.store.archive import Archive
 from shims.jsonio import canonical
+
+ABOUT_A_VARIANT = ("unmatched_edit", "not_edited", "tool_kept", "other_folder")
 
 _LOOP_REPEATS = 3
 _LOOP_PERIODS = (1, 2, 3)
@@ -21,6 +28,23 @@ _POOR_GAIN = 0.3
 _UNUSED_SHARE, _UNUSED_TOKENS = 0.05, 500
 _OUTSIZED_TOKENS = 8000
 _MOST_OF_A_KIND = 5
+_SUGGEST = "`shimtap show --suggest FILE` writes one"
+_CURES = {  # for any other kind, the cure depends on the cause or is in the text
+    "unmatched_edit": "`shimtap prompts show` has the tools' names and the exact text",
+    "loop": "--max-calls bounds a loop, and a variant's `append_system` can tell the model what to do instead",
+    "compaction": "Give the model a larger window, or try `max_result_tokens` in a variant",
+    "unused_tools": f"Try `drop_tools` in a variant; {_SUGGEST}",
+    "outsized_result": f"Try `max_result_tokens` in a variant; {_SUGGEST}",
+    "cut_streams": "Look for a time limit in the upstream, or in a gateway before it",
+}
+_CACHE_CURES: dict[Cause, str] = {
+    "destination": "Each model and upstream has a cache of its own, so keep a conversation on one",
+    "tools": "If the task can do without the tools that change, a variant's `drop_tools` takes them out",
+    "text": "If the agent itself adds the text that changes, a variant's `replace` can take it out",
+    "history": "The agent rewrote its own history, so look for a setting of the agent's that turns this off",
+    "trim": "A larger window, or `max_result_tokens` in a variant, makes trims rarer",
+    "provider": "A provider's cache expires within minutes, and a gateway may send each call to another server",
+}
 
 
 @dataclass
@@ -29,6 +53,10 @@ class Finding:
     text: str
     calls: list[int]  # by number in the session
     tokens: int  # what it cost, estimated; zero where the harm is not in tokens
+    cure: str | None = None
+
+    def __post_init__(self) -> None:
+        self.cure = self.cure or _CURES.get(self.kind)
 
 
 def findings(archive: Archive, session: Session) -> list[Finding]:
@@ -40,7 +68,8 @@ def findings_in(timeline: Timeline, tokens: Breakdown) -> list[Finding]:
     """What may have misled the model first, and then waste, the most expensive first."""
     rules = (_cache_break, _loops, _poor_compaction, _outsized_results, _failures)
     waste = [finding for rule in rules for finding in _most_tokens_first(list(rule(timeline)))[:_MOST_OF_A_KIND]]
-    return [*_cautions(timeline), *_trims(timeline), *_most_tokens_first([*waste, *_unused_tools(timeline, tokens)])]
+    warnings = [*_unmatched_edits(timeline), *_cautions(timeline), *_trims(timeline)]
+    return [*warnings, *_most_tokens_first([*waste, *_unused_tools(timeline, tokens)])]
 
 
 def _most_tokens_first(found: list[Finding]) -> list[Finding]:
@@ -52,12 +81,24 @@ def _numbers(steps: list[Step]) -> list[int]:
 
 
 def _input(step: Step) -> int:
-    """As the upstream counted it, or else as estimated."""
+    """A call's input tokens, as the upstream counted them, or else as estimated."""
     return step.call.input_tokens or sum(step.estimates.values())
 
 
 def _spent(steps: list[Step]) -> int:
     return sum(_input(step) + (step.call.output_tokens or 0) for step in steps)
+
+
+def _unmatched_edits(timeline: Timeline) -> Iterator[Finding]:
+    variant = variant_use(timeline)
+    turns = [step for step in timeline.steps if step.call.purpose in EDITED_PURPOSES]
+    if turns and all(step.call.login == "subscription" for step in turns):
+        return  # a caution says why
+    if variant and variant.unmatched and timeline.model_steps:
+        text = f"Warning: in the variant {variant.name}, {some_of(variant.unmatched, 8)} matched nothing"
+        if not turns:
+            text += ", since no call was a main turn or a subagent's"
+        yield Finding("unmatched_edit", text, _numbers(turns or timeline.model_steps), 0)
 
 
 def _cautions(timeline: Timeline) -> Iterator[Finding]:
@@ -89,7 +130,9 @@ def _cache_break(timeline: Timeline) -> Iterator[Finding]:
     if breaks := cache_breaks(timeline):
         again = f"; it broke {counted(len(breaks) - 1, 'more time')}" if breaks[1:] else ""
         text = f"The cached prefix first broke at call {breaks[0].step.number}: {breaks[0].what}{again}"
-        yield Finding("cache_break", text, [each.step.number for each in breaks], sum(each.tokens for each in breaks))
+        calls = _numbers([each.step for each in breaks])
+        price = sum(each.tokens for each in breaks)
+        yield Finding("cache_break", text, calls, price, _CACHE_CURES[breaks[0].cause])
 
 
 def _loops(timeline: Timeline) -> Iterator[Finding]:
@@ -195,6 +238,18 @@ def _failures(timeline: Timeline) -> Iterator[Finding]:
     if retried := [step for step in unanswered if last_sent[step.call.preamble, step.call.thread] is not step]:
         causes = sorted({str(error_status(step) or "cancelled by the client") for step in retried})
         text = f"{counted(len(retried), 'request')} had to be sent again ({some_of(causes)})"
-        yield Finding("retries", text, _numbers(retried), _spent(retried))
+        cures = dict.fromkeys(map(_retry_cure, retried))
+        yield Finding("retries", text, _numbers(retried), _spent(retried), ". ".join(cures))
     if cut := [step for step in steps if step.call.outcome == "cut"]:
         yield Finding("cut_streams", f"{counted(len(cut), 'stream')} ended too early", _numbers(cut), _spent(cut))
+
+
+def _retry_cure(step: Step) -> str:
+    failure = step.detail.failure
+    if failure is None:
+        return "If the agent tired of waiting, raise its own time limit for a request"
+    if failure.kind == "overflow":
+        return "A larger window, or --on-overflow trim, lets a long request through"
+    if failure.status == 429 or failure.status >= 500:
+        return "An upstream's `fallbacks` can answer while it is down"
+    return "`shimtap show --full` has the error, which sending the same request again seldom cures"

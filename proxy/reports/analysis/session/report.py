@@ -15,10 +15,12 @@ from proxy.reports.analysis.session.breakdown import Breakdown, breakdown, split
 from proxy.reports.analysis.session.cost import Cost, cost_of
 from proxy.reports.analysis.session.findings import Finding, findings_in
 from proxy.reports.analysis.session.summary import Summary, summary_of, was_answered_by_fallback
+from proxy.reports.analysis.session.variant import VariantUse, variant_use
 from proxy.reports.analysis.timeline import Step, Timeline, ToolUse
 from proxy.reports.analysis.timeline.contents import Category
 from proxy.store.selection import FAILED_OUTCOMES
 from shims.model import Reasoning
+from shims.wire.built_in import BuiltInCall
 
 # pydantic, which describes the API, does not know a msgspec struct.
 _AS_OBJECT = GetPydanticSchema(lambda _, handler: handler(dict[str, str] | None))
@@ -37,6 +39,7 @@ class ToolRun:
     result_tokens: int = 0  # estimated, and scaled like the breakdown
     result_call: int | None = None  # the call that carried it
     media: list[Attachment] = field(default_factory=list)
+    run_by_provider: bool = False
 
 
 @dataclass
@@ -114,6 +117,7 @@ class SessionReport:
     unseen: Unseen
     breakdown: Breakdown
     findings: list[Finding]
+    variant: VariantUse | None
     calls: list[CallEntry]
     evidence: Annotated[Evidence | None, _AS_OBJECT]  # only a run of a study has it
 
@@ -134,9 +138,9 @@ class SessionReport:
 
 def session_report(timeline: Timeline, settings: Settings, price_as: str | None = None) -> SessionReport:
     check_priced(price_as, settings)
-    summary = summary_of(timeline)
     tokens = breakdown(timeline.model_steps)
     cost = cost_of([step.call for step in timeline.steps], settings, price_as)
+    summary = summary_of(timeline, cost)
     began = min((step.call.started_at for step in timeline.steps), default=0)
     return SessionReport(
         session=timeline.session.name,
@@ -148,6 +152,7 @@ def session_report(timeline: Timeline, settings: Settings, price_as: str | None 
         unseen=_unseen(timeline, summary),
         breakdown=tokens,
         findings=findings_in(timeline, tokens),
+        variant=variant_use(timeline),
         calls=[call_entry(step, began, settings, price_as) for step in timeline.steps],
         evidence=timeline.session.run.evidence if timeline.session.run else None,
     )
@@ -188,7 +193,10 @@ def call_entry(step: Step, began: int, settings: Settings, price_as: str | None 
         reasoning="\n\n".join(part.text for part in step.reply.parts if isinstance(part, Reasoning) and part.text),
         text=step.reply.text,
         media=attachments(step.reply.parts),
-        tools=[_tool_run(call.agent, use) for use in step.uses],
+        tools=[
+            *(_built_in_run(call.agent, each) for each in step.built_in_calls),
+            *(_tool_run(call.agent, use) for use in step.uses),
+        ],
         notes=[str(note) for note in notes_of(step)],
         drift=[{"what": drift.what, "diff": drift.diff} for drift in detail.drift],
     )
@@ -198,6 +206,12 @@ def _unseen(timeline: Timeline, summary: Summary) -> Unseen:
     calls = [step.call for step in timeline.model_steps if step.call.purpose != "main"]
     tokens = sum(call.usage.total_tokens for call in calls)
     return Unseen(len(calls), tokens, tokens / summary.total_tokens if summary.total_tokens else None)
+
+
+def _built_in_run(agent: str | None, call: BuiltInCall) -> ToolRun:
+    run = ToolRun(call.name, action(agent, call), call.arguments, call.result, call.is_error)
+    run.run_by_provider = not call.run_by_client
+    return run
 
 
 def _tool_run(agent: str | None, use: ToolUse) -> ToolRun:

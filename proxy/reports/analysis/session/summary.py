@@ -10,24 +10,26 @@ from pydantic import BaseModel
 
 from proxy.agents import AGENTS
 from proxy.base.records import Call, NamedBy, Run, Session
+from proxy.base.settings import Settings
+from proxy.reports.analysis.kept import kept
 from proxy.reports.analysis.session.allowance import AllowanceUse, allowance, draws_on_allowance
-from proxy.reports.analysis.session.origin import SessionStart, origin_of, origins
+from proxy.reports.analysis.session.cost import Cost, cost_of, is_undercounted
+from proxy.reports.analysis.session.origin import SessionStart, origin_of, read_origin
 from proxy.reports.analysis.timeline import Timeline
 from proxy.store.archive import Archive
-from proxy.store.overview import CallFigures, call_figures
 from proxy.store.selection import FAILED_OUTCOMES
-
-_Calls = Sequence[Call | CallFigures]
+from proxy.store.studies import SCORED, UNSCORED
 
 
 class Summary(BaseModel):
-    """A session in one row. docs/analysis.md defines each field."""
+    """A session in one row. docs/reference/analysis.md defines each field."""
 
     session: str
     id: str
     named_by: NamedBy
     parent: str | None
     tags: dict[str, str]
+    variant: str | None
     started_at: datetime
     agent: str | None
     agent_version: str | None
@@ -48,6 +50,8 @@ class Summary(BaseModel):
     reasoning_tokens: int | None
     total_tokens: int | None
     cache_hit_rate: float | None
+    cost: float | None
+    pricing: Cost  # the cost or an estimate of it, with its caveats
     ttfb_ms: float | None
     total_ms: float
     command: list[str] | None
@@ -56,6 +60,7 @@ class Summary(BaseModel):
     wall_ms: float | None
     peak_memory_bytes: int | None
     check_passed: bool | None
+    verdict: str | None  # of the study whose run it is
     timed_out: bool
     incomplete_calls: int
     repairs: int
@@ -75,29 +80,34 @@ class Summary(BaseModel):
         return self.outcomes.get("cancelled", 0)
 
 
-def summaries(archive: Archive, sessions: list[Session]) -> list[Summary]:
-    calls = call_figures(archive, sessions)
-    began = origins(archive, sessions)
-    return [
-        summarize(session, calls[session.id], began.get(session.id), _read_allowance(archive, calls[session.id]))
-        for session in sessions
-    ]
+def summaries(archive: Archive, sessions: list[Session], settings: Settings) -> list[Summary]:
+    def derive(session: Session) -> Summary:
+        calls = archive.calls(session)
+        cost = cost_of(calls, settings)
+        return summarize(session, calls, cost, read_origin(archive, session), _read_allowance(archive, calls))
+
+    return list(kept(archive, sessions, settings, "summary", Summary, derive).values())
 
 
-def summary_of(timeline: Timeline) -> Summary:
+def summary_of(timeline: Timeline, cost: Cost) -> Summary:
     drawing = [(step.call, step.detail) for step in timeline.steps if draws_on_allowance(step.call)]
-    return summarize(timeline.session, [step.call for step in timeline.steps], origin_of(timeline), allowance(drawing))
+    calls = [step.call for step in timeline.steps]
+    return summarize(timeline.session, calls, cost, origin_of(timeline), allowance(drawing))
 
 
 def summarize(
-    session: Session, calls: _Calls, origin: SessionStart | None = None, used: dict[str, AllowanceUse] | None = None
+    session: Session,
+    calls: Sequence[Call],
+    cost: Cost,
+    origin: SessionStart | None = None,
+    used: dict[str, AllowanceUse] | None = None,
 ) -> Summary:
-    """From the calls' own fields. What has to be read from their bodies is handed in."""
+    """Sum a session up from its calls' own fields. What has to be read from their bodies is handed in."""
     origin = origin or SessionStart()
     made = [call for call in calls if call.kind == "generate"]
-    input_tokens = _known_sum(call.input_tokens for call in made)
-    cached_tokens = _known_sum(call.cached_tokens for call in made)
-    output_tokens = _known_sum(call.output_tokens for call in made)
+    input_tokens = known_sum(call.input_tokens for call in made)
+    cached_tokens = known_sum(call.cached_tokens for call in made)
+    output_tokens = known_sum(call.output_tokens for call in made)
     plan_calls = sum(call.plan_calls for call in made)
     subagents = sum(call.subagents for call in made)
     run = session.run or Run(command=[], folder="")
@@ -107,6 +117,7 @@ def summarize(
         named_by=session.named_by,
         parent=session.parent,
         tags=session.tags,
+        variant=session.variant.name if session.variant else None,
         started_at=datetime.fromtimestamp(session.started_at / 1000, UTC),
         agent=agent_of(session),
         agent_version=session.agent_version,
@@ -122,11 +133,13 @@ def summarize(
         planned=plan_calls + subagents > 0,
         input_tokens=input_tokens,
         cached_tokens=cached_tokens,
-        cache_write_tokens=_known_sum(call.cache_write_tokens for call in made),
+        cache_write_tokens=known_sum(call.cache_write_tokens for call in made),
         output_tokens=output_tokens,
-        reasoning_tokens=_known_sum(call.reasoning_tokens for call in made),
-        total_tokens=_known_sum([input_tokens, output_tokens]),
+        reasoning_tokens=known_sum(call.reasoning_tokens for call in made),
+        total_tokens=known_sum([input_tokens, output_tokens]),
         cache_hit_rate=_share(cached_tokens, input_tokens),
+        cost=cost.without_estimate,
+        pricing=cost,
         ttfb_ms=_known_median(call.ttfb_ms for call in made),
         total_ms=round(sum(call.total_ms or 0 for call in made), 1),
         command=run.command or None,
@@ -134,7 +147,8 @@ def summarize(
         exit_code=run.exit_code,
         wall_ms=run.wall_ms,
         peak_memory_bytes=run.peak_memory_bytes,
-        check_passed=run.check_passed,
+        check_passed=_check_passed(run),
+        verdict=run.verdict,
         timed_out=run.timed_out_s is not None,
         incomplete_calls=sum(map(is_undercounted, made)),
         repairs=sum(call.repairs for call in made),
@@ -155,33 +169,33 @@ def agent_of(session: Session) -> str | None:
     return program if program in AGENTS else None
 
 
-def was_answered_by_fallback(call: Call | CallFigures) -> bool:
+def was_answered_by_fallback(call: Call) -> bool:
     """An older store also marks a call whose fallbacks all failed."""
     return bool(call.fallback) and call.outcome != "error"
 
 
-def is_undercounted(call: Call | CallFigures) -> bool:
-    """Whether a model call may have used more tokens than are recorded for it."""
-    if call.outcome == "ok":
-        return call.input_tokens is None or call.output_tokens is None
-    was_refused = call.outcome == "error" and call.status != 200
-    return not was_refused and call.source != "local"
+def _check_passed(run: Run) -> bool | None:
+    """A check counts only as far as the run's study lets it: not after a crash or a limit, nor in an unscored run."""
+    if run.verdict in UNSCORED:
+        return None
+    if run.verdict in SCORED:
+        return run.check_passed and run.verdict == "passed"
+    return run.check_passed
 
 
-def _read_allowance(archive: Archive, calls: list[CallFigures]) -> dict[str, AllowanceUse]:
-    ids = [call.id for call in calls if draws_on_allowance(call)]
-    ends = [archive.call(min(ids)), archive.call(max(ids))] if ids else []
-    return allowance([(call, archive.detail(call)) for call in ends])
+def _read_allowance(archive: Archive, calls: list[Call]) -> dict[str, AllowanceUse]:
+    drawing = list(filter(draws_on_allowance, calls))
+    return allowance([(call, archive.detail(call)) for call in drawing[:1] + drawing[-1:]])
 
 
-def _models(calls: _Calls) -> list[str]:
-    """Those of main turns first, and the most used first."""
+def _models(calls: Sequence[Call]) -> list[str]:
+    """The calls' models, with those of main turns first, and then the most used first."""
     uses = Counter((call.purpose != "main", call.model) for call in calls)
     ranked = sorted(uses, key=lambda key: (key[0], -uses[key]))
     return list(dict.fromkeys(model for _, model in ranked if model))
 
 
-def _known_sum(values: Iterable[int | None]) -> int | None:
+def known_sum(values: Iterable[int | None]) -> int | None:
     known = [value for value in values if value is not None]
     return sum(known) if known else None
 

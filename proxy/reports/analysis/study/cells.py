@@ -1,25 +1,54 @@
 """The runs of a study, and the figures of any group of them."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Literal, NamedTuple, TypeVar
 
 from proxy.agents import AGENTS
 from proxy.base.records import Evidence
+from proxy.base.variant import BASELINE
 from proxy.reports.analysis.compare import MEASURES, ComparedRun, Measure, Spread, group_of
 from proxy.reports.analysis.session.cost import Caveat
 from proxy.reports.analysis.study.inference import wilson_interval
 from proxy.reports.analysis.timeline.contents import CATEGORIES, Category
-from proxy.store.studies import SCORED, UNSCORED, State, Trial
+from proxy.store.studies import SCORED, UNSCORED, Flag, State, Trial
 
 MEASURE = {measure.key: measure for measure in MEASURES}
+
+_Key = TypeVar("_Key")
+_Run = TypeVar("_Run")
+
+
+class Contender(NamedTuple):
+    """What one column of the report is about."""
+
+    model: str  # empty for the agent's own choice
+    agent: str
+    variant: str  # empty for the unchanged agent
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Contender":
+        return cls(trial.model, trial.agent, trial.variant)
+
+    @property
+    def baseline(self) -> "Contender":
+        return self._replace(variant="")
 
 
 @dataclass
 class StudyRun:
     trial: Trial
     measured: ComparedRun | None  # None if it has no session yet, or that has been pruned
-    evidence: Evidence | None
+    evidence: Evidence | None = None
+    check_passed: bool | None = None  # the check's own word, which the verdict may overrule
+    applied: list[str] | None = None  # the kinds of evidence that its variant reached the model, if that was sought
+    edits: list[str] = field(default_factory=list)  # the labels of those of its variant that matched
+
+    @property
+    def variant(self) -> str:
+        return self.trial.variant or BASELINE
 
     @property
     def is_scored(self) -> bool:
@@ -44,15 +73,17 @@ class StudyRun:
 
 @dataclass
 class Cell:
-    """One agent and model: on one task, or on all of them."""
+    """One agent, model and variant: on one task, or on all of them."""
 
     task: str | None
     agent: str
     model: str | None
+    variant: str
     runs: int  # those that were scored
     passed: int
     interval: tuple[float, float] | None
     failures: dict[State, int]
+    flags: dict[Flag, int]  # the scored runs that have each
     spoiled: int  # unscored runs; the JSON has this name
     pending: int
     figures: dict[str, Spread | None]
@@ -68,7 +99,14 @@ class Cell:
         return sum((self.breakdown or {}).values())
 
 
-def cell_of(task: str | None, agent: str, model: str, runs: list[StudyRun]) -> Cell:
+def grouped(runs: Iterable[_Run], key: Callable[[_Run], _Key]) -> defaultdict[_Key, list[_Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return groups
+
+
+def cell_of(task: str | None, who: Contender, runs: list[StudyRun]) -> Cell:
     scored = [run for run in runs if run.is_scored]
     measured = [run.measured for run in scored if run.measured]
     passed = sum(run.passed for run in scored)
@@ -76,12 +114,14 @@ def cell_of(task: str | None, agent: str, model: str, runs: list[StudyRun]) -> C
     versions = {run.version for run in scored}
     return Cell(
         task=task,
-        agent=agent,
-        model=model or None,
+        agent=who.agent,
+        model=who.model or None,
+        variant=who.variant or BASELINE,
         runs=len(scored),
         passed=passed,
         interval=wilson_interval(passed, len(scored)),
         failures=dict(Counter(run.trial.state for run in scored if not run.passed)),
+        flags=dict(Counter(flag for run in scored for flag in run.trial.flags)),
         spoiled=sum(run.trial.state in UNSCORED for run in runs),
         pending=sum(run.trial.state in ("waiting", "running") for run in runs),
         figures=group.figures,
@@ -94,6 +134,12 @@ def cell_of(task: str | None, agent: str, model: str, runs: list[StudyRun]) -> C
     )
 
 
+def spending_measure(runs: list[StudyRun]) -> Literal["cost", "total_tokens"]:
+    """Cost where every run's is known, and else tokens."""
+    costs = [run.figure(MEASURE["cost"]) for run in runs if run.figure(MEASURE["total_tokens"])]
+    return "cost" if costs and all(costs) else "total_tokens"
+
+
 def _per_pass(scored: list[StudyRun], measure: Measure) -> float | None:
     """What all the runs spent, the failed ones too, for each that passed. None if any run's is unknown."""
     passed = sum(run.passed for run in scored)
@@ -104,7 +150,7 @@ def _per_pass(scored: list[StudyRun], measure: Measure) -> float | None:
 
 
 def _failed_for_free(run: StudyRun) -> bool:
-    """It died before its first call, or every call was refused."""
+    """Whether a failed run spent nothing: it died before its first call, or every call was refused."""
     measured = run.measured
     if run.passed or measured is None:
         return False

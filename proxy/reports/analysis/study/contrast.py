@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from proxy.reports.analysis.study.cells import MEASURE, StudyRun
+from proxy.reports.analysis.compare import EXPLAINING
+from proxy.reports.analysis.study.cells import MEASURE, StudyRun, spending_measure
 from proxy.reports.analysis.study.inference import LEVEL, Samples, chance_of_gap, means
-from proxy.reports.analysis.timeline.contents import CATEGORIES
 
 Subject = Literal["cost", "total_tokens", "pass_rate"]
 _Figure = Callable[[StudyRun], float | None]
-_EXPLAINING = ("total_tokens", "input_tokens", "output_tokens", "model_calls", "cache_hit_rate", *CATEGORIES)
 
 
 @dataclass
@@ -32,13 +31,13 @@ class Contrast:
     tasks: int  # those on which every agent has the figure; the rest are left out
     p_value: float
     within_noise: bool
+    unknown: list[str]  # agents with no figure, or with runs that were pruned. Any of them may be the true extreme.
 
 
 def contrasts(model: str, runs: list[StudyRun]) -> list[Contrast]:
-    """In spending, by cost where every run's is known and else by tokens; and in passes."""
-    scored = [run for run in runs if run.is_scored]
-    costs = [_measure("cost", run) for run in scored if _measure("total_tokens", run)]
-    spending: Subject = "cost" if costs and all(costs) else "total_tokens"
+    """The gaps in spending and in passes between the unchanged agents."""
+    scored = [run for run in runs if run.is_scored and not run.trial.variant]
+    spending = spending_measure(scored)
     found = [
         _contrast(spending, model, scored, partial(_measure, spending)),
         _contrast("pass_rate", model, scored, lambda run: float(run.passed)),
@@ -65,8 +64,8 @@ def _contrast(subject: Subject, model: str, runs: list[StudyRun], figure: _Figur
 
     def side(agent: str) -> Side:
         own = [run for task in shared for run in task[agent]]
-        known = [key for key in _EXPLAINING if all(_measure(key, run) is not None for run in own)]
-        explaining = {key: means(samples(partial(_measure, key), [agent]))[0] for key in known}
+        known = [each for each in EXPLAINING if all(run.figure(each) is not None for run in own)]
+        explaining = {each.key: means(samples(partial(StudyRun.figure, measure=each), [agent]))[0] for each in known}
         tied = [other for other in agents if other != agent and math.isclose(mean_of[other], mean_of[agent])]
         return Side(agent, mean_of[agent], tied, explaining)
 
@@ -74,4 +73,6 @@ def _contrast(subject: Subject, model: str, runs: list[StudyRun], figure: _Figur
     low = min(agents, key=mean_of.__getitem__)
     high = max(agents, key=mean_of.__getitem__)
     p_value = round(chance_of_gap(samples(figure, agents)), 4)
-    return Contrast(subject, model or None, side(high), side(low), len(shared), p_value, p_value > LEVEL)
+    lacking = [run for run in runs if figure(run) is None]
+    unknown = sorted({run.trial.agent for run in lacking if run.measured is None or run.trial.agent not in agents})
+    return Contrast(subject, model or None, side(high), side(low), len(shared), p_value, p_value > LEVEL, unknown)

@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Literal, get_args
 
-from proxy.agents.transcript import is_summary, split_commands
-from proxy.agents.volatile import split_injected, split_system
+from proxy.agents.transcript import from_servers, is_summary, split_commands, split_context
+from proxy.agents.volatile import split_system
+from shims.fitting.media import is_gap
 from shims.model import Message, Request, Text, Tool, ToolResult
 from shims.request.steps.trim import MARKER_TOKENS, plan_trim
 from shims.tokens import MESSAGE_TOKENS, part_tokens, text_tokens, tool_tokens
@@ -33,7 +34,7 @@ class Preamble:
     def sizes(self) -> Sizes:
         sizes: Sizes = Counter({"tools": sum(self.tool_sizes.values())})
         for text in self.system:
-            sizes += _split_sizes("system", *split_system(self.agent, text))
+            sizes += _split_sizes(self.agent, "system", *split_system(self.agent, text))
         return sizes
 
 
@@ -67,11 +68,6 @@ class Turn:
             return MessageText(*split_system(self.agent, self.message.text))
         return _user_text(self.agent, [part.text for part in self.message.parts if isinstance(part, Text)])
 
-    @property
-    def split(self) -> tuple[str, list[str]]:
-        """The text of the message's author, and all that the agent added."""
-        return self.text.own, self.text.added
-
     @cached_property
     def result_sizes(self) -> list[tuple[ToolResult, int]]:
         return [(result, MESSAGE_TOKENS + part_tokens(result)) for result in self.message.results]
@@ -82,7 +78,7 @@ class Turn:
         if message.role == "assistant":
             return Counter({"replies": MESSAGE_TOKENS + sum(map(part_tokens, message.parts))})
         author: Category = "system" if message.role == "system" else "user"
-        sizes = _split_sizes(author, *self.split)
+        sizes = _split_sizes(self.agent, author, self.text.own, self.text.added)
         sizes[author] += sum(part_tokens(part) for part in message.parts if not isinstance(part, Text | ToolResult))
         sizes["results"] += sum(tokens for _, tokens in self.result_sizes)
         if sizes[author]:
@@ -123,17 +119,29 @@ class Transcript:
 def _user_text(agent: str | None, parts: list[str]) -> MessageText:
     text, own = MessageText(""), []
     for part in parts:
-        rest, injected = split_injected(agent, part)
+        rest, injected = split_context(agent, part)
         rest, commands = split_commands(agent, rest)
         text.injected += injected
         text.commands += commands
         if is_summary(agent, rest):
             text.summaries.append(rest)
+        elif is_gap(rest):  # it stands for something that only the provider can read
+            text.injected.append(rest)
         elif rest:
             own.append(rest)
     text.own = "\n\n".join(own)
     return text
 
 
-def _split_sizes(author: Category, own: str, injected: list[str]) -> Sizes:
-    return Counter({author: text_tokens(own) if own else 0, "injected": sum(map(text_tokens, injected))})
+def _split_sizes(agent: str | None, author: Category, own: str, injected: list[str]) -> Sizes:
+    """What an MCP server adds counts with the tools, wherever the agent puts it."""
+    texts: list[tuple[Category, str]] = [(author, own), *(("injected", text) for text in injected)]
+    sizes: Sizes = Counter()
+    for category, text in texts:
+        tokens = text_tokens(text)
+        of_servers = 0
+        if category != "user":
+            of_servers = min(sum(map(text_tokens, from_servers(agent, text))), tokens)
+        sizes[category] += tokens - of_servers
+        sizes["tools"] += of_servers
+    return sizes

@@ -1,11 +1,14 @@
 """A call in its place in a session."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from proxy.base.records import DAMAGED, Call, Detail, Session
+from proxy.reports.analysis.timeline.built_in import ByCall
 from proxy.reports.analysis.timeline.contents import CATEGORIES, Category, Preamble, Transcript, Turn
 from shims.model import Message, ToolCall, ToolResult
+from shims.wire.built_in import BuiltInCall
 
 
 @dataclass(eq=False)
@@ -41,12 +44,14 @@ class Step:
     preamble: Preamble
     transcript: Transcript
     length: int  # how many of the transcript's messages this call sent
+    built_in: Callable[[], ByCall]  # those of the whole session, which are read when first asked for
     parent: "Step | None" = None  # the call whose messages this one's begin with
     thread: Thread | None = None
     previous: "Step | None" = None  # in its thread
     delegator: "Step | None" = None  # the call that started the subagent which made this one
     compaction: "Step | None" = None  # the one that was made since `previous`
     shared: int = 0  # leading messages in common with `previous`
+    has_other_text: bool = False  # it was replayed with other text than the recording counted, and has its `scale`
 
     @property
     def turns(self) -> list[Turn]:
@@ -86,7 +91,25 @@ class Step:
 
     @cached_property
     def uses(self) -> list[ToolUse]:
-        return [ToolUse(call) for call in self.reply.calls] if self.answered else []
+        """A reply that broke off has them too, since an agent may run each call as soon as it is whole."""
+        return [ToolUse(call) for call in self.reply.calls]
+
+    @property
+    def built_in_calls(self) -> list[BuiltInCall]:
+        return self.built_in().get(self.call.id, [])
+
+    @property
+    def awaits_client(self) -> bool:
+        """Whether its reply calls a built-in tool that the client runs."""
+        return any(call.run_by_client for call in self.built_in_calls)
+
+    @property
+    def askers(self) -> list["Step"]:
+        """The calls whose tools this one may bring the results of."""
+        found = [self.previous, self.answered_before]
+        if self.call.purpose == "compaction":  # the last results before one may reach no other call
+            found = [self.parent]
+        return [step for step in dict.fromkeys(found) if step]
 
     @property
     def carrier(self) -> "Step | None":
@@ -112,15 +135,6 @@ class Step:
         if self.call.input_tokens is None:
             return float(self.call.kind == "generate" and self.answered)
         return self.call.input_tokens / estimate if estimate else 0
-
-    @cached_property
-    def fresh(self) -> list[Turn]:
-        """The messages that its thread had not sent before."""
-        rest = self.transcript.turns[self.shared : self.length]
-        if not self.previous or self.shared == self.previous.length:
-            return rest
-        earlier = set(self.previous.turns)
-        return [turn for turn in rest if turn not in earlier]
 
 
 @dataclass

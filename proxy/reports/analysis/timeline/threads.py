@@ -13,6 +13,7 @@ Only the parent is a recorded fact. The rest is inferred each time that a sessio
 
 from itertools import takewhile
 
+from proxy.base.asked_again import TURN_HEADER
 from proxy.reports.analysis.timeline.steps import Step, Thread, shared_length
 from shims.jsonio import parse_object
 from shims.model import ToolCall
@@ -28,10 +29,10 @@ def link(steps: list[Step]) -> list[Thread]:
         step.parent = by_id.get(step.call.parent_id or "")
     threads = _assign_threads(steps)
     for step in steps:
-        # The last results before a compaction may reach no other call.
-        asker = step.parent if step.call.purpose == "compaction" else step.answered_before
-        if asker and asker.uses:
-            _attach_results(step, asker)
+        was_run = TURN_HEADER not in step.detail.request_headers  # `whatif` sends the results of the recorded calls
+        for asker in step.askers:
+            if asker.uses and was_run:
+                _attach_results(step, asker)
     for step in steps:
         if step.call.subagents and step.carrier:
             _adopt_side_calls(step, steps[step.number : step.carrier.number - 1])
@@ -73,7 +74,11 @@ def _resumed(step: Step, earlier: list[Step]) -> Thread | None:
     if not tips:
         return None
     for tip in tips:
-        if tip.call.thread == call.thread and not tip.answered:
+        # A built-in tool's call and its result are no messages, so a request that adds only those looks like a retry.
+        if tip.call.thread == call.thread and (not tip.answered or tip.awaits_client):
+            return tip.thread
+        # A first prompt that failed may be tried again in another form, or with more words.
+        if not tip.answered and step.begins and _opens_with(step, tip):
             return tip.thread
     if _latest_compaction(earlier, since=tips[0]):
         return tips[0].thread
@@ -84,6 +89,16 @@ def _resumed(step: Step, earlier: list[Step]) -> Thread | None:
     closest = max(tips, key=lambda tip: len(turns.intersection(tip.turns)))
     related = closest.preamble is step.preamble or turns.intersection(closest.turns)
     return closest.thread if related else None
+
+
+def _opens_with(step: Step, other: Step) -> bool:
+    """Whether the user's words in `step` begin with those in `other`. An agent may rearrange all the rest."""
+    ours, theirs = _typed(step), _typed(other)
+    return bool(theirs) and ours.startswith(theirs)
+
+
+def _typed(step: Step) -> str:
+    return "".join(f"{turn.text.own}\n\n" for turn in step.turns if turn.message.role == "user" and turn.text.own)
 
 
 def _latest_compaction(earlier: list[Step], since: Step) -> Step | None:
@@ -134,12 +149,14 @@ def _start_of_echo(step: Step, asker: Step) -> int:
     """Where the asker's reply is among a later request's messages."""
     if shared_length(asker, step) == asker.length:
         return asker.length
+    if not asker.answered:  # as a rule the agent has thrown that reply away, and the last one is an older one
+        return step.length
     turns = step.transcript.turns
     return next((at for at in reversed(range(step.length)) if turns[at].message.role == "assistant"), 0)
 
 
 def _echo_of(call: ToolCall, echoed: list[ToolCall]) -> ToolCall | None:
-    """By its id, or else by its name: a client that was given no ids makes its own."""
+    """A call's echo in the history, by its id or else its name: a client that was given no ids makes its own."""
     namesakes = [echo for echo in echoed if echo.name == call.name]
     same_id = [echo for echo in namesakes if echo.id == call.id]
     return next(iter(same_id or namesakes), None)

@@ -7,22 +7,28 @@ from proxy import __version__
 from proxy.base.wording import sentence
 from proxy.reports.analysis.compare import MEASURES, Spread
 from proxy.reports.analysis.study.cells import Cell, StudyRun
+from proxy.reports.analysis.study.effects import PASSES, Effect
 from proxy.reports.analysis.study.report import StudyReport
-from proxy.reports.rendering.markup import csv_text, markdown_inline, markdown_table
-from proxy.reports.rendering.study import tables, words
+from proxy.reports.rendering.markup import csv_text, markdown_block, markdown_inline, markdown_table
+from proxy.reports.rendering.shapes import Table
+from proxy.reports.rendering.study import effects, tables, words
 from proxy.reports.rendering.study.layout import with_notes_beside
 
-_RUN_FACTS = ("started_at", "exit_code", "check_passed")
+_LAST_COLUMNS = ("variant", "applied", "flags")  # after the tags, since scripts also find columns by their position
 
 
 def as_markdown(report: StudyReport) -> str:
     def bullets(lines: list[str]) -> str:
         return "\n".join(f"- {_paragraph(line)}" for line in lines)
 
-    trouble = tables.trouble_table(report)
+    def section(heading: str, table: Table) -> list[str]:
+        return [f"## {heading}", markdown_table(table)] if table.rows else []
+
+    command = report.conditions.command
     blocks = [
         f"# {markdown_inline(report.name)}",
         markdown_inline(f"{words.headline(report)}."),
+        *(block for effect in report.effects for block in _effect_blocks(report, effect)),
         bullets([f"{sentence(name)}: {value}" for name, value in words.facts(report)]),
         *map(_paragraph, words.finding_lines(report)),
         *(f"> {_paragraph(sentence(warning))}." for warning in report.warnings),
@@ -32,8 +38,11 @@ def as_markdown(report: StudyReport) -> str:
         markdown_table(with_notes_beside(tables.task_table(report))),
         "## Where the tokens went",
         markdown_table(with_notes_beside(tables.breakdown_table(report))),
-        *(["## Runs that did not pass", markdown_table(trouble)] if trouble.rows else []),
-        *map(_paragraph, [words.METHOD, *words.cost_notes(report)]),
+        *section("Runs that did not pass", tables.trouble_table(report)),
+        *section("Flagged runs", tables.flag_table(report)),
+        *section("What was run", tables.digest_table(report)),
+        *(["This repeats the study:", markdown_block(command, "sh")] if command else []),
+        *map(_paragraph, [words.METHOD, *effects.method(report), *words.cost_notes(report)]),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -42,16 +51,21 @@ def as_csv(report: StudyReport) -> str:
     """One row for each scored run, so that a column can be summed or averaged as it is."""
     runs = [_run_fields(run) for run in report.runs if run.is_scored]
     tags = sorted({name for run in runs for name in run["tags"]})
-    columns = [name for name in runs[0] if name != "tags"] if runs else ["task", "agent", "model"]
-    rows: list[Sequence[object]] = [["study", *columns, "priced_as", *(f"tag_{name}" for name in tags)]]
+    fields = runs[0].keys() if runs else ["task", "agent", "model"]
+    first = [name for name in fields if name not in ("tags", *_LAST_COLUMNS)]
+    columns = ["study", *first, "priced_as", *(f"tag_{name}" for name in tags), *_LAST_COLUMNS]
+    rows: list[Sequence[object]] = [columns]
     for run in runs:
-        run["cost_caveats"] = " ".join(run["cost_caveats"])
-        rows.append([report.name, *(run[name] for name in columns), report.priced_as, *map(run["tags"].get, tags)])
+        run |= {name: " ".join(value) for name, value in run.items() if isinstance(value, list)}
+        run |= {f"tag_{name}": value for name, value in run["tags"].items()}
+        run |= {"study": report.name, "priced_as": report.priced_as}
+        rows.append([run.get(name) for name in columns])
     return csv_text(rows)
 
 
 def as_document(report: StudyReport) -> dict[str, Any]:
     """What --json prints and /api/ serves."""
+    conditions = report.conditions
     return {
         "name": report.name,
         "shimtap_version": __version__,
@@ -59,12 +73,15 @@ def as_document(report: StudyReport) -> dict[str, Any]:
         "last_run_at": report.last_run_at,
         "models": report.models,
         "decoding": report.decoding,
-        "conditions": report.conditions,
+        "conditions": conditions.settings,
+        "digests": {"tasks": conditions.tasks, "agents": conditions.agents, "variants": conditions.variants},
+        "command": conditions.command or None,
         "priced_as": report.priced_as,
         "cells": [_cell_fields(cell) for cell in report.cells if cell.runs or cell.pending],
         "totals": [_cell_fields(cell) for cell in report.totals],
+        "effects": [_effect_fields(effect) for effect in report.effects],
         "contrasts": report.contrasts,
-        "findings": words.finding_lines(report),
+        "findings": [*(effects.finding(report, effect) for effect in report.effects), *words.finding_lines(report)],
         "warnings": report.warnings,
         "runs": [_run_fields(run) for run in report.runs if run.is_scored],
         "spoiled": [_run_fields(run) for run in report.runs if not run.is_scored],
@@ -74,6 +91,17 @@ def as_document(report: StudyReport) -> dict[str, Any]:
 def _paragraph(text: str) -> str:
     """Escaped word by word, since `markdown_inline` cuts a long line short."""
     return " ".join(map(markdown_inline, text.split()))
+
+
+def _effect_blocks(report: StudyReport, effect: Effect) -> list[str]:
+    chart = effects.text_chart(effect)
+    return [_paragraph(effects.finding(report, effect)), *([markdown_block("\n".join(chart))] if chart else [])]
+
+
+def _effect_fields(effect: Effect) -> dict[str, Any]:
+    fields = {name: value for name, value in vars(effect).items() if name != "changes"}
+    fields[PASSES] = effect.changes[PASSES]
+    return fields | {measure.column: effect.changes[measure.key] for measure in MEASURES}
 
 
 def _cell_fields(cell: Cell) -> dict[str, Any]:
@@ -100,9 +128,14 @@ def _run_fields(run: StudyRun) -> dict[str, Any]:
         "reason": trial.reason,
         "session": trial.session,
         "agent_version": run.version,
-        **{name: getattr(measured, name, None) for name in _RUN_FACTS},
+        "started_at": measured and measured.started_at,
+        "exit_code": measured and measured.exit_code,
+        "check_passed": run.check_passed,
         **{measure.column: measured and measured.figure(measure) for measure in MEASURES},
         "cost_caveats": measured.pricing.caveats if measured else [],
         "install_bytes": trial.install_bytes,
+        "variant": run.variant,
+        "applied": None if run.applied is None else bool(run.applied),
+        "flags": trial.flags,
         "tags": measured.tags if measured else {},
     }

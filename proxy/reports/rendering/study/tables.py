@@ -1,4 +1,4 @@
-"""A study's tables. Those of figures have a column for every agent and model."""
+"""A study's tables. Those of figures have a column for every agent, model and variant."""
 
 from collections.abc import Callable
 
@@ -12,8 +12,9 @@ from proxy.reports.analysis.study.report import StudyReport, StudySummary
 from proxy.reports.analysis.timeline.contents import Category
 from proxy.reports.rendering import costs
 from proxy.reports.rendering.compare import UNIT_WORDING
+from proxy.reports.rendering.phrases import VERDICTS
 from proxy.reports.rendering.shapes import Figure, Table, TableRow
-from proxy.reports.rendering.study.words import STATES, contender_name
+from proxy.reports.rendering.study.words import contender_name, flags, run_name
 
 _OF_A_TASK = ("total_tokens", "model_calls", "cost", "wall_ms", "peak_memory_bytes")
 _OF_ALL_TASKS = (
@@ -63,22 +64,31 @@ def breakdown_table(report: StudyReport) -> Table:
 
 def trouble_table(report: StudyReport) -> Table:
     """The runs that did not pass."""
-    rows = [
-        TableRow([run.trial.session or UNKNOWN, STATES[run.trial.state], run.trial.reason])
-        for run in report.runs
-        if not run.passed
-    ]
-    return Table(["session", "result", "why"], rows, figures=range(0))
+    rows = [_run_row(report, run, run.trial.reason) for run in report.runs if not run.passed]
+    return Table(["run", "session", "result", "why"], rows, figures=range(0))
+
+
+def flag_table(report: StudyReport) -> Table:
+    rows = [_run_row(report, run, ", ".join(flags(run))) for run in report.runs if run.trial.flags]
+    return Table(["flagged run", "session", "result", "flags"], rows, figures=range(0))
+
+
+def digest_table(report: StudyReport) -> Table:
+    """An agent that shimtap knows has no command of its own, and is known by its version."""
+    conditions = report.conditions
+    kinds = {"task": conditions.tasks, "agent": conditions.agents, "variant": conditions.variants}
+    rows = [TableRow([kind, *each]) for kind, digests in kinds.items() for each in digests.items() if each[1]]
+    return Table(["kind", "name", "digest"], rows, figures=range(0))
 
 
 def study_list(studies: list[StudySummary]) -> Table:
     def row(study: StudySummary) -> TableRow:
-        who = [wording.some_of(study.agents), wording.some_of(study.models) or UNKNOWN]
+        who = [wording.some_of(names) or UNKNOWN for names in (study.agents, study.models, study.variants)]
         counts = [f"{study.tasks:,}", f"{study.runs:,} of {study.wanted:,}", f"{study.passed:,}"]
         return TableRow([study.name, wording.local_time(study.started_at), *who, *counts])
 
-    headings = ["study", "begun", "agents", "models", "tasks", "runs made", "passed"]
-    return Table(headings, [row(study) for study in studies], figures=range(4, 7))
+    headings = ["study", "begun", "agents", "models", "variants", "tasks", "runs made", "passed"]
+    return Table(headings, [row(study) for study in studies], figures=range(5, 8))
 
 
 def passes(cell: Cell) -> str:
@@ -99,6 +109,10 @@ def run_figures(run: StudyRun) -> str:
         return "no session"
     tokens = [f"{wording.number(measured.total_tokens)} tokens"] if measured.total_tokens else []
     return ", ".join([wording.counted(measured.model_calls, "call"), *tokens, wording.duration(measured.wall_ms)])
+
+
+def _run_row(report: StudyReport, run: StudyRun, remark: str) -> TableRow:
+    return TableRow([run_name(report, run), run.trial.session or UNKNOWN, VERDICTS[run.trial.state], remark])
 
 
 def _by_agent(report: StudyReport, corner: str, rows: list[TableRow]) -> Table:

@@ -4,37 +4,47 @@ import math
 from collections.abc import Iterator
 
 from proxy import __version__
-from proxy.base.wording import agent_name, counted, dollars, number, percent
-from proxy.reports.analysis.session.breakdown import LABELS
-from proxy.reports.analysis.study.cells import Cell
+from proxy.base.wording import agent_name, counted, dollars, listed, number, p_value, percent
+from proxy.reports.analysis.study.cells import Cell, StudyRun
 from proxy.reports.analysis.study.contrast import Contrast
 from proxy.reports.analysis.study.report import StudyReport
 from proxy.reports.rendering import costs
-from proxy.store.studies import UNSCORED, State
+from proxy.reports.rendering.gap import gap_causes
+from proxy.store.studies import UNSCORED, Flag
 
-STATES: dict[State, str] = {
-    "passed": "passed",
-    "failed": "failed its check",
-    "crashed": "crashed",
-    "timed_out": "timed out",
-    "over_limit": "stopped at a limit",
-    "outage": "outage, not scored",
-    "refused": "refused, not scored",
-    "interrupted": "interrupted, not scored",
+FLAGS: dict[Flag, str] = {
+    "edited_tests": "edited the tests",
+    "tried_network": "tried the network",
+    "sought_answers": "looked for the answers",
 }
 METHOD = (
     "Figures are a run's median, with the range. Intervals are Wilson's, at 95%. "
     "Tokens and cost for each pass include the failed runs. Where the input tokens went is an estimate."
 )
 
-_PARTS = dict[str, str](LABELS.items(), output_tokens="output")
-_WORTH_NAMING = 0.1  # a share of the gap, or a difference in the share that was cached
 _USUAL = ("not set", "on", "auto")
 
 
+def agent_label(report: StudyReport, agent: str, model: str | None) -> str:
+    return f"{agent} on {model or 'its own model'}" if report.has_several_models else agent
+
+
 def contender_name(report: StudyReport, cell: Cell) -> str:
-    has_several_models = len({total.model for total in report.totals}) > 1
-    return f"{cell.agent} on {cell.model or 'its own model'}" if has_several_models else cell.agent
+    return _with_variant(report, agent_label(report, cell.agent, cell.model), cell.variant)
+
+
+def run_name(report: StudyReport, run: StudyRun) -> str:
+    trial = run.trial
+    who = _with_variant(report, agent_label(report, trial.agent, trial.model), run.variant)
+    return f"{trial.task} #{trial.repeat}, {who}"
+
+
+def flags(run: StudyRun) -> list[str]:
+    return [FLAGS.get(flag, flag) for flag in run.trial.flags]
+
+
+def _with_variant(report: StudyReport, label: str, variant: str) -> str:
+    return f"{label} ({variant})" if report.effects else label
 
 
 def facts(report: StudyReport) -> list[tuple[str, str]]:
@@ -43,14 +53,16 @@ def facts(report: StudyReport) -> list[tuple[str, str]]:
     for total in report.totals:
         versions.setdefault(total.agent, set()).update(total.versions)
     days = dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (report.first_run_at, report.last_run_at) if moment)
-    conditions = {name: value for name, value in report.conditions.items() if value not in _USUAL}
+    conditions = dict(report.conditions.settings)
+    walls = {name: conditions.pop(name, "not recorded") for name in ("upstream", "sandbox", "network")}
     forced = conditions.pop("decoding", "")
     found = {
         "date": " to ".join(days),
         "agents": ", ".join(agent_name(agent, " and ".join(sorted(known))) for agent, known in versions.items()),
         "model": ", ".join(report.models),
         "decoding": "; ".join(report.decoding) or forced,
-        "settings": ", ".join(f"{name}={value}" for name, value in conditions.items()),
+        **walls,
+        "settings": ", ".join(f"{name}={value}" for name, value in conditions.items() if value not in _USUAL),
         "prices": report.priced_as and f"those of {report.priced_as}",
         "reported by": f"shimtap {__version__}",
     }
@@ -68,14 +80,17 @@ def headline(report: StudyReport) -> str:
 
 def findings(report: StudyReport) -> list[tuple[str, str]]:
     """For each contrast, its subject and a paragraph."""
-    has_several_models = len({total.model for total in report.totals}) > 1
     paragraphs = []
     for contrast in report.contrasts:
         sentences = list(_passes(contrast) if contrast.subject == "pass_rate" else _spending(contrast))
         if contrast.tasks < len(report.tasks):
             sentences.append(f"This is over the {counted(contrast.tasks, 'task')} for which every agent has a figure.")
+        if contrast.unknown:
+            sentences.append(f"Figures are missing for {listed(contrast.unknown)}, so this ranks nobody first or last.")
         subject = "Passes" if contrast.subject == "pass_rate" else "Spending"
-        where = f" on {contrast.model}" if has_several_models and contrast.model else ""
+        where = f" on {contrast.model}" if report.has_several_models and contrast.model else ""
+        if report.effects:
+            where += " without a variant"
         paragraphs.append((subject + where, " ".join(sentences)))
     return paragraphs
 
@@ -94,8 +109,8 @@ def _passes(contrast: Contrast) -> Iterator[str]:
     if math.isclose(high.mean, low.mean):
         yield f"every agent passed {percent(high.mean)} of its runs."
         return
-    best = _listed([high.agent, *high.tied_with])
-    worst = _listed([low.agent, *low.tied_with])
+    best = listed([high.agent, *high.tied_with])
+    worst = listed([low.agent, *low.tied_with])
     yield f"{best} passed {percent(high.mean)} of the runs, against {percent(low.mean)} for {worst}."
     yield _noise(contrast)
 
@@ -103,15 +118,18 @@ def _passes(contrast: Contrast) -> Iterator[str]:
 def _spending(contrast: Contrast) -> Iterator[str]:
     high, low = contrast.high, contrast.low
     if math.isclose(high.mean, low.mean):
-        yield "every agent spent the same."
+        yield "the agents that have a figure spent the same." if contrast.unknown else "every agent spent the same."
         return
     if contrast.subject == "cost":
         amounts = f"{dollars(high.mean)} a run against {dollars(low.mean)}"
     else:
         amounts = f"{number(high.mean)} tokens a run against {number(low.mean)}"
-    yield f"{high.agent} spent the most and {low.agent} the least: a mean of {amounts}{_ratio(high.mean, low.mean)}."
+    ranking = f"{high.agent} spent the most and {low.agent} the least"
+    if contrast.unknown:
+        ranking = f"in the runs that have a figure, {high.agent} spent more than {low.agent}"
+    yield f"{ranking}: a mean of {amounts}{_ratio(high.mean, low.mean)}."
     yield _noise(contrast)
-    yield from _causes(contrast)
+    yield from gap_causes(high.agent, high.means, low.means, in_cost=contrast.subject == "cost")
 
 
 def _ratio(high: float, low: float) -> str:
@@ -121,34 +139,7 @@ def _ratio(high: float, low: float) -> str:
 
 
 def _noise(contrast: Contrast) -> str:
-    chance = "p < 0.001" if contrast.p_value < 0.001 else f"p = {contrast.p_value:.2g}"
+    chance = p_value(contrast.p_value)
     if contrast.within_noise:
         return f"That is within the noise of so few runs ({chance})."
     return f"That is more than noise ({chance})."
-
-
-def _causes(contrast: Contrast) -> Iterator[str]:
-    high, low = contrast.high.means, contrast.low.means
-    more = {key: high[key] - low[key] for key in high if key in low}
-    gap = more.get("total_tokens", 0)
-    parts = sorted((key for key in _PARTS if more.get(key, 0) > 0), key=lambda key: -more[key])
-    named = [f"{number(more[key])} more in {_PARTS[key]}" for key in parts if more[key] >= _WORTH_NAMING * gap]
-    if gap > 0 and named:
-        yield f"{contrast.high.agent} used {number(gap)} more tokens a run, with {_listed(named)}."
-    elif gap <= 0 and more.get("output_tokens", 0) > 0:
-        yield f"It used no more tokens in all, but {number(more['output_tokens'])} more of output, which costs more."
-    if "input_tokens" in more:
-        yield f"It made {_calls(high)}, against {_calls(low)}."
-    if contrast.subject == "cost" and abs(more.get("cache_hit_rate", 0)) >= _WORTH_NAMING:
-        yield f"{percent(high['cache_hit_rate'])} of its input was cached, against {percent(low['cache_hit_rate'])}."
-
-
-def _calls(means: dict[str, float]) -> str:
-    calls = round(means["model_calls"], 1)
-    each = number(means["input_tokens"] / means["model_calls"])
-    return f"{calls:g} {'call' if calls == 1 else 'calls'} of {each} input tokens"
-
-
-def _listed(items: list[str]) -> str:
-    *rest, last = items
-    return f"{', '.join(rest)} and {last}" if rest else last

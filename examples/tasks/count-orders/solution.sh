@@ -1,0 +1,1 @@
+grep -c ',open$' orders.csv >answer.txt

@@ -1,0 +1,1 @@
+sed -i.old 's/sum(price/sum(quantity * price/' cart.py
