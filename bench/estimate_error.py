@@ -32,7 +32,7 @@ def pieces(step: Step) -> Iterator[tuple[str, str]]:
             parts = (part for part in turn.message.parts if not isinstance(part, Media))
             yield from (("replies", part.arguments if isinstance(part, ToolCall) else part.text) for part in parts)
         else:
-            yield from [(turn.message.role, turn.split[0]), *(("injected", block) for block in turn.split[1])]
+            yield from [(turn.message.role, turn.text.own), *(("injected", block) for block in turn.text.added)]
             yield from (("results", result.text) for result in turn.message.results)
 
 

@@ -54,7 +54,7 @@ def command(*args: object) -> tuple[float, float]:
 
 @contextmanager
 def serving(*args: object, db: Path | None = None) -> Iterator[Proxy]:
-    with redirect_stderr(io.StringIO()), Proxy(*args, db=db) as proxy:
+    with redirect_stderr(io.StringIO()), Proxy(*args, db=db, fresh=True) as proxy:  # as a user starts it
         yield proxy
 
 
