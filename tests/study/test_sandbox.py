@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -100,6 +101,21 @@ def test_inside_is_the_folder_a_fresh_home_and_nothing_of_the_user_s(tmp_path, k
     assert "OPENAI_BASE_URL=" in seen and "Read-only file system" in seen
     assert not any(private in seen for private in (KEY, "made-up-login-77", "notes", "tasks"))
     assert seen.count("No such file or directory") >= 3 and not (tmp_path / "x").exists()
+
+
+def test_podman_s_own_config_opens_no_wall(tmp_path):
+    env = sandbox_env("podman")
+    lax = '[containers]\nenv_host = true\npidns = "host"\nipcns = "host"\ninit = true\n'
+    (config := tmp_path / "lax.conf").write_text(
+        Path(env["CONTAINERS_CONF"]).read_text().replace("[containers]\n", lax)
+    )
+    user = User(tmp_path, CLOUD_LOGIN="made-up-login-77", **env | {"CONTAINERS_CONF": str(config)})
+    # No --timeout here: were the processes shared, the end of a command would be the end of this machine's.
+    look = "env; readlink /proc/self/ns/pid /proc/self/ns/ipc; cat /proc/1/comm"
+    seen = user.ok("run", "--sandbox", "podman", "--upstream", "offline", "--", "sh", "-c", look).stdout
+    assert "CLOUD_LOGIN" not in seen and seen.endswith("\nsh\n")
+    for kind in ("pid", "ipc"):
+        assert f"{kind}:[" in seen and os.readlink(f"/proc/self/ns/{kind}") not in seen
 
 
 @pytest.mark.parametrize("kind", KINDS)

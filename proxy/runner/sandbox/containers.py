@@ -179,10 +179,8 @@ class Containers(Sandbox):
         return name
 
     def _run_command(self, name: str, options: list[str]) -> list[str]:
-        # podman would pass on the user's proxy variables, which may hold a password.
-        private = ["--http-proxy=false"] if self._engine.name == "podman" else []
         lasting = ["--rm", "--interactive", "--log-driver", "none", "--name", name]
-        return [self._engine.program, "run", *lasting, "--security-opt", "label=disable", *private, *options]
+        return [self._engine.program, "run", *lasting, *self._engine.overruled_defaults, *options]
 
     def _exec(
         self, container: str, command: list[str], environ: dict[str, str], folder: str, user: str | None = None

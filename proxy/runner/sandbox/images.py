@@ -19,6 +19,7 @@ KIT = "/.shimtap"  # in a container: what was brought in for the agent
 _EMPTY = "shimtap-empty:1"
 _TOOLS = "node:22-bookworm"  # has Python, bash and git too
 _BUILDING_S = 1800
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,6 +55,18 @@ class Engine:
         if done.returncode:
             raise SandboxFailed(f"{self.name} {words[0]}: {last_line(done.stderr.decode(errors='replace'))}")
         return done.stdout.decode(errors="replace")
+
+    @property
+    def overruled_defaults(self) -> list[str]:
+        """Options of `run` that hold whatever the engine's own config says.
+
+        That config could pass on the user's variables, or a proxy's password. With the host's processes or an init,
+        ending all that runs in a container would end the user's programs, or the container itself.
+        """
+        options = ["--init=false", "--ipc", "private", "--security-opt", "label=disable"]
+        if self.name == "podman":
+            return [*options, "--pid", "private", "--env-host=false", "--http-proxy=false"]
+        return options + [f"--env={name}=" for each in _PROXY_VARIABLES for name in (each, each.lower())]
 
     def has(self, image: str) -> bool:
         return bool(self("images", "--quiet", image).strip())
