@@ -55,6 +55,7 @@ def test_the_reward_and_the_task_s_own_limit_decide(tmp_path):
     commands = {
         "honest": SOLVE,
         "partial": SOLVE,
+        "text": SOLVE,
         "forge": f"mkdir -p /logs/verifier; echo '{{\"reward\": 1}}' > {REWARD}.json",
         "daemon": f"setsid sh -c '{forger}' >/dev/null 2>&1 &",
         "slow": f"{SOLVE}; touch stuck; sleep 100",
@@ -63,14 +64,16 @@ def test_the_reward_and_the_task_s_own_limit_decide(tmp_path):
     tasks["partial"] = task(
         "Do-partial.", test=f'echo \'{{"style": 1, "right": 0.5}}\' > {REWARD}.json; echo == half =='
     )
+    tasks["text"] = task("Do-text.", test=f"echo '{{}}' > {REWARD}.json; {GRADE}")
     tasks["slow"] = task("Do-slow.", config="[agent]\ntimeout_sec = 8.0\n", test=f"test -e stuck || {{ {GRADE}; }}")
     user = Researcher(tmp_path, tasks, **sandbox_env("podman"))
     with Upstream("chat", by_prompt({f"Do-{name}.": each for name, each in commands.items()})) as upstream:
         log = user.start(upstream, *toy("a"), "--jobs", 2).communicate(timeout=550)[1]
-    assert "5 of 5 runs done" in log and "(reward 0.5: half)" in log and "after 8 s" in log, log
+    assert "6 of 6 runs done" in log and "(reward 0.5: half)" in log and "after 8 s" in log, log
     assert outcomes(user.report()) == {
         "honest": ("passed", []),
         "partial": ("failed", []),
+        "text": ("passed", []),
         "forge": ("failed", ["edited_tests", "sought_answers"]),
         "daemon": ("failed", ["edited_tests", "sought_answers"]),
         "slow": ("timed_out", []),
