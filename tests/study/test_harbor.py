@@ -1,5 +1,7 @@
 """Tasks in Harbor's layout, built and run with podman. They are our own."""
 
+import json
+
 import pytest
 
 from proxy.base.errors import SettingsError
@@ -116,6 +118,28 @@ def test_an_image_is_built_with_its_run_steps(tmp_path):
     user = Researcher(tmp_path, {"shout": task() | {"environment/Dockerfile": steps}}, **sandbox_env("podman"))
     user.prefix = ["unshare", "--net"]  # a build leaves a bridge behind, and other tests need loopback to be alone
     assert user.ok("study", "check", "tasks").stdout.endswith("1 sound\n")
+
+
+@pytest.mark.timeout(600)
+def test_an_entrypoint_runs_first_and_a_timeout_behind_it_is_scored(tmp_path):
+    def behind(entrypoint, **options):
+        files = task(**options)
+        return files | {"environment/Dockerfile": f"{files['environment/Dockerfile']}ENTRYPOINT {entrypoint}\n"}
+
+    server = "(sleep 1; yes | head -c 20000000; touch /tmp/logged) &"
+    like_an_init = json.dumps(["sh", "-c", f'sleep 1; echo plum > /data/word; {server} "$@"; true', "sh"])
+    tasks = {
+        "quick": behind(like_an_init, instruction="Do-quick.", config="[agent]\ntimeout_sec = 120\n"),
+        "slow": behind(like_an_init, instruction="Do-slow.", config="[agent]\ntimeout_sec = 4\n"),
+    }
+    tasks["quick"]["tests/wanted"] = "PLUM\n"
+    user = Researcher(tmp_path, tasks, **sandbox_env("podman"))
+    commands = {"Do-quick.": f"{SOLVE}; until test -e /tmp/logged; do sleep 0.1; done", "Do-slow.": "sleep 100"}
+    with Upstream("chat", by_prompt(commands)) as upstream:
+        user.start(upstream, *toy("a"), "--jobs", 2).communicate(timeout=550)
+    assert outcomes(user.report()) == {"quick": ("passed", []), "slow": ("timed_out", [])}
+    deaf = write_task(user.folder / "deaf", behind('["true"]'))
+    assert "ENTRYPOINT did not start" in user("study", "check", deaf).stdout
 
 
 def test_tests_that_write_no_reward_are_an_error_and_no_failure(tmp_path):

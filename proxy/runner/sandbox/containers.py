@@ -28,7 +28,7 @@ from proxy.runner.sandbox.walls import (
 
 _READY = "shimtap-ready"
 # The shell reaps orphans, and outlives a killed cat.
-_WAIT = ["sh", "-c", f"echo {_READY}; until cat >/dev/null; do :; done"]
+_WAIT = f"echo {_READY}; until cat >/dev/null; do :; done"
 # The agent is wired for the run's home, and a task may be about the image's, so the one becomes a link to the other.
 # The image's programs come before those that were brought in.
 _IN_IMAGE = """
@@ -46,13 +46,14 @@ class Containers(Sandbox):
     def __init__(self, walls: Walls, image: TaskImage | None = None, package: str | None = None) -> None:
         """`package` is the agent as npm names it, for a machine whose own programs do not run on Linux."""
         self._engine = Engine(walls.kind)
-        self._image = image
-        self._folder = self._engine.prepare(image) if image else None
+        self._image = self._engine.prepare(image) if image else None
+        self._folder = self._image.folder if self._image else None
         self._system = self._engine.empty_image() if self.runs_our_programs else self._engine.kit_image(package)
         self._name = f"shimtap-{secrets.token_hex(6)}"
         self._held: dict[str, Held] = {}
         self._first_files: list[Path] = []
         self._own: str | None = None  # the container of the task's image
+        self._entrypoint: Held | None = None
 
         options = [] if walls.allows_network else ["--network", "none"]
         python = "python3"
@@ -105,6 +106,8 @@ class Containers(Sandbox):
         names = list(reversed(self._held))
         for name in names:
             self._held.pop(name).close()
+        if self._entrypoint:
+            self._entrypoint.close()
         super()._release()
         if names:
             with suppress(SandboxFailed):  # those that ended with their input are gone already
@@ -158,6 +161,10 @@ class Containers(Sandbox):
             if not self.runs_our_programs:
                 options += ["--volumes-from", f"{self._name}:ro"]
             self._own = self._start([*options, image.name])
+            if image.entrypoint:
+                command = [self._engine.program, "exec", "--interactive", self._own, *image.entrypoint]
+                self._entrypoint = Held("the image's ENTRYPOINT", [*command, "sh", "-c", _WAIT], ready=_READY)
+                self._entrypoint.discard_output()
             self.as_root('mkdir -p -m 777 "$0" /logs/agent /logs/artifacts; chmod -R 777 /logs', self._folder)
             for files in self._first_files:
                 self.copy_in(files, self._folder)
@@ -173,8 +180,10 @@ class Containers(Sandbox):
             self._engine("exec", *options, self._own, "xargs", "-0", "chown", "-h", user, "--", given=names)
 
     def _start(self, options: list[str]) -> str:
+        """Start a container whose first process is our shell, since only that one outlives `end_commands`."""
         name = f"{self._name}-{len(self._held) + 1}"
-        command = self._run_command(name, ["--network", f"container:{self._name}", *options, *_WAIT])
+        network = ["--network", f"container:{self._name}"]
+        command = self._run_command(name, [*network, "--entrypoint", "sh", *options, "-c", _WAIT])
         self._held[name] = Held(f"a {self._engine.name} container", command, ready=_READY)
         return name
 

@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 import tarfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,6 +30,7 @@ class TaskImage:
     context: Path | None = None  # holds the Dockerfile that it is built from, if it is not to be pulled
     build_s: float = 600
     folder: str | None = None  # None: the image's own
+    entrypoint: tuple[str, ...] = ()
     environ: dict[str, str] = field(default_factory=dict)
     user: str | None = None
     cpus: float | None = None
@@ -71,8 +72,8 @@ class Engine:
     def has(self, image: str) -> bool:
         return bool(self("images", "--quiet", image).strip())
 
-    def prepare(self, image: TaskImage) -> str:
-        """Build or pull the image, unless it is there. Returns the folder that its commands start in."""
+    def prepare(self, image: TaskImage) -> TaskImage:
+        """Build or pull the image, unless it is there. Returns it with its own folder and entrypoint filled in."""
         if not self.has(image.name):
             making = ["build", "--tag", image.name, str(image.context)] if image.context else ["pull", image.name]
             try:
@@ -80,7 +81,8 @@ class Engine:
             except SandboxFailed as error:
                 raise SandboxFailed(f"{image.context or image.name}: {error}") from None
         [facts] = json.loads(self("image", "inspect", image.name))
-        return image.folder or facts["Config"].get("WorkingDir") or "/"
+        folder = image.folder or facts["Config"].get("WorkingDir") or "/"
+        return replace(image, folder=folder, entrypoint=tuple(facts["Config"].get("Entrypoint") or ()))
 
     def empty_image(self) -> str:
         """The image for Linux, into which the system's programs are mounted, so that nothing is downloaded."""

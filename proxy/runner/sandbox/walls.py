@@ -1,5 +1,6 @@
 """What every kind of sandbox has in common: what a command sees, and the gate that leads to the proxy."""
 
+import io
 import os
 import re
 import subprocess
@@ -104,6 +105,15 @@ class Held:
                 errors.seek(0)
                 why = last_line(errors.read().decode(errors="replace")) or "it said nothing"
                 raise SandboxFailed(f"{what} did not start: {why}")
+
+    def discard_output(self) -> None:
+        """Read on and keep nothing, since a server that logs to a full pipe would hang."""
+
+        def drain() -> None:
+            while self.output.read(io.DEFAULT_BUFFER_SIZE):
+                pass
+
+        threading.Thread(target=drain, daemon=True).start()
 
     def close(self) -> None:
         with suppress(OSError):
