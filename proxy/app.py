@@ -13,6 +13,7 @@ from proxy.base.inbound import Inbound
 from proxy.base.records import Record, Session
 from proxy.base.secrets.variant import secrets_in_variant
 from proxy.base.settings import Settings
+from proxy.base.settings.loading import Spelling, as_flag
 from proxy.relay.call.confinement import Confinement
 from proxy.relay.call.record import CallRecord, Observer
 from proxy.relay.conversations.chains import Chains
@@ -63,10 +64,12 @@ class Service:
         *,
         for_a_run: bool = False,
         confinement: Confinement | None = None,
+        spelt: Spelling = as_flag,
     ) -> None:
         """`fallback_key` goes to a named upstream that has no key of its own, in place of the client's."""
         access = Access(settings, confinement)
         self._confinement = confinement
+        self._spelt = spelt
         self.settings = settings
         self.upstreams = Upstreams(settings, fallback_key, for_a_run=for_a_run)
         self.secrets = [*self.upstreams.secrets, *secrets_in_variant(settings.variant)]
@@ -124,7 +127,7 @@ class Service:
             source = Fallback(self.upstreams, source)
         source = LoginTap(self.settings, self._live, otherwise=source)
         if has_limits(self.settings):
-            source = Budget(self.settings, self.database, source)
+            source = Budget(self.settings, self.database, self._spelt, source)
             self.observers.append(source.observe)
         source = Retrying(source)
         source = NeedlessCalls(self.upstreams, self._knowledge, otherwise=source)

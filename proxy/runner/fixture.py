@@ -42,7 +42,7 @@ class FixtureProxy:
         """`settings` are the test's own. Without `replay` every call is live."""
         self._settings = _settings_of(db, name, replay, records, settings)
         declare(self._settings.agents)
-        self._service = Service(self._settings, fallback_key=PLACEHOLDER_KEY)
+        self._service = Service(self._settings, fallback_key=PLACEHOLDER_KEY, spelt=_as_in_marker)
         self._running = ExitStack()
         self._running.callback(self._service.database.close)
         self._running.enter_context(in_background(self._service))
@@ -151,6 +151,11 @@ class FixtureProxy:
             self._service.player.locate(folder, self._home)
 
 
+def _as_in_marker(name: str) -> str:
+    """The marker takes each setting under its own name."""
+    return name
+
+
 def _settings_of(db: str, name: str, replay: str | None, records: bool, own: Json) -> Settings:
     if unknown := own.keys() - Settings.model_fields.keys():
         raise SettingsError(f"the shimtap marker: there is no setting '{min(unknown)}'")
@@ -161,7 +166,7 @@ def _settings_of(db: str, name: str, replay: str | None, records: bool, own: Jso
     else:
         mode = {**_RECORDING, **_NO_FORK, "replay": "", "replay_failures": False, "diffs": False}
     private = {"db": db, "host": "127.0.0.1", "port": 0, "session": f"{name[:80]}-{new_id()[-8:]}"}
-    return load_settings(**{**own, **mode, **private}).model_copy(update={"access_token": None})
+    return load_settings(spelt=_as_in_marker, **{**own, **mode, **private}).model_copy(update={"access_token": None})
 
 
 def _described(record: RopeRecord) -> Json:

@@ -168,6 +168,25 @@ def test_what_fails_a_test_is_explained(project):
     assert "new.jsonl was not written" in output and not (project.folder / "new.jsonl").exists()
 
 
+LIMITED = """
+@pytest.mark.shimtap(upstream="offline", max_calls=1)
+def test_a_loop(shimtap):
+    ask("first")
+    with pytest.raises(HTTPError) as refusal:
+        ask("second")
+    assert "has reached max_calls." in refusal.value.read().decode()
+
+@pytest.mark.shimtap(upstream="offline", max_cost="a lot")
+def test_a_wrong_value(shimtap):
+    pass
+"""
+
+
+def test_messages_name_a_setting_as_the_marker_does(project):
+    project.write("test_it.py", HELPERS + LIMITED)
+    assert "shimtap: max_cost: " in project.pytest("--shimtap-record", expect="1 passed, 1 error")
+
+
 def test_a_budget_on_a_script_gets_a_warning(project):
     project.write("test_it.py", HELPERS + "def test_it(shimtap):\n    ask('hi')\n    assert shimtap.total_tokens < 1\n")
     project.write("recordings/test_it/test_it.toml", '[[turn]]\ntext = "only"\n')

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,14 @@ from proxy.base.text_files import read_text
 
 _REPEATED_FLAGS = {"faults": "--fault", "masks": "--mask"}
 
+Spelling = Callable[[str], str]  # from a setting's name to what its user typed
 
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+
+def as_flag(name: str) -> str:
+    return _REPEATED_FLAGS.get(name, f"--{name.replace('_', '-')}")
+
+
+def load_settings(config: Path | None = None, spelt: Spelling = as_flag, **flags: Any) -> Settings:
     """A flag that is None was not given."""
     flags = {name: value for name, value in flags.items() if value is not None}
     path = config or (Path(named) if (named := os.environ.get("SHIMTAP_CONFIG")) else None)
@@ -46,7 +53,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         name = key.partition(".")[0]
         where = f"{path}: {key}"
         if name in flags:
-            where = _REPEATED_FLAGS.get(name, f"--{name.replace('_', '-')}")
+            where = spelt(name)
         elif name in from_env:
             where = f"SHIMTAP_{name.upper()}"
         raise SettingsError(f"{where}: {message}") from None

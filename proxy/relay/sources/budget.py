@@ -20,6 +20,7 @@ from proxy.base.once import Warnings
 from proxy.base.pricing import Price, is_billed, load_prices, price_of
 from proxy.base.records import LIMIT_REACHED, Call, Record, Session
 from proxy.base.settings import Settings
+from proxy.base.settings.loading import Spelling
 from proxy.base.wording import counted, dollars
 from proxy.relay.call.model_call import ModelCall
 from proxy.relay.call.record import CallRecord
@@ -59,9 +60,10 @@ def has_limits(settings: Settings) -> bool:
 class Budget:
     """A source that passes a call on only while its session is within the limits."""
 
-    def __init__(self, settings: Settings, database: Database, inner: Source) -> None:
+    def __init__(self, settings: Settings, database: Database, spelt: Spelling, inner: Source) -> None:
         self._settings = settings
         self._database = database
+        self._spelt = spelt
         self._inner = inner
         self._accounts: LRUCache[str, _Account] = LRUCache(_SESSIONS)
         self._warn = Warnings().once
@@ -89,10 +91,10 @@ class Budget:
             own_spends = {id_: self._spend(own) for id_, own in account.admitted.items()}
             spends = dict.fromkeys(account.pending, _Spend()) | own_spends | account.ended
             if reached := self._reached(list(spends.values()), len(spends.keys() - {call.id})):
-                flag, spent = reached
-                self._warn(f"session {session} is stopped by {flag}: it has spent {spent}")
+                limit, spent = reached
+                self._warn(f"session {session} is stopped by {limit}: it has spent {spent}")
                 # No figure: OpenCode retries any error whose text holds a number such as 500.
-                message = f"shimtap stopped this session, which has reached {flag}. Raise it, or start a new session."
+                message = f"shimtap stopped this session, which has reached {limit}. Raise it, or start a new session."
                 raise CallFailed(stopping(call.agent, message, LIMIT_REACHED))
             account.admitted[call.id] = call
 
@@ -105,12 +107,12 @@ class Budget:
         """The limit that has been reached, and what was spent."""
         limits = self._settings
         if limits.max_calls is not None and other_calls >= limits.max_calls:
-            return "--max-calls", counted(other_calls, "model call")
+            return self._spelt("max_calls"), counted(other_calls, "model call")
         if limits.max_tokens is not None and (tokens := sum(spend.tokens for spend in spends)) >= limits.max_tokens:
-            return "--max-tokens", counted(tokens, "token")
+            return self._spelt("max_tokens"), counted(tokens, "token")
         if limits.max_cost is not None and (cost := round(sum(spend.cost for spend in spends), 9)) >= limits.max_cost:
             is_estimate = any(spend.is_estimate for spend in spends)
-            return "--max-cost", f"an estimated {dollars(cost)}" if is_estimate else dollars(cost)
+            return self._spelt("max_cost"), f"an estimated {dollars(cost)}" if is_estimate else dollars(cost)
         return None
 
     def _read(self, name: str, known: dict[str, _Spend]) -> tuple[dict[str, _Spend], set[str]]:
@@ -141,16 +143,17 @@ class Budget:
     def _price(self, model: str, upstream: str | None) -> Price | None:
         """Says, once, if the limit rests on anything but a price of the model's own."""
         price = price_of(model, upstream, self._settings)
+        limit = self._spelt("max_cost")
         if price is None:
             self._warn(
-                f"--max-cost cannot price {model}, so its calls are not counted "
-                "unless the provider says what it billed; add it to [prices], or set --max-tokens"
+                f"{limit} cannot price {model}, so its calls are not counted "
+                f"unless the provider says what it billed; add it to [prices], or set {self._spelt('max_tokens')}"
             )
         elif price.relative:
             self._warn(
-                f"--max-cost has no price for {model}, and estimates its cost as that of {price.relative}; "
+                f"{limit} has no price for {model}, and estimates its cost as that of {price.relative}; "
                 "add it to [prices] to be exact"
             )
         elif price.basis == "local":
-            self._warn(f"--max-cost counts {model} as free, since it runs on this machine; [prices] can say otherwise")
+            self._warn(f"{limit} counts {model} as free, since it runs on this machine; [prices] can say otherwise")
         return price
