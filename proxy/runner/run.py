@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -10,7 +11,8 @@ from urllib.parse import quote
 from proxy.agents.agent import Agent
 from proxy.agents.launching import PLACEHOLDER_KEY, Endpoint, Launch
 from proxy.app import Service
-from proxy.base.errors import StoreError
+from proxy.base.asked_again import was_asked_again
+from proxy.base.errors import SettingsError, StoreError
 from proxy.base.records import Run, Session, new_id, now_ms
 from proxy.base.secrets.command import scrubbed_session, secrets_in_environment
 from proxy.base.secrets.variant import recorded_variant
@@ -28,6 +30,7 @@ from proxy.runner.sandbox.walls import Sandbox, View, harmless
 from proxy.runner.variant import edits_in_doubt, variant_env, with_args
 from proxy.runner.wiring import inherited, wired
 from proxy.runner.workspace import Workspace
+from proxy.store.archive import Archive
 from proxy.store.database import Database
 from proxy.store.recorder import Health
 from proxy.store.rows import session_name
@@ -77,6 +80,7 @@ def run_job(settings: Settings, job: Job) -> JobResult:
     folder = job.sandbox.folder_inside(Path.cwd()) if job.sandbox else os.getcwd()
     service = _own_service(settings.model_copy(update={"workdir": folder}), job, agent)
     session, run = new_session(service, job, agent, folder)
+    _check_may_go_on(service.database, session.name)
     if service.player:
         service.player.locate(folder, str(job.home or Path.home()))
 
@@ -114,6 +118,14 @@ def run_job(settings: Settings, job: Job) -> JobResult:
     player = service.player
     replay = player.report() if player else None
     return JobResult(session, run, service.database, service.recorder.health, replay, check_ended_by)
+
+
+def _check_may_go_on(database: Database, name: str) -> None:
+    """A run goes on with the session of its name, but the answers of a `whatif` are no conversation."""
+    with suppress(StoreError):  # a failing store stops no run, and `describe` reports it
+        earlier = Archive(database).session_named(name)
+        if earlier and was_asked_again(earlier.tags):
+            raise SettingsError(f"--session: '{name}' holds the answers of a whatif; choose another name")
 
 
 def environ_for(job: Job) -> dict[str, str]:

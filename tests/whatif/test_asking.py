@@ -14,7 +14,7 @@ import pytest
 
 from tests.analysis.stored import copy_session, with_facts
 from tests.analysis.toy_agent import laboratory
-from tests.commands import User
+from tests.commands import User, one_line_error
 from tests.harness import AGENTS, NATIVE, EditTask, Fail, Proxy, Say, Upstream, Usage, run_command
 from tests.harness.processes import start
 from tests.web.browser import LAPTOP, PHONE
@@ -95,6 +95,17 @@ def test_each_main_turn_is_asked_from_its_recorded_history(lab):
     assert "cheap took the recorded action on 2 of 4 turns (50%), and the unchanged model on 4 (100%)" in text
     assert "Turn 2 (call 4)" in text and "Turn 1" not in text and "\x1b" not in text
     assert "path: c | | path: c" in " ".join(text.split())
+
+
+def test_other_calls_under_the_name_of_the_answers_are_refused_or_left_out(lab):
+    report = json.loads(whatif(lab, "rec", "--model", "cheap", "--yes", "--json", "--session", "taken").stdout)
+    command = [*lab.proxy.program, "run", "--db", str(lab.proxy.db), "--session", "taken", "--", "true"]
+    assert "'taken' holds the answers of a whatif" in one_line_error(
+        run_command(command, lab.proxy.folder, lab.proxy.env)
+    )
+    lab.upstream.script = []
+    lab.agent("taken").user("Something else.").answer(usage=USAGE)
+    assert lab.proxy.json("whatif", "taken") == report
 
 
 def test_a_key_goes_only_to_the_upstream_that_it_was_given_for(lab):

@@ -130,8 +130,8 @@ def asked_again(archive: Archive, session: Session, settings: Settings) -> Asked
         variant=changed.session.variant.name if changed.session.variant else None,
         main_turns=len(recorded.answered_turns),
         recorded=_totals(recorded.session, list(asked.values()), [turn.recorded for turn in turns], settings),
-        changed=_totals(changed.session, changed.model_steps, turns, settings),
-        control=_totals(control.session, control.model_steps, _controls(turns), settings) if control else None,
+        changed=_totals(changed.session, _questions(changed), turns, settings),
+        control=_totals(control.session, _questions(control), _controls(turns), settings) if control else None,
         agreement=_agreement(turns),
         turns=turns,
         warnings=list(_warnings(recorded, changed, turns)),
@@ -159,10 +159,14 @@ def _recorded(archive: Archive, changed: Timeline) -> Timeline:
     return read_timeline(archive, session)
 
 
+def _questions(side: Timeline | None) -> list[Step]:
+    """The calls that `whatif` made. Any client can add others to a session by naming it."""
+    return [step for step in side.model_steps if TURN_HEADER in step.detail.request_headers] if side else []
+
+
 def _by_turn(side: Timeline | None) -> dict[str, Step]:
     """By the recorded call's id, the latest call that asked it again."""
-    steps = side.model_steps if side else []
-    return {turn: step for step in steps if (turn := step.detail.request_headers.get(TURN_HEADER))}
+    return {step.detail.request_headers[TURN_HEADER]: step for step in _questions(side)}
 
 
 def _controls(turns: list[AskedTurn]) -> list[Answer]:
