@@ -8,7 +8,7 @@ import tomli_w
 
 from tests.agents.setups import save
 from tests.commands import User
-from tests.harness import AGENTS, NATIVE, Say, SubagentTask, Upstream, Usage, mcp_server
+from tests.harness import AGENTS, NATIVE, Say, SubagentTask, Upstream, Usage, mcp_server, side_reply
 from tests.harness.tasks import Task, call, shell
 
 MODELS = {"gemini": "gemini-3.8-flash"}
@@ -133,6 +133,36 @@ def test_a_tool_that_claude_code_only_names_until_it_is_loaded_is_dropped_too(mo
     assert second.tools.keys() - first.tools.keys() == {"mcp__wiki__get"}
     (tmp_path / "none.toml").write_text("")
     assert user.json("whatif", "last", "--variant", tmp_path / "none.toml")["saved_input_tokens"] < 0
+
+
+@pytest.mark.parametrize(
+    ("agent", "use"),
+    [
+        ("claude", ("ToolSearch", {"query": "select:mcp__wiki__add"})),
+        ("codex", ("exec", {"input": "await tools.mcp__wiki__add({})"})),
+        ("qwen", ("tool_call", {"name": "mcp__wiki__add", "arguments": {}})),
+    ],
+)
+def test_a_server_that_is_only_listed_is_suggested_unless_the_model_reached_for_it(agent, use, tmp_path):
+    user = User(tmp_path, agent)
+    server = {"command": sys.executable, "args": [mcp_server.__file__, "Helps.", "add", "list"]}
+    servers = {"tracker": server, "wiki": server}
+    settings = {
+        ".claude.json": {"mcpServers": servers},
+        ".codex/config.toml": tomli_w.dumps({"mcp_servers": servers}),
+        ".qwen/settings.json": {"mcpServers": servers},
+    }
+    save(user.home, settings)
+
+    def reply(seen):
+        return side_reply(seen) or Say("Done.", [] if seen.calls else [use], usage=Usage(len(seen.raw) // 4, 5))
+
+    dialect = "messages" if agent == "claude" else "chat"
+    with Upstream(dialect, reply) as upstream:
+        named = ["--upstream", upstream.url, "--upstream-dialect", dialect, *["--model", "m"] * (dialect == "chat")]
+        assert user.run_agent("Say so.", *named).returncode == 0
+    suggested = user.json("show", "last", "--suggest", "lean.toml")["drop_tools"]
+    assert [pattern for pattern in suggested if pattern.endswith("__*") and "mcp" in pattern] == ["mcp__tracker__*"]
 
 
 @pytest.mark.parametrize(

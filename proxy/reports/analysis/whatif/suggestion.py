@@ -8,6 +8,7 @@ from os.path import commonprefix
 
 from proxy.agents import mcp_server, quirks_of
 from proxy.agents.editing import EDITED_PURPOSES
+from proxy.agents.mcp import as_in_tool_names
 from proxy.base.settings import Settings
 from proxy.base.variant import Variant
 from proxy.reports.analysis.session.breakdown import breakdown
@@ -51,8 +52,8 @@ def suggest(timelines: list[Timeline], settings: Settings, price_as: str | None 
         costs = [each.saved_cost for each in projections if each.saved_cost is not None]
         return Saving(tokens, tokens / max(recorded, 1), sum(costs) if len(costs) == len(projections) else None)
 
-    def savings(tools: list[str]) -> dict[str, Saving]:
-        by_pattern = [(pattern, saving(Edits(drop_tools=(pattern,)))) for pattern in _patterns(tools, offered)]
+    def savings(patterns: list[str]) -> dict[str, Saving]:
+        by_pattern = [(pattern, saving(Edits(drop_tools=(pattern,)))) for pattern in patterns]
         by_pattern.sort(key=lambda pair: -pair[1].input_tokens)
         return {pattern: saved for pattern, saved in by_pattern if saved.input_tokens > 0}
 
@@ -60,7 +61,8 @@ def suggest(timelines: list[Timeline], settings: Settings, price_as: str | None 
     offered = _offered(timelines)
     unused = _never_called(timelines, offered) if "unused_tools" in kinds else []
     core = [name for name in unused if name in quirks_of(offered[name]).core_tools]
-    dropped = savings([name for name in unused if name not in core])
+    servers = _unused_listed_servers(timelines, offered) if unused else []
+    dropped = savings([*_patterns([name for name in unused if name not in core], offered), *servers])
     cut = saving(Edits(max_result_tokens=RESULT_TOKENS)) if "outsized_result" in kinds else None
     if cut and cut.input_tokens <= 0:
         cut = None
@@ -68,7 +70,8 @@ def suggest(timelines: list[Timeline], settings: Settings, price_as: str | None 
         return None
     edits = Edits(drop_tools=tuple(dropped), max_result_tokens=RESULT_TOKENS if cut else None)
     names = [each.session.name for each in timelines]
-    return Suggestion(names, dropped, savings(core), cut, saving(edits), subscription_warnings(timelines, edits))
+    needed = savings(_patterns(core, offered))
+    return Suggestion(names, dropped, needed, cut, saving(edits), subscription_warnings(timelines, edits))
 
 
 def _offered(timelines: list[Timeline]) -> _Offered:
@@ -82,6 +85,18 @@ def _never_called(timelines: list[Timeline], offered: _Offered) -> list[str]:
     tools = [tool for timeline in timelines for tool in breakdown(timeline.model_steps).tools]
     called = {tool.name for tool in tools if tool.calls or tool.result_tokens}
     return [name for name in offered if not any(each == name or each.endswith(f"__{name}") for each in called)]
+
+
+def _unused_listed_servers(timelines: list[Timeline], offered: _Offered) -> list[str]:
+    """A pattern for each MCP server whose tools were only named in a list, and which no tool call mentions.
+
+    Some agents reach such a tool through another, so a call's arguments count as its name does.
+    """
+    calls = [use.call for timeline in timelines for step in timeline.model_steps for use in step.uses]
+    mentions = "\n".join([*offered, *(f"{call.name} {call.arguments}" for call in calls)])
+    servers = dict.fromkeys(name for each in timelines for name in breakdown(each.model_steps).mcp_servers)
+    prefixes = [f"mcp__{as_in_tool_names(name)}__" for name in servers]
+    return [f"{prefix}*" for prefix in prefixes if prefix not in mentions]
 
 
 def _patterns(tools: list[str], offered: _Offered) -> list[str]:
