@@ -226,6 +226,7 @@ class Detail(Struct, omit_defaults=True):
     counted_tokens: int | None = None  # the answer to a token count
     replay_of: str = ""
     drift: list[Drift] = []
+    has_other_edits: bool = False  # it was replayed with other edits than the request that the recording counted
     window: int | None = None  # the model's context window in tokens, if it was known
     warnings: list[Caution] = []
 

@@ -123,6 +123,20 @@ def test_a_replay_of_other_text_is_projected_from_what_it_sent(lab):
     assert any("its input is estimated" in warning for warning in projection["warnings"])
 
 
+def test_a_file_that_is_replayed_with_other_edits_is_not_stretched_over_its_counts(lab, tmp_path):
+    def replayed(session, *options):
+        file = tmp_path / f"{session}-{len(options)}.jsonl"
+        assert lab.proxy.cli("export", session, "-o", file).returncode == 0
+        with laboratory("--replay", file, *options) as elsewhere:
+            work(elsewhere, "now")
+        return elsewhere.proxy.json("show", "now")["breakdown"]
+
+    lean = ["--variant", lab.proxy.folder / "lean.toml"]
+    shrunk, grown, same = replayed("plain", *lean), replayed("lean"), replayed("lean", *lean)
+    assert [bool(each["changed_calls"]) for each in (shrunk, grown, same)] == [True, True, False]
+    assert shrunk["categories"]["system"] == pytest.approx(grown["categories"]["system"], abs=10)
+
+
 def test_an_edit_matches_in_a_call_that_failed(lab):
     lab.upstream.script = []
     lab.agent("refused", tools=TOOLS).user("Hello.").send(Fail(401))

@@ -10,6 +10,7 @@ from proxy.relay.sources.source import Source, SourceResponse
 from proxy.replay.player import Player
 from proxy.replay.replies import Playback, ReplayTarget
 from shims.reply.pipes import PipeConfig
+from shims.request.edits.edits import edits_in
 
 
 class Replay:
@@ -49,5 +50,6 @@ def _record_as_replayed(record: CallRecord, playback: Playback) -> None:
     record.call.upstream_dialect = call.upstream_dialect
     record.call.handle = call.handle
     record.detail.replay_of = call.id
+    record.detail.has_other_edits = detail.has_other_edits or edits_in(record.notes) != edits_in(detail.notes)
     record.detail.issuer = detail.issuer
     record.changed(playback.notes, detail.sent)

@@ -41,7 +41,12 @@ def replace_label(position: int) -> str:
     return f"replace {position + 1}"
 
 
+def edits_in(notes: Iterable[Note]) -> set[str]:
+    """What these notes say of the edits that were made."""
+    return {note.text for note in notes if note.kind == "edited"}
+
+
 def matched(labels: Sequence[str], notes: Iterable[Note]) -> list[str]:
     """The labels of the edits that were made, according to these notes."""
-    texts = {note.text for note in notes if note.kind == "edited"}
+    texts = edits_in(notes)
     return [label for label in labels if any(text.startswith(f"{label}: ") for text in texts)]

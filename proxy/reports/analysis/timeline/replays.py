@@ -27,7 +27,7 @@ def scale_as_recorded(steps: list[Step], steps_with: Callable[[str], list[Step]]
     for step in steps:
         if not (step.detail.replay_of and step.scale and step.call.input_tokens):
             continue
-        has_drifted = has_drifted or bool(step.detail.drift)
+        has_drifted = has_drifted or bool(step.detail.drift) or step.detail.has_other_edits
         original = counted_for(step)
         if original and original.scale:
             latest_scale = original.scale
