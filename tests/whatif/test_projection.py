@@ -92,6 +92,9 @@ def test_what_cannot_be_projected_is_said(lab):
         "compactions",
     ):
         assert words in done.stderr
+    assert done.stdout.startswith("With odd but for its env and args, plain would have")
+    (lab.proxy.folder / "own.toml").write_text('args = ["--disallowedTools", "tracker_list"]')
+    assert lab.proxy.cli("whatif", "plain", "--variant", "own.toml").stdout.startswith("Only a real run shows what own")
 
 
 def test_a_subscriber_is_told_of_the_agents_own_setting(lab):

@@ -9,7 +9,7 @@ from rich.cells import chop_cells, set_cell_size
 
 from proxy.base.asked_again import Side
 from proxy.base.terminal import one_line, printable
-from proxy.base.wording import UNKNOWN, counted, dollars, duration, number, p_value, percent, some_of
+from proxy.base.wording import UNKNOWN, counted, dollars, duration, listed, number, p_value, percent, some_of
 from proxy.reports.analysis.session.actions import argument_texts
 from proxy.reports.analysis.study.inference import LEVEL
 from proxy.reports.analysis.whatif.answers import Answer, AskedAgain, AskedTurn, Totals
@@ -25,9 +25,13 @@ _GUTTER = " | "
 
 def projection_sentence(projection: Projection) -> str:
     recorded, changed = projection.recorded, projection.changed
-    start = f"With {projection.variant}, {projection.session} would have"
+    variant, left_out = projection.variant, projection.not_projected
+    projected = f"{variant} but for its {listed(left_out)}" if left_out else variant
+    start = f"With {projected}, {projection.session} would have"
     if not (recorded.input_tokens and changed.input_tokens):
         return f"No model call of {projection.session} used any tokens, so there is nothing to project."
+    if recorded == changed and left_out:
+        return f"Only a real run shows what {variant} does, since its {listed(left_out)} cannot be projected."
     if recorded == changed:
         return f"{start} sent the same input."
     tokens = f"sent {_change(recorded.input_tokens, changed.input_tokens, 'fewer')} input tokens"
