@@ -28,7 +28,7 @@ _MOST_WORDS = 5
 _LONGEST_WORD = 40
 _LONGEST_VALUE = 4000
 
-_NAME = re.compile(
+TELLING_NAME = re.compile(
     rb"key|token|s(?:ecret|ig(?==))|p(?:ass(?:word|wd|phrase)?|wd?|at|sk)|c(?:red(?:ential)?|ookie)|auth(?:orization)?"
     rb"|bearer|login|identified by"
 )
@@ -70,7 +70,8 @@ _INNOCENT_QUALIFIERS = {
 # A value after one of these words is about the secret, or about something else.
 _OTHER_THINGS = _words(
     "id ids uuid guid sha hash h md digest checksum fingerprint commit rev revision version file path dir url uri http "
-    "https endpoint address name arn ref etag request trace user count length size chars error masked removed"
+    "https endpoint address name arn ref etag request trace user count length size chars error masked removed "
+    "integrity image uses"
 )
 # Words that lead on to the value, even in the next line or field.
 _LEAD_ON = _words("value val default is to or else return type string str bearer b r u")
@@ -80,7 +81,7 @@ def find_labelled(text: bytes) -> Iterator[tuple[int, int, str]]:
     """The start, end and kind of each secret."""
     text = text.replace(rb"\n", b" \n")  # an escaped line break is no letter of the next word. No position moves
     done = 0
-    for name in _NAME.finditer(text.lower()):
+    for name in TELLING_NAME.finditer(text.lower()):
         end = _end_of_name(text, name)
         if end is None or end <= done or not may_hold_generated(text[end : end + _REACH + 20]):
             continue

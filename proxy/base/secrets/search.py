@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from proxy.base.secrets.escapes import Layer, layers
 from proxy.base.secrets.labelled import find_labelled
+from proxy.base.secrets.layouts import find_in_layouts
 from proxy.base.secrets.matching import Found, find_shapes, has_prefix_after_backslash
 from proxy.base.secrets.private_keys import find_private_keys
 
@@ -69,7 +70,7 @@ def _may_hide_a_secret(layer: Layer) -> bool:
 def _in_one_layer(text: bytes, known: re.Pattern[bytes] | None) -> Iterator[Found]:
     """Every way of finding a secret, on the text as it stands."""
     yield from find_shapes(text)
-    yield from (Found(*secret, by_context=True) for secret in find_labelled(text))
+    yield from (Found(*secret, by_context=True) for secret in (*find_labelled(text), *find_in_layouts(text)))
     if b"PRIVATE KEY" in text:
         yield from (Found(start, end, "private-key") for start, end in find_private_keys(text))
     yield from _known_in(text, known)
