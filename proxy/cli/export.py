@@ -9,7 +9,8 @@ import typer
 from proxy.base.errors import NotFound, ShimtapError
 from proxy.base.terminal import one_line, printable
 from proxy.base.wording import counted
-from proxy.cli import filters, options
+from proxy.cli import options
+from proxy.cli.filters import with_filters
 from proxy.cli.output import say
 from proxy.cli.progress import with_progress
 
@@ -28,6 +29,7 @@ _FORMAT = (
 _FILE_SUFFIXES = (".jsonl", ".json", ".html", ".htm", ".toml")
 
 
+@with_filters
 def export(
     context: typer.Context,
     references: Annotated[list[str] | None, options.session_argument("[SESSION]...", _SESSIONS)] = None,
@@ -36,12 +38,8 @@ def export(
     no_mask: Annotated[bool, options.switch("--no-mask", "Leave secrets found in content as they are.")] = False,
     every: Annotated[bool, options.switch("--all", "Every session in the store.")] = False,
     passed: Annotated[bool, options.switch("--passed", "Only runs that passed their check.")] = False,
-    first_day: filters.Since = None,
-    last_day: filters.Until = None,
-    of_agents: filters.Agents = None,
-    of_models: filters.Models = None,
-    folder: filters.Folder = None,
-    tags: filters.Tags = None,
+    *,
+    selection: "Selection",
     config: options.Config = None,
     db: options.Db = None,
 ) -> None:
@@ -52,7 +50,6 @@ def export(
     from proxy.export.messages import varied_first
     from proxy.store.selection import Selection
 
-    selection = filters.selection_from(context)
     archive = options.open_archive(context)
     is_filtered = every or passed or selection != Selection()
     if not (references or is_filtered):

@@ -5,7 +5,8 @@ import typer
 
 from proxy.base.errors import NoStore
 from proxy.base.wording import counted, some_of
-from proxy.cli import filters, options
+from proxy.cli import options
+from proxy.cli.filters import with_filters
 from proxy.cli.output import (
     print_json,
     print_notes,
@@ -23,16 +24,13 @@ if TYPE_CHECKING:
 _SEARCH = "Only sessions that hold all these words, in what was said or in the name. Quote a phrase."
 
 
+@with_filters
 def sessions(
     context: typer.Context,
     limit: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only the N latest.")] = None,
     words: Annotated[str, options.option("WORDS", _SEARCH, "--search")] = "",
-    first_day: filters.Since = None,
-    last_day: filters.Until = None,
-    of_agents: filters.Agents = None,
-    of_models: filters.Models = None,
-    folder: filters.Folder = None,
-    tags: filters.Tags = None,
+    *,
+    selection: "Selection",
     all_runs: Annotated[bool, options.switch("--all", "List every run of a study, as --json always does.")] = False,
     as_json: options.AsJson = False,
     config: options.Config = None,
@@ -44,7 +42,7 @@ def sessions(
     from proxy.reports.rendering.sessions import session_table
     from proxy.store.selection import Selection
 
-    selection, words = filters.selection_from(context), words.strip()
+    words = words.strip()
     is_filtered = bool(words) or selection != Selection()
     try:
         archive = options.open_archive(context)

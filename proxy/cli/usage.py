@@ -1,24 +1,25 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from proxy.base.errors import NoStore
-from proxy.cli import filters, options
+from proxy.cli import options
+from proxy.cli.filters import with_filters
 from proxy.cli.options import TableFormat
 from proxy.cli.output import print_json, print_tables, say_line
+
+if TYPE_CHECKING:
+    from proxy.store.selection import Selection
 
 _BY = "day (default), week, month, agent, model, folder, session, purpose, or a tag's name. Repeatable."
 
 
+@with_filters
 def usage(
     context: typer.Context,
     by: Annotated[list[str] | None, options.option("WHAT", _BY)] = None,
-    first_day: filters.Since = None,
-    last_day: filters.Until = None,
-    of_agents: filters.Agents = None,
-    of_models: filters.Models = None,
-    folder: filters.Folder = None,
-    tags: filters.Tags = None,
+    *,
+    selection: "Selection",
     form: options.Format = TableFormat.table,
     price_as: options.PriceAs = None,
     as_json: options.AsJson = False,
@@ -29,7 +30,7 @@ def usage(
     from proxy.reports.analysis.usage.report import UsageReport, recent_unless_asked
     from proxy.reports.rendering.usage import period_text, table_notes, usage_csv, usage_notes, usage_table
 
-    selection = recent_unless_asked(filters.selection_from(context), by or [])
+    selection = recent_unless_asked(selection, by or [])
     by = by or ["day"]
     try:
         report = UsageReport(options.open_archive(context), selection, options.settings_from(context), price_as)
