@@ -131,6 +131,7 @@ LABELLED = [
     "name\ttoken\nann\t@@\nbob\t@@",
     "Access key ID,Secret access key\nfirst,@@",
     "     1\tservice,api_key\n     2\tmaps,@@\n     3\tmail,@@",
+    "1\tapi_key,owner\n2\t@@,ann\n3\t@@,bob\n4",
     "id,token,secret\n1,@@,@@\n2,,@@",
     "| Service | API key |\n|---|---|\n| Maps | @@ |\n| Mail | `@@` |",
     "| Token | Owner |\n| :-- | --: |\n| @@ | ann |",

@@ -31,6 +31,7 @@ _HEADER_END = re.compile(rb'%b["*]{0,2}(?: {0,80}+[,;|\t]%b{0,300}+| {0,80}+)\r?
 _HEADER_START = re.compile(rb"%b*+" % _IN_HEADER)
 _ENDS_IN_NAME = re.compile(rb"%b\Z" % _NAME)
 _ROW = re.compile(rb"([^\n}]*+)\n?")
+_NUMBERED = re.compile(_LINE_NUMBER)
 _RULE = re.compile(rb"%b[ |+:-]{3,}+\r?" % _LINE_NUMBER)
 _CELLS = {sign: re.compile(rb'(?:"[^"]{0,300}+")?[^%b]*+' % sign) for sign in (b"|", b",", b";", b"\t")}
 
@@ -85,6 +86,8 @@ def _in_columns(text: bytes, lower: bytes) -> Iterator[_Pair]:
 
 
 def _cells(text: bytes, start: int, end: int, sign: bytes) -> list[tuple[int, int]]:
+    if sign in b",;" and (number := _NUMBERED.match(text, start, end)):  # it would be a part of the first cell
+        start = number.end()
     cells = []
     while start <= end and (cell := _CELLS[sign].match(text, start, end)):
         cells.append(cell.span())
