@@ -11,7 +11,7 @@ from proxy.cli.output import print_json, print_tables, say_line
 if TYPE_CHECKING:
     from proxy.store.selection import Selection
 
-_BY = "day (default), week, month, agent, model, folder, session, purpose, or a tag's name. Repeatable."
+_BY = "day (default), week, month, agent, model, folder, session, purpose, variant, or a tag's name. Repeatable."
 
 
 @with_filters

@@ -54,7 +54,7 @@ class _Filters(_SessionFilters):
 
 
 class _UsageFilters(_SessionFilters):
-    by: _Words = Field([], description="day, week, month, agent, model, folder, session, purpose, or a tag")
+    by: _Words = Field([], description="day, week, month, agent, model, folder, session, purpose, variant, or a tag")
     price_as: str = ""
 
 

@@ -95,7 +95,7 @@ def _sessions_url(asked: UsageFilters, by: dict[str, str | None]) -> str:
         return f"/sessions/{quote(session, safe='')}"
     query = asked.model_dump(exclude_defaults=True, exclude={"by", "price_as"})
     for name, value in by.items():
-        if value is None or name == "purpose":
+        if value is None or name in ("purpose", "variant"):
             continue
         if name in FIRST_DAY_OF:
             first, last = days_of(name, value)

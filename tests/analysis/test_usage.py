@@ -157,6 +157,17 @@ def test_a_fallback_and_a_whatif_count_under_their_own_models_and_an_import_coun
     assert spent() == {("new", "cheap"): 1, ("asked", "dear"): 3}
 
 
+def test_a_variant_has_its_row_outside_a_study_too(tmp_path):
+    (tmp_path / "lean.toml").write_text('append_system = "Be brief."')
+    with laboratory() as lab:
+        lab.agent("plain").user("Hi").answer(usage=Usage(700, 0))
+        with laboratory("--variant", tmp_path / "lean.toml", db=lab.proxy.db) as changed:
+            changed.agent("changed").user("Hi").answer(usage=Usage(500, 0))
+        copy_session(lab, "plain", "in a study", tags={"variant": "baseline"})
+        tokens = {row["variant"]: row["input_tokens"] for row in lab.proxy.json("usage", "--by", "variant")}
+    assert tokens == {None: 700, "lean": 500, "baseline": 700}
+
+
 def test_with_no_option_it_is_the_last_days():
     with laboratory() as lab:
         for name in ("old", "recent"):
@@ -230,7 +241,7 @@ def test_a_tag_of_other_days_groups_today_too_and_the_totals_mark_is_explained()
 
     [row] = proxy.json("usage", "--since", "2d", "--by", "team")
     assert (row["team"], row["sessions"]) == (None, 2)
-    assert one_line_error(proxy.cli("usage", "--by", "taem")).endswith("purpose, tag:model, team")
+    assert one_line_error(proxy.cli("usage", "--by", "taem")).endswith("variant, tag:model, team")
     assert "Cost marked (part)" in proxy.cli("usage", "--by", "model").stdout
 
 

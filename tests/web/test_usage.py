@@ -46,6 +46,15 @@ def test_the_page_says_what_took_most_and_leads_to_the_sessions(page):
         expect(page.locator("#servers")).to_have_count(0)
 
 
+def test_a_mark_that_only_the_total_has_is_explained(page):
+    with laboratory() as lab:
+        for model in ("gpt-5", "toy-model"):
+            lab.agent(model, model=model).user("Hi").answer()
+        page.goto(f"{lab.proxy.url}/usage?by=model")
+        expect(page.locator("#rows tbody", has_text="(part)")).to_contain_text("total")
+        expect(page.locator(".remarks")).to_contain_text("Cost marked (part)")
+
+
 def test_an_old_tag_is_offered_and_a_chip_keeps_the_other_filters(page):
     with laboratory() as lab:
         for model in ("a", "b"):

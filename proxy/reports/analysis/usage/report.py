@@ -28,7 +28,7 @@ FIRST_DAY_OF: dict[str, Callable[[date], date]] = {
     "week": lambda day: day - timedelta(day.weekday()),
     "month": lambda day: day.replace(day=1),
 }
-GROUPINGS = (*FIRST_DAY_OF, "agent", "model", "folder", "session", "purpose")
+GROUPINGS = (*FIRST_DAY_OF, "agent", "model", "folder", "session", "purpose", "variant")
 TAG_PREFIX = "tag:"  # for a tag whose name is that of a grouping or a figure
 
 _CAVEATS: tuple[Caveat, ...] = get_args(Caveat)
@@ -107,6 +107,8 @@ class UsageReport:
                 return lambda _, entry: entry.purpose
             case "session":
                 return lambda session, _: session.name
+            case "variant":  # a study tags its runs, the baseline too, and `run --variant` does not
+                return lambda session, _: session.tags.get(name) or (session.variant.name if session.variant else None)
             case "folder":
                 worked_in = folders(self.archive, self.sessions, self.settings)
                 return lambda session, _: worked_in.get(session.id)
