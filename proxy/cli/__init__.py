@@ -76,8 +76,11 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    exit_code = 0
     try:
-        sys.exit(app(prog_name="shimtap", args=sys.argv[1:] or ["--help"], standalone_mode=False))
+        exit_code = app(prog_name="shimtap", args=sys.argv[1:] or ["--help"], standalone_mode=False)
+        print(end="", flush=True)  # here, where a broken pipe is caught, and not as the interpreter exits
+        sys.exit(exit_code)
     except typer.TyperException as error:
         mistake = one_line(error.format_message())
         if not mistake.endswith((".", "?", ")")):
@@ -89,5 +92,6 @@ def main() -> None:
         sys.exit(error.exit_code)
     except BrokenPipeError:  # as in `shimtap show last | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(exit_code)
     finally:
         gc.freeze()  # or the interpreter would spend a tenth of a second freeing every module as it exits

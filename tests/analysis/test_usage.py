@@ -2,6 +2,8 @@
 
 import csv
 import io
+import os
+import subprocess
 from collections import Counter, defaultdict
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -250,3 +252,16 @@ def test_the_offline_stand_in_leaves_no_tokens_uncounted():
         http.post(f"{proxy.url}/v1/chat/completions", json=body_of("chat", "m", False))
     [row] = proxy.json("usage")
     assert (row["model_calls"], row["incomplete_calls"], row["cost"]) == (1, 0, 0)
+
+
+def test_a_reader_that_has_gone_is_no_error():
+    """As in `shimtap usage | head`. So short a table is not written until the command ends."""
+    with laboratory() as lab:
+        lab.agent("short").user("Hi").answer()
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as unread:
+        command = [*lab.proxy.program, "usage", "--db", lab.proxy.db]
+        env = lab.proxy.env | {"PYTHONUNBUFFERED": ""}
+        done = subprocess.run(command, stdout=unread, stderr=subprocess.PIPE, env=env, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
