@@ -101,8 +101,7 @@ def _place_of_reply(step: Step) -> int:
 
 
 def _is_usable(step: Step) -> bool:
-    has_answer = step.reply.text or step.reply.calls or step.built_in_calls
-    return bool(step.thread and step.answered and has_answer and not step.is_damaged)
+    return bool(step.thread and step.has_answer and not step.is_damaged)
 
 
 def _with_reply(request: Request, last: Step) -> Request:

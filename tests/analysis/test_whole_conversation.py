@@ -8,7 +8,7 @@ import pytest
 
 from proxy.agents.transcript import split_context
 from shims.registry import DIALECTS
-from tests.harness import Fail, Proxy, Raw, Upstream
+from tests.harness import Fail, Proxy, Raw, Say, Upstream
 from tests.harness.corpus import load_corpus
 
 SUMMARY = "The user and the model have talked about a branch, and about pushing it."
@@ -131,6 +131,16 @@ def test_a_first_prompt_that_is_tried_again_with_other_context_is_shown_once(lab
     agent.messages.clear()
     agent.user("<system-reminder>\nIt is Monday.\n</system-reminder>\nHi").answer()
     assert typed(lab.report("rearranged")) == [["Hi"], []]
+
+
+@pytest.mark.parametrize("more", [[], ["Anyone?"]])
+def test_a_first_prompt_whose_empty_reply_the_agent_drops_is_shown_once(lab, more):
+    agent = lab.agent(f"silence-{len(more)}").user("Hi")
+    agent.send(Say(""))
+    for words in more:
+        agent.user(words)
+    agent.answer()
+    assert typed(lab.report(agent.session)) == [["Hi"], more]
 
 
 def test_asking_for_another_answer_adds_nothing(lab):

@@ -74,6 +74,11 @@ class Step:
         return self.call.outcome == "ok"
 
     @property
+    def has_answer(self) -> bool:
+        """Whether it was answered with more than an empty reply."""
+        return self.answered and bool(self.reply.text or self.reply.calls or self.built_in_calls)
+
+    @property
     def answered_before(self) -> "Step | None":
         """The latest earlier call of its thread that got a reply."""
         earlier = self.previous

@@ -77,8 +77,8 @@ def _resumed(step: Step, earlier: list[Step]) -> Thread | None:
         # A built-in tool's call and its result are no messages, so a request that adds only those looks like a retry.
         if tip.call.thread == call.thread and (not tip.answered or tip.awaits_client):
             return tip.thread
-        # A first prompt that failed may be tried again in another form, or with more words.
-        if not tip.answered and step.begins and _opens_with(step, tip):
+        # A first prompt that failed or got an empty reply may be tried again in another form, or with more words.
+        if not tip.has_answer and step.begins and _opens_with(step, tip):
             return tip.thread
     if _latest_compaction(earlier, since=tips[0]):
         return tips[0].thread
