@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _FENCE = re.compile(r"^ *```", re.MULTILINE)
+_CLOSING_TAG_AS_CODE = re.compile(r"(?<=.)</[\w-]+>`")  # a context file may write about the tag that holds it
 _MORE_WORDS = re.compile(r"[,:?]? [a-z]")
 
 
@@ -26,7 +27,8 @@ class Block:
                 if fences % 2 or _is_in_sentence(start):
                     position = start.end()
                     continue
-            end = re.compile(self.closing, re.MULTILINE).search(text, start.end())
+            ends = re.compile(self.closing, re.MULTILINE).finditer(text, start.end())
+            end = next((each for each in ends if not _CLOSING_TAG_AS_CODE.match(text, each.start())), None)
             if end is None or end.end() == start.start():
                 return
             position = end.end()

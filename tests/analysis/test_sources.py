@@ -41,7 +41,7 @@ def set_up(user):
     tables = [f"[mcp_servers.{k}]\ncommand={json.dumps(v[0])}\nargs={json.dumps(v[1:])}\n" for k, v in commands.items()]
     save(user.home, {PERSONAL[user.agent]: prose(2), ".codex/config.toml": "".join(tables)})
     files = {
-        name: f"@./docs/style.md\n\n{prose(1)}\n",
+        name: f"@./docs/style.md\n\nSee `</system-reminder>` and `</INSTRUCTIONS>`.\n{prose(1)}\n",
         "docs/style.md": f"@./deep.md\n\n{prose(3)}\n",
         "docs/deep.md": prose(4),
         f"shop/{name}": prose(5),

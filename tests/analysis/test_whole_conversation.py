@@ -168,6 +168,11 @@ def test_the_users_words_stay_beside_real_context(text):
     assert split_context("claude", f"{context}\n\n{text}\n{context}") == (text, [context, context])
 
 
+def test_context_that_has_its_own_closing_tag_as_code_goes_on():
+    context = "<system-reminder>\nIt ends in `</system-reminder>`.\nUse tabs.\n</system-reminder>"
+    assert split_context("claude", f"{context}`ls` fails.") == ("`ls` fails.", [context])
+
+
 @pytest.mark.parametrize("is_recorded", [True, False])
 def test_a_reply_that_was_cancelled_after_a_whole_call_shows_its_command(lab, is_recorded):
     """Earlier releases did not record such a call, so it must also be taken from the agent's echo."""
