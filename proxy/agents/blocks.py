@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _FENCE = re.compile(r"^ *```", re.MULTILINE)
-_CLOSING_TAG_AS_CODE = re.compile(r"(?<=.)</[\w-]+>`")  # a context file may write about the tag that holds it
+_TAG_THEN_BACKTICK = re.compile(r"</[\w-]+>`")
 _MORE_WORDS = re.compile(r"[,:?]? [a-z]")
 
 
@@ -28,7 +28,7 @@ class Block:
                     position = start.end()
                     continue
             ends = re.compile(self.closing, re.MULTILINE).finditer(text, start.end())
-            end = next((each for each in ends if not _CLOSING_TAG_AS_CODE.match(text, each.start())), None)
+            end = next((each for each in ends if not _is_inline_code(each)), None)
             if end is None or end.end() == start.start():
                 return
             position = end.end()
@@ -41,6 +41,13 @@ def _is_in_sentence(tag: re.Match[str]) -> bool:
     if before == ">" or tag.string.startswith(("\r", "\n"), tag.end()):
         return False
     return before not in ("", "\n") or bool(_MORE_WORDS.match(tag.string, tag.end()))
+
+
+def _is_inline_code(closing: re.Match[str]) -> bool:
+    """A context file may write about the tag that holds it. Such code opens on the same line, inside the block."""
+    text, start = closing.string, closing.start()
+    line = text[max(start - 200, closing.pos) : start].rpartition("\n")[2]
+    return line.count("`") % 2 == 1 and bool(_TAG_THEN_BACKTICK.match(text, start))
 
 
 def tagged(*tags: str) -> tuple[Block, ...]:

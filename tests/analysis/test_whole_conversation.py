@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from proxy.agents.blocks import split, tagged
 from proxy.agents.transcript import split_context
 from shims.registry import DIALECTS
 from tests.harness import Fail, Proxy, Raw, Say, Upstream
@@ -171,6 +172,13 @@ def test_the_users_words_stay_beside_real_context(text):
 def test_context_that_has_its_own_closing_tag_as_code_goes_on():
     context = "<system-reminder>\nIt ends in `</system-reminder>`.\nUse tabs.\n</system-reminder>"
     assert split_context("claude", f"{context}`ls` fails.") == ("`ls` fails.", [context])
+
+
+def test_a_backtick_after_a_real_closing_tag_hides_none_of_the_users_words():
+    context = "<system-reminder>It is Monday.</system-reminder>"
+    assert split_context("claude", f"{context}`ls` fails.\n{context}") == ("`ls` fails.", [context, context])
+    quoted = f"What does `{context}` do?"
+    assert split(tagged("system-reminder"), f"{quoted}\n{context}")[0] == "What does `` do?\n"
 
 
 @pytest.mark.parametrize("is_recorded", [True, False])
