@@ -47,7 +47,6 @@ class Containers(Sandbox):
         """`package` is the agent as npm names it, for a machine whose own programs do not run on Linux."""
         self._engine = Engine(walls.kind)
         self._image = self._engine.prepare(image) if image else None
-        self._folder = self._image.folder if self._image else None
         self._system = self._engine.empty_image() if self.runs_our_programs else self._engine.kit_image(package)
         self._name = f"shimtap-{secrets.token_hex(6)}"
         self._held: dict[str, Held] = {}
@@ -63,8 +62,14 @@ class Containers(Sandbox):
             options += _mount_options(view.mounts(Walls(walls.kind), system_files())[1:])
         super().__init__(walls, self._run_command(self._name, [*options, "--cap-drop", "ALL", self._system, python]))
 
+    @property
+    def _folder(self) -> str:
+        """The working folder in the task's own container."""
+        assert self._image and self._image.folder
+        return self._image.folder
+
     def folder_inside(self, folder: Path) -> str:
-        return self._folder or str(folder)
+        return self._folder if self._image else str(folder)
 
     def enclose(self, launch: Launch, view: View) -> Launch:
         if self._image:
@@ -81,7 +86,6 @@ class Containers(Sandbox):
 
     def in_image(self, command: list[str], environ: dict[str, str] | None = None, user: str | None = None) -> Launch:
         """A command in the task's own container, as it is now."""
-        assert self._folder
         return self._exec(self._own_container(), command, environ or {}, self._folder, user)
 
     def as_root(self, script: str, *words: str) -> str:
@@ -151,7 +155,7 @@ class Containers(Sandbox):
 
     def _own_container(self, mounts: Iterable[str] = ()) -> str:
         image = self._image
-        assert image and self._folder
+        assert image
         if self._own is None:
             options = [*mounts, *_environ_options(image.environ)]
             if image.cpus:
@@ -162,18 +166,22 @@ class Containers(Sandbox):
                 options += ["--volumes-from", f"{self._name}:ro"]
             self._own = self._start([*options, image.name])
             if image.entrypoint:
-                command = [self._engine.program, "exec", "--interactive", self._own, *image.entrypoint]
-                self._entrypoint = Held("the image's ENTRYPOINT", [*command, "sh", "-c", _WAIT], ready=_READY)
-                self._entrypoint.discard_output()
+                self._run_entrypoint(self._own, image.entrypoint)
             self.as_root('mkdir -p -m 777 "$0" /logs/agent /logs/artifacts; chmod -R 777 /logs', self._folder)
             for files in self._first_files:
                 self.copy_in(files, self._folder)
                 self._hand_over(path.relative_to(files) for path in files.rglob("*"))
         return self._own
 
+    def _run_entrypoint(self, container: str, entrypoint: tuple[str, ...]) -> None:
+        """Returns once it has reached the command that it is given, so that what it starts is there for the agent."""
+        command = [self._engine.program, "exec", "--interactive", container, *entrypoint, "sh", "-c", _WAIT]
+        self._entrypoint = Held("the image's ENTRYPOINT", command, ready=_READY)
+        self._entrypoint.discard_output()
+
     def _hand_over(self, paths: Iterable[Path]) -> None:
         """Give copied files to the agent's user, since they arrive as root's."""
-        assert self._image and self._own and self._folder
+        assert self._image and self._own
         user = self._image.user or self._engine("exec", self._own, "id", "-u").strip()
         if user not in ("0", "root") and (names := b"\0".join(map(bytes, paths))):
             options = ["--interactive", "--user", "0", "--workdir", self._folder]
