@@ -127,7 +127,9 @@ def test_an_entrypoint_runs_first_and_a_timeout_behind_it_is_scored(tmp_path):
         return files | {"environment/Dockerfile": f"{files['environment/Dockerfile']}ENTRYPOINT {entrypoint}\n"}
 
     server = "(sleep 1; yes | head -c 20000000; touch /tmp/logged) &"
-    like_an_init = json.dumps(["sh", "-c", f'sleep 1; echo plum > /data/word; {server} "$@"; true', "sh"])
+    like_an_init = json.dumps(
+        ["sh", "-c", f'printf Starting; sleep 1; echo plum > /data/word; {server} "$@"; true', "sh"]
+    )
     tasks = {
         "quick": behind(like_an_init, instruction="Do-quick.", config="[agent]\ntimeout_sec = 120\n"),
         "slow": behind(like_an_init, instruction="Do-slow.", config="[agent]\ntimeout_sec = 4\n"),

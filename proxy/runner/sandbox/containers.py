@@ -27,8 +27,8 @@ from proxy.runner.sandbox.walls import (
 )
 
 _READY = "shimtap-ready"
-# The shell reaps orphans, and outlives a killed cat.
-_WAIT = f"echo {_READY}; until cat >/dev/null; do :; done"
+# The shell reaps orphans, and outlives a killed cat. The first echo ends any line that an entrypoint has left open.
+_WAIT = f"echo; echo {_READY}; until cat >/dev/null; do :; done"
 # The agent is wired for the run's home, and a task may be about the image's, so the one becomes a link to the other.
 # The image's programs come before those that were brought in.
 _IN_IMAGE = """
